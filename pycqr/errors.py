@@ -1,0 +1,36 @@
+"""The error and the warnings that pycqr raises."""
+
+import os
+import sys
+import warnings
+
+
+class InputError(ValueError):
+    """The data or an argument cannot be used. The message names the cause and the remedy."""
+
+
+class PycqrWarning(UserWarning):
+    """The base class of pycqr's warnings."""
+
+
+class OverlapWarning(PycqrWarning):
+    """The source has too few rows like some of the target's to speak for them."""
+
+
+class ConvergenceWarning(PycqrWarning):
+    """Training or the linear solver stopped before it settled."""
+
+
+class DataWarning(PycqrWarning):
+    """The data cannot support part of the answer: too few rows, or an aliased variable."""
+
+
+def warn(message: str, category: type[PycqrWarning]) -> None:
+    """Warn at the user's line, however deep in the package the cause was found."""
+    package = os.path.dirname(__file__)
+    frame, level = sys._getframe(), 1
+    while frame.f_back and (
+        frame.f_code.co_filename.startswith(package) or frame.f_globals["__name__"] == "functools"
+    ):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

@@ -80,8 +80,10 @@ def _design(
     def draw(law: Any, shares: Array | None, rng: np.random.Generator, n: int) -> pd.DataFrame:
         latent = law.mean + rng.standard_normal((n, inputs)) @ np.linalg.cholesky(law.cov).T
         frame = pd.DataFrame(forward(latent), columns=columns)
-        if factor:
-            frame["g"] = factor.labels[rng.choice(len(factor.labels), n, p=shares)]
+        if factor and shares is not None:
+            # Systematic sampling keeps each level's share, and leaves none out of the source.
+            points = (rng.permutation(n) + rng.random()) / n
+            frame["g"] = factor.labels[np.searchsorted(np.cumsum(shares)[:-1], points)]
         return frame
 
     def ratio(frame: pd.DataFrame) -> Array:

@@ -1,5 +1,7 @@
 """Drawing samples from a design."""
 
+import zlib
+
 import numpy as np
 import pandas as pd
 
@@ -57,6 +59,12 @@ def as_design(design: str | Design) -> Design:
     if isinstance(design, str) and design in DESIGNS:
         return DESIGNS[design]
     raise InputError(f"Unknown design {design!r}. Give a `Design` or one of {', '.join(DESIGNS)}.")
+
+
+def repeat_seed(seed: int, design: str, n: int, repeat: int) -> int:
+    """The seed of one repeat, which does not depend on what else a study runs or in what order."""
+    entropy = [seed, zlib.crc32(design.encode()), n, repeat]  # `hash` differs between processes
+    return int(np.random.SeedSequence(entropy).generate_state(1)[0] >> 1)
 
 
 def _covariates(sampler: Sampler, rng: np.random.Generator, n: int) -> pd.DataFrame:

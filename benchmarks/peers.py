@@ -98,6 +98,7 @@ def catboost(problem: Problem, threads: int, weights: Array | None = None) -> Ar
     model = CatBoostRegressor(
         loss_function="MultiQuantile:alpha=" + ",".join(map(str, LEVELS)),
         learning_rate=0.08,
+        one_hot_max_size=255,  # the default, target statistics, was slower and less accurate
         iterations=MOST_ROUNDS,
         early_stopping_rounds=PATIENCE,
         thread_count=threads,

@@ -1,0 +1,80 @@
+"""Muon, Adam and SGD on one flat buffer, so that a step is a handful of operations."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pycqr.nets.network import Tensors
+from pycqr.nets.runtime import tensor
+from pycqr.nets.specs import Schedule, Stack
+
+_MOMENTUM = 0.9
+_SQUARES = 0.99
+# The quintic Newton-Schulz iteration of Jordan et al. (2024), "Muon".
+_LINEAR, _CUBIC, _QUINTIC = 3.4445, -4.775, 2.0315
+
+
+class Optimiser:
+    def __init__(self, stack: Stack, schedule: Schedule, device: str) -> None:
+        self.kind = schedule.optimiser
+        depth = stack.architecture.depth
+        hidden = [f"weight{layer}" for layer in range(depth)] if self.kind == "muon" else []
+        names = [*hidden, *sorted(stack.parameters.keys() - hidden)]
+        self.shapes = {name: stack.parameters[name].shape for name in names}
+        self.flat = tensor(np.concatenate([stack.parameters[x].ravel() for x in names]), device)
+        self.gradient = torch.zeros_like(self.flat)
+        self.momentum = torch.zeros_like(self.flat)
+        self.update = torch.zeros_like(self.flat)
+        self.rates = torch.full_like(self.flat, schedule.rate)
+        self.decays = torch.zeros_like(self.flat)
+        for name, decay in self.views(self.decays).items():
+            if name.startswith(("weight", "gate", "table")):
+                decay.fill_(schedule.weight_decay)
+        if self.kind == "muon":
+            self._set_rates(schedule, stack, hidden)
+        self.matrices = [self.views(self.update)[name] for name in hidden]
+        rest = slice(sum(matrix.numel() for matrix in self.matrices), None)
+        self.adam = self.gradient[rest], self.momentum[rest], self.update[rest]
+        self.squares = torch.zeros_like(self.flat[rest])
+
+    def _set_rates(self, schedule: Schedule, stack: Stack, hidden: list[str]) -> None:
+        rates, shape = self.views(self.rates), stack.architecture
+        for name in hidden:
+            rates[name].fill_(schedule.hidden_rate)
+        rates[f"weight{shape.depth}"].mul_(32 / shape.width)
+        # These act on a log scale and have far to go: a step's steepness, and the noise's
+        # overall size and shape.
+        rates[f"bias{shape.depth}"][:, 1:].mul_(2.5)
+        if "log_slope" in rates:
+            rates["log_slope"].mul_(3)
+
+    def views(self, buffer: Tensor) -> Tensors:
+        parts = buffer.split([int(np.prod(shape)) for shape in self.shapes.values()])
+        return {x: part.view(self.shapes[x]) for x, part in zip(self.shapes, parts, strict=True)}
+
+    def step(self, number: int, pace: float) -> None:
+        """Take step `number`, counted from one, at `pace` times the rates."""
+        self.momentum.lerp_(self.gradient, 1 - _MOMENTUM)
+        if self.kind != "adam":
+            torch.lerp(self.gradient, self.momentum, _MOMENTUM, out=self.update)  # Nesterov's
+        if self.kind == "sgd":
+            pace /= 1 - _MOMENTUM  # by convention its momentum is a sum, not a mean
+        else:
+            gradient, momentum, update = self.adam
+            self.squares.lerp_(gradient.square(), 1 - _SQUARES)
+            size = self.squares.div(1 - _SQUARES**number).add_(1e-12).rsqrt_()
+            torch.mul(momentum, size, out=update)
+        for matrix in self.matrices:
+            _orthogonalise(matrix if matrix.shape[1] <= matrix.shape[2] else matrix.mT)
+        self.update.addcmul_(self.flat, self.decays)
+        self.flat.addcmul_(self.update, self.rates, value=-pace)
+
+
+def _orthogonalise(matrices: Tensor) -> None:
+    """Bring the singular values of each wide matrix near one, in place."""
+    x = matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).add_(1e-12)
+    for _ in range(4):
+        square = torch.bmm(x, x.mT)
+        polynomial = torch.baddbmm(square, square, square, beta=_CUBIC, alpha=_QUINTIC)
+        x = torch.baddbmm(x, polynomial, x, beta=_LINEAR)
+    matrices.copy_(x)

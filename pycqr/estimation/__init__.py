@@ -1,0 +1,1 @@
+"""The two stages and the linear solver: arrays in, frozen dataclasses out."""

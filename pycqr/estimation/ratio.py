@@ -1,0 +1,162 @@
+"""Stage 1: the density ratio of target to source, from a cross-fitted network."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from pycqr.arrays import Covariates, Floats, Ints, chunks, thinned
+from pycqr.estimation.folds import assign_folds, batches, validation_rows
+from pycqr.estimation.sample import Population, Sample
+from pycqr.estimation.scaling import Scaling
+from pycqr.estimation.settings import Settings
+from pycqr.nets.initial import initial_stack
+from pycqr.nets.specs import Architecture, Inputs, RatioHead, Run, Schedule, Stack, Validation
+from pycqr.progress import Progress
+
+_MOST_ROWS = 200_000  # a side; training cannot visit more
+
+
+@dataclass(frozen=True)
+class RatioModel:
+    scaling: Scaling
+    stack: Stack
+    head: RatioHead
+    slope: float = 1.0
+
+    def log_ratio(self, x: Covariates, members: Ints | None = None) -> Floats:
+        """From the members' mean, or from the member named for each row."""
+        from pycqr.nets.evaluation import predict
+
+        logs = np.zeros(len(x))
+        for rows in chunks(len(x) if self.slope else 0, 2**16):
+            named = None if members is None else members[rows]
+            logs[rows] = predict(self.stack, self.head, self.scaling.apply(x[rows]), named)[:, 0]
+        logs *= self.slope
+        return logs
+
+
+@dataclass(frozen=True)
+class RatioFit:
+    model: RatioModel
+    source: Floats  # each row's log ratio from a member that did not train on it
+    target: Floats
+    steps: Ints
+    losses: Floats
+
+
+def fit_ratio(sample: Sample, settings: Settings, progress: Progress) -> RatioFit:
+    from pycqr.nets.training import train
+
+    assert sample.target is not None
+    rng, control = settings.rng("ratio"), settings.control
+    is_paper = settings.method == "paper"
+    # The paper's stage 1 uses only the unlabelled rows, so it needs no cross-fitting.
+    is_separate = is_paper and sample.unlabeled is not None
+    members = 1 if is_separate else 2 if is_paper else int(sample.folds.max()) + 1
+
+    def folds_of(population: Population) -> Ints:
+        if is_separate:
+            return np.ones(len(population), dtype=np.int16)
+        return assign_folds(len(population), members, _clusters(population, members), rng)
+
+    source_folds, target_folds = sample.folds % members, folds_of(sample.target)
+    parts = [] if is_separate else [(sample.source, source_folds)]
+    if sample.unlabeled is not None:
+        parts.append((sample.unlabeled, folds_of(sample.unlabeled)))
+    scaling = Scaling.learn(sample.source.x)
+    inputs, folds, weights, sources = _pool(scaling, [*parts, (sample.target, target_folds)])
+    sides = slice(sources), slice(sources, None)
+    is_target = (np.arange(len(inputs)) >= sources).astype(np.float32)
+    smaller = min(sources, len(inputs) - sources)
+
+    loss = control.ratio_loss or ("least_squares" if is_paper else "logistic")
+    cap = ratio_cap(settings, sources) or RatioHead.cap
+    shape = {"dense": scaling.dense, "continuous": scaling.continuous, "levels": scaling.levels}
+    if is_paper:
+        head = RatioHead(loss, "identity" if loss == "least_squares" else "exp", cap)
+        architecture = Architecture(
+            members, control.ratio_width or 100, 2, 1, **shape, activation="relu", gated=False
+        )
+        schedule = Schedule(control.ratio_steps or 1_000, "adam", 1e-4, shape="constant", checks=10)
+        half_batch = min(max(sources, len(inputs) - sources), 1_000)
+    else:
+        head = RatioHead(loss, "exp", cap)
+        architecture = Architecture(
+            members, control.ratio_width or 16, 2, 1, **shape, basis_size=2, skip=True
+        )
+        steps = control.ratio_steps or int(np.clip(5 * np.sqrt(smaller), 120, 1_000))
+        schedule = Schedule(steps, "adam", 0.03, weight_decay=0.1, averaging=0.1, checks=15)
+        half_batch = 64 if smaller < 4_000 else 128
+
+    drawn = [batches(folds[side], members, weights[side], half_batch, rng) for side in sides]
+    # With nothing held out, the training rows serve to record the loss.
+    watched = folds * 0 if is_separate else folds
+    held = [validation_rows(watched[side], members, weights[side], 1_000, rng) for side in sides]
+    validation = Validation(
+        np.hstack([held[0].rows, held[1].rows + sources]),
+        np.hstack([side.weights for side in held]) / 2,
+    )
+    run = train(
+        initial_stack(architecture, inputs, rng, gain=1.0),
+        head,
+        schedule,
+        inputs,
+        is_target,
+        (np.hstack([first, second + sources]) for first, second in zip(*drawn, strict=True)),
+        validation,
+        device=settings.device,
+        progress=progress,
+        keep_last=is_paper,
+    )
+    slope = 1.0 if is_paper else _calibrated_slope(run, is_target[validation.rows], validation)
+    model = RatioModel(scaling, run.stack, head, slope)
+    return RatioFit(
+        model,
+        model.log_ratio(sample.source.x, source_folds),
+        model.log_ratio(sample.target.x, None if is_separate else target_folds),
+        run.steps,
+        run.losses,
+    )
+
+
+def ratio_cap(settings: Settings, rows: int) -> float | None:
+    """The paper's log m, or else the root of n, which keeps importance sampling consistent
+    with finite variance (Ionides, 2008)."""
+    if settings.truncate != "auto":
+        return settings.truncate
+    return float(np.log(max(rows, 8)) if settings.method == "paper" else np.sqrt(rows))
+
+
+def _clusters(population: Population, members: int) -> Ints | None:
+    clusters = population.clusters
+    return clusters if clusters is not None and clusters.max() >= members else None
+
+
+def _pool(
+    scaling: Scaling, parts: list[tuple[Population, Ints]]
+) -> tuple[Inputs, Ints, Floats, int]:
+    """The parts' inputs, folds and weights end to end, and the row at which the last one starts."""
+    kept = [(population, folds, thinned(len(folds), _MOST_ROWS)) for population, folds in parts]
+    inputs = scaling.apply(*(population.x[rows] for population, _, rows in kept))
+    folds = [folds[rows] for _, folds, rows in kept]
+    weights = np.concatenate([population.weights[rows] for population, _, rows in kept])
+    return inputs, np.concatenate(folds), weights, len(inputs) - len(folds[-1])
+
+
+def _calibrated_slope(run: Run, is_target: Floats, validation: Validation) -> float:
+    """The multiple of the log ratio that fits held-out rows best.
+
+    It undoes the shrinkage of early stopping, and is zero unless the samples can be told apart.
+    """
+    logs, weights = run.validated[:, 0].astype(float), validation.weights
+    score = weights * logs * (is_target - 0.5)
+    if score.sum() <= 2.5 * np.sqrt(np.square(score).sum()):
+        return 0.0
+    slope = 1.0
+    for _ in range(8):
+        chance = expit(slope * logs)
+        curvature = (weights * logs**2 * chance * (1 - chance)).sum() + 1e-12
+        step = (weights * logs * (is_target - chance)).sum() / curvature
+        slope = float(np.clip(slope + step, slope / 2, 2.0))
+    return slope

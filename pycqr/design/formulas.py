@@ -1,0 +1,199 @@
+"""Python formulas: formulaic expands the terms, and `expressions` evaluates their factors."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import formulaic
+import numpy as np
+import pandas as pd
+from formulaic.errors import FormulaicError
+
+from pycqr.design import functions as known
+from pycqr.design.expressions import Expression, Functions, hide_names, parse_expression
+from pycqr.design.schema import Table, Values, is_missing
+from pycqr.design.terms import Block, Term, expand_terms
+from pycqr.errors import InputError
+
+
+class Formula(Protocol):
+    """What a formula language gives the design. Python's is below; R supplies its own.
+
+    A *block* is one evaluated factor of the formula, such as `x`, `bs(x, df=4)` or `C(g)`:
+    floats of shape (n,) or (n, k) with NaN for missing, or a `pandas.Categorical`.
+    """
+
+    @property
+    def text(self) -> str: ...
+
+    @property
+    def response(self) -> str:
+        """The left-hand side as typed, or "" in a one-sided formula."""
+
+    @property
+    def response_variables(self) -> Sequence[str]: ...
+
+    @property
+    def uses(self) -> Mapping[str, Sequence[str]]:
+        """The raw variables that each block reads, in the formula's order."""
+
+    @property
+    def declared(self) -> frozenset[str]:
+        """Raw variables that the formula uses only as factors."""
+
+    def forget(self) -> None:
+        """Drop what transforms have learned, because the source rows have changed."""
+
+    def outcome(self, table: Table) -> Values: ...
+
+    def evaluate(self, table: Table, labels: Sequence[str]) -> dict[str, Values]:
+        """These blocks. Transforms learn their state on the first table they see."""
+
+    def terms(self, blocks: Mapping[str, Block], table: Table) -> tuple[Term, ...]:
+        """How blocks make the columns of a linear model. `table` is a few source rows."""
+
+
+@dataclass(frozen=True)
+class PythonFormula:
+    text: str
+    left: str
+    right: tuple[tuple[str, ...], ...]  # each term's factors; the intercept has none
+    state: dict[str, Any] = field(default_factory=dict)
+    functions: dict[str, Any] = field(default_factory=dict, metadata={"saved": False})
+
+    @classmethod
+    def parse(cls, text: Any, available: Sequence[str]) -> "PythonFormula":
+        """`available` lists the columns that a dot may stand for."""
+        if not isinstance(text, str) or "~" not in text:
+            raise InputError(f"`formula` must be text such as 'y ~ x1 + x2', not {text!r}.")
+        hidden, names = hide_names(text)
+        left = _expand(f"{hidden.partition('~')[0]} - 1", [], names, text)
+        if len(left) > 1 or any(len(term) != 1 for term in left):
+            raise InputError(
+                f"{text!r} must have one response. Write arithmetic inside I(), as in I(a - b) ~ x."
+            )
+        response = left[0][0] if left else ""
+        taken = parse_expression(response).variables if response else []
+        aliases = {name: alias for alias, name in names.items()}
+        for name in available:
+            aliases.setdefault(name, name if name.isidentifier() else f"_quoted{len(aliases)}_")
+        names |= {alias: name for name, alias in aliases.items() if alias != name}
+        dot = [aliases[name] for name in available if name not in taken]
+        right = _expand(hidden.partition("~")[2], dot, names, text)
+        if not right:
+            raise InputError(f"{text!r} has no terms. For quantiles of the response, use `~ 1`.")
+        return cls(text, response, right)
+
+    @property
+    def response(self) -> str:
+        return _label(self.left)
+
+    @property
+    def response_variables(self) -> Sequence[str]:
+        return parse_expression(self.left).variables if self.left else []
+
+    @property
+    def uses(self) -> dict[str, Sequence[str]]:
+        return {label: factor.variables for label, factor in self._factors.items()}
+
+    @property
+    def declared(self) -> frozenset[str]:
+        factors = self._factors.values()
+        numeric = {name for factor in factors for name in factor.numeric}
+        return frozenset(name for factor in factors for name in factor.declared) - numeric
+
+    @property
+    def own_functions(self) -> set[str]:
+        """The functions that the user must supply."""
+        factors = [*self._factors.values(), *([parse_expression(self.left)] if self.left else [])]
+        return {name for factor in factors for name in factor.own_functions}
+
+    @property
+    def _factors(self) -> dict[str, Expression]:
+        return {_label(text): parse_expression(text) for term in self.right for text in term}
+
+    def forget(self) -> None:
+        self.state.clear()
+
+    def outcome(self, table: Table) -> Values:
+        return self._values(parse_expression(self.left), table)
+
+    def evaluate(self, table: Table, labels: Sequence[str]) -> dict[str, Values]:
+        factors = self._factors
+        return {label: self._values(factors[label], table) for label in labels}
+
+    def terms(self, blocks: Mapping[str, Block], table: Table) -> tuple[Term, ...]:
+        declared = {
+            label: result
+            for label, factor in self._factors.items()
+            if "C" in factor.calls
+            and isinstance(result := self._run(factor, table), known.Declared)
+        }
+        return expand_terms([tuple(map(_label, term)) for term in self.right], blocks, declared)
+
+    def _run(self, factor: Expression, table: Table) -> Any:
+        own: Functions = self.functions
+        return factor.evaluate(table, self.state.setdefault(factor.text, {}), own)
+
+    def _values(self, factor: Expression, table: Table) -> Values:
+        if factor.is_column:
+            return table[factor.variables[0]]
+        if not factor.variables:
+            raise InputError(f"{factor.text!r} in the formula uses no column.")
+        absent = np.any([is_missing(table[name]) for name in factor.variables], axis=0)
+        values = _as_values(self._run(factor, table), factor.text, len(absent))
+        if (made := is_missing(values) & ~absent).any():
+            examples = {name: np.asarray(table[name][made])[0] for name in factor.variables}
+            where = ", ".join(f"{name} = {value}" for name, value in examples.items())
+            raise InputError(
+                f"{factor.text!r} is undefined in {made.sum():,} rows, such as where {where}. "
+                "Drop those rows or use another transform."
+            )
+        if absent.any() and factor.calls.isdisjoint(known.READS_MISSING):
+            values = values.copy()
+            values[absent] = np.nan
+        return values
+
+
+def _label(text: str) -> str:
+    """A bare column prints as its name; anything else prints as typed."""
+    return text[1:-1] if re.fullmatch("`[^`]*`", text) else text
+
+
+def _expand(
+    side: str, dot: list[str], names: dict[str, str], text: str
+) -> tuple[tuple[str, ...], ...]:
+    try:
+        terms = formulaic.Formula(f"~ {side}", _context={"__formulaic_variables_available__": dot})
+    except (FormulaicError, SyntaxError, ValueError, IndexError) as error:
+        reason = str(error).partition("\n")[0].rstrip(".")
+        raise InputError(
+            f"Cannot read the formula {text!r}: {reason}. "
+            "Put names with spaces or symbols in backticks."
+        ) from None
+    if not isinstance(terms, formulaic.SimpleFormula):
+        raise InputError(f"The formula {text!r} must have one ~ and no |.")
+
+    def restore(factor: Any) -> str:
+        if factor.eval_method.value == "lookup":
+            return f"`{names.get(factor.expr, factor.expr)}`"
+        if factor.eval_method.value == "literal":
+            raise InputError(f"In {text!r}, write arithmetic with {factor.expr} inside I().")
+        return re.sub(r"_quoted\d+_", lambda match: f"`{names[match[0]]}`", factor.expr)
+
+    restored = (tuple(restore(x) for x in term.factors if x.expr != "1") for term in terms)
+    return tuple({frozenset(term): term for term in restored}.values())
+
+
+def _as_values(result: Any, text: str, rows: int) -> Values:
+    declared = isinstance(result, known.Declared)
+    values = result.values if declared else result
+    if np.ndim(values) not in (1, 2) or len(values) != rows:
+        raise InputError(f"{text!r} must give one value, or one row of values, for each row.")
+    if np.ndim(values) == 1:
+        series = pd.Series(values)
+        if declared or series.dtype.kind not in "fiu":
+            return pd.Categorical(series)
+        return series.to_numpy(dtype=float, na_value=np.nan)
+    return np.asarray(values, dtype=float)

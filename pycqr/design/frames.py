@@ -1,0 +1,59 @@
+"""Turn what the user passes as a table into a pandas frame, and find columns in it."""
+
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from typing import Any
+
+import pandas as pd
+
+from pycqr.errors import InputError
+
+
+def as_frame(data: Any, role: str) -> pd.DataFrame:
+    """A pandas frame with text column names. It shares the caller's memory until either writes."""
+    library = type(data).__module__.partition(".")[0]
+    if library == "polars" and hasattr(data, "collect"):
+        data = data.collect()
+    if library in ("polars", "pyarrow") and hasattr(data, "to_pandas"):
+        data = data.to_pandas()
+    elif isinstance(data, Mapping):
+        try:
+            data = pd.DataFrame(dict(data))
+        except ValueError as error:
+            raise InputError(f"The columns of `{role}` do not make a table: {error}.") from None
+    if not isinstance(data, pd.DataFrame):
+        raise InputError(
+            f"`{role}` must be a data frame with named columns, not {type(data).__name__}."
+        )
+    if data.columns.inferred_type != "string":
+        return data.set_axis([str(name) for name in data.columns], axis="columns")
+    return data.copy(deep=False)
+
+
+def column(frame: pd.DataFrame, name: str, role: str) -> pd.Series:
+    """The one column called `name`."""
+    if name not in frame.columns:
+        raise InputError(
+            f"`{role}` has no column {name!r}.{suggestion(name, frame.columns)} "
+            f"Its columns are {listing(frame.columns, 12)}."
+        )
+    values = frame[name]
+    if isinstance(values, pd.DataFrame):
+        raise InputError(
+            f"`{role}` has {values.shape[1]} columns named {name!r}. Rename or drop the duplicates."
+        )
+    return values
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or nothing."""
+    folded = {choice.strip().casefold(): choice for choice in choices}
+    near = get_close_matches(word.strip().casefold(), folded, n=1, cutoff=0.5)
+    return f" Did you mean {folded[near[0]]!r}?" if near else ""
+
+
+def listing(values: Iterable[Any], most: int = 5) -> str:
+    """The first few values, for a message."""
+    items = [value.item() if hasattr(value, "item") else value for value in values]
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return ", ".join(map(repr, items[:most])) + more

@@ -1,0 +1,211 @@
+"""A formula bound to the source's schema. Every later frame becomes arrays through it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycqr.arrays import Covariates, Flags, Floats, Matrix, thinned
+from pycqr.design.expressions import batch_error
+from pycqr.design.formulas import Formula
+from pycqr.design.frames import column
+from pycqr.design.schema import (
+    Column,
+    Table,
+    Values,
+    is_missing,
+    level_order,
+    require_finite,
+    take,
+)
+from pycqr.design.terms import Block, Term, column_names, model_matrix
+from pycqr.errors import InputError
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Rows cast to the schema: their raw variables and the formula's evaluated blocks."""
+
+    rows: int
+    table: Table
+    blocks: Table
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def __getitem__(self, rows: Any) -> "Encoded":
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
+            return self
+        count = len(Covariates(self.rows, ())[rows])
+        table = take(self.table, rows)
+        # A block that is a bare column stays one array, not two.
+        blocks = {
+            label: table[label] if values is self.table.get(label) else values[rows]
+            for label, values in self.blocks.items()
+        }
+        return Encoded(count, table, blocks)
+
+    def missing(self, labels: Iterable[str]) -> Flags:
+        absent = np.zeros(self.rows, dtype=bool)
+        for label in labels:
+            absent |= is_missing(self.blocks[label])
+        return absent
+
+
+@dataclass(frozen=True)
+class Design:
+    formula: Formula
+    variables: dict[str, Column]
+    blocks: dict[str, Block]
+    terms: tuple[Term, ...] = ()
+
+    @classmethod
+    def learn(cls, formula: Formula, frame: pd.DataFrame) -> tuple["Design", Encoded]:
+        """Learn the schema and the transforms' state from the source rows."""
+        names = dict.fromkeys(name for used in formula.uses.values() for name in used)
+        raw = {name: column(frame, name, "data") for name in names}
+        declared = formula.declared
+        variables = {name: Column.learn(name, raw[name], name in declared) for name in names}
+        table = {name: variables[name].cast(raw[name], "data") for name in names}
+        values = formula.evaluate(table, list(formula.uses))
+        blocks = {label: _learn_block(label, values[label], variables) for label in values}
+        design = cls(formula, variables, blocks)
+        encoded = Encoded(len(frame), table, design._cast_blocks(values, table, "data"))
+        refuse_batch_dependence(
+            encoded, lambda table: design._evaluate(table, list(blocks), "data")
+        )
+        return design, encoded
+
+    def with_terms(self, source: Encoded) -> "Design":
+        """Add the linear model's terms, which a network needs only for comparisons."""
+        if self.terms:
+            return self
+        return replace(self, terms=self.formula.terms(self.blocks, source[:20].table))
+
+    def encode(self, frame: pd.DataFrame, role: str) -> Encoded:
+        table = {
+            name: variable.cast(column(frame, name, role), role)
+            for name, variable in self.variables.items()
+        }
+        return Encoded(len(frame), table, self._evaluate(table, list(self.blocks), role))
+
+    def vary(self, encoded: Encoded, name: str, values: Values) -> Encoded:
+        """The same rows with one raw variable changed, through every block that reads it."""
+        table = {**encoded.table, name: values}
+        changed = [label for label, used in self.formula.uses.items() if name in used]
+        blocks = {**encoded.blocks, **self._evaluate(table, changed, "target")}
+        return Encoded(encoded.rows, table, blocks)
+
+    def answerable(self, encoded: Encoded) -> Flags:
+        """Rows that miss nothing, or only what the source was also seen to miss."""
+        return ~encoded.missing(x for x, block in self.blocks.items() if not block.has_missing)
+
+    def covariates(self, encoded: Encoded) -> Covariates:
+        """A network's inputs, in an order that ignores how columns and levels were arranged."""
+        numeric: list[Floats] = []
+        codes, levels = [], []
+        uses = self.formula.uses
+        for label in sorted(self.blocks, key=lambda label: sorted(uses[label])):
+            values = encoded.blocks[label]
+            if not isinstance(values, pd.Categorical):
+                numeric.extend([values] if values.ndim == 1 else values.T)
+                continue
+            known = self.blocks[label].column.levels
+            rank = np.argsort(sorted(range(len(known)), key=lambda i: level_order(known[i])))
+            if len(known) <= 2:  # the same input as a column of zeros and ones
+                numeric.append(np.append(rank, np.nan)[values.codes])
+            else:
+                codes.append(np.append(rank, -1).astype(np.int32)[values.codes])
+                levels.append(len(known))
+        return Covariates(encoded.rows, tuple(numeric), tuple(codes), tuple(levels))
+
+    def matrix(self, encoded: Encoded) -> Matrix:
+        return model_matrix(self.terms, self.blocks, encoded.blocks, encoded.rows)
+
+    @property
+    def column_names(self) -> list[str]:
+        return column_names(self.terms, self.blocks)
+
+    def _evaluate(self, table: Table, labels: list[str], role: str) -> dict[str, Values]:
+        return self._cast_blocks(self.formula.evaluate(table, labels), table, role)
+
+    def _cast_blocks(self, values: Table, table: Table, role: str) -> dict[str, Values]:
+        cast: dict[str, Values] = {}
+        for label, found in values.items():
+            if found is table.get(label):
+                cast[label] = found
+            elif self.blocks[label].is_factor:
+                cast[label] = self.blocks[label].column.cast(pd.Series(found), role)
+            else:
+                cast[label] = require_finite(np.asarray(found, dtype=float), label, role)
+        return cast
+
+
+def response_table(formula: Formula, frame: pd.DataFrame, role: str) -> Table:
+    """The raw variables of the left-hand side."""
+    table = {}
+    for name in formula.response_variables:
+        values = column(frame, name, role)
+        is_flag = pd.api.types.infer_dtype(values) == "boolean"
+        variable = Column(name, "number") if is_flag else Column.learn(name, values)
+        table[name] = variable.cast(values, role)
+    return table
+
+
+def read_response(formula: Formula, frame: pd.DataFrame, role: str) -> Floats:
+    table = response_table(formula, frame, role)
+
+    def evaluate(rows: Table) -> dict[str, Values]:
+        found = formula.outcome(rows)
+        if isinstance(found, pd.Categorical) and found.categories.inferred_type == "boolean":
+            found = pd.Series(found).astype("boolean").to_numpy(dtype=float, na_value=np.nan)
+        if isinstance(found, pd.Categorical) or found.ndim != 1:
+            raise InputError(
+                f"The response {formula.response!r} must be one number for each row, "
+                "not categories or several columns."
+            )
+        return {formula.response: require_finite(found, formula.response, role)}
+
+    response = evaluate(table)
+    refuse_batch_dependence(Encoded(len(frame), table, response), evaluate)
+    return np.asarray(response[formula.response])
+
+
+def refuse_batch_dependence(whole: Encoded, evaluate: Callable[[Table], Table]) -> None:
+    """Evaluate a few rows on their own: each must come out as it did among all the rows."""
+    derived = [x for x, values in whole.blocks.items() if values is not whole.table.get(x)]
+    if not derived:
+        return
+    rows = np.flatnonzero(~whole.missing(derived))
+    rows = rows[thinned(len(rows), 200)]
+    # Halves that are split by value move a mean, a median or a maximum as far as can be.
+    parts = [rows[:1], rows[-1:]]
+    for label in derived[:10]:
+        ranked = rows[np.argsort(_comparable(whole.blocks[label][rows])[:, 0], kind="stable")]
+        parts += [ranked[: len(rows) // 2], ranked[len(rows) // 2 :]]
+    for part in filter(len, parts):
+        alone = evaluate(take(whole.table, part))
+        for label in derived:
+            expected, found = _comparable(whole.blocks[label][part]), _comparable(alone[label])
+            slack = 1e-7 * np.abs(_comparable(whole.blocks[label][rows])).max()
+            if expected.shape != found.shape or not np.allclose(found, expected, 0, slack):
+                raise batch_error(label)
+
+
+def _comparable(values: Values) -> Floats:
+    numbers = values.codes if isinstance(values, pd.Categorical) else values
+    return np.asarray(numbers, dtype=float).reshape(len(numbers), -1)
+
+
+def _learn_block(label: str, values: Values, variables: Mapping[str, Column]) -> Block:
+    absent = is_missing(values)
+    if absent.all():
+        raise InputError(f"Every value of {label!r} is missing. Leave it out of the formula.")
+    if isinstance(values, pd.Categorical):
+        kind = variables.get(label) or Column.learn(label, pd.Series(values), declared=True)
+        return Block(kind, np.empty(0), bool(absent.any()))
+    present = values[~absent] if absent.any() else values
+    fill = np.atleast_1d(np.median(present[thinned(len(present), 10_000)], axis=0))
+    return Block(Column(label, "number"), fill, bool(absent.any()))

@@ -1,0 +1,128 @@
+"""The change in each raw variable whose effect is reported, and the rows it is averaged over."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycqr.analysis import evidence, weighting
+from pycqr.analysis.state import State, sample, scratch
+from pycqr.arrays import Flags, Floats, Ints, mean_one, thinned
+from pycqr.design.schema import Values, is_missing
+from pycqr.design.specification import Encoded
+from pycqr.errors import InputError
+from pycqr.estimation.scaling import robust_spread
+from pycqr.inference.effects import MOST_LEVELS, aliased
+
+_STEP = 0.2  # half the central difference, in the source's standard deviations
+
+
+@dataclass(frozen=True)
+class Audience:
+    """The target's rows, or with no target the weighted source's."""
+
+    encoded: Encoded
+    weights: Floats
+    clusters: Ints | None
+
+
+@dataclass(frozen=True)
+class Contrast:
+    """The effect is the weighted mean of `scale * (f(high) - f(low))`."""
+
+    term: str
+    low: Encoded
+    high: Encoded
+    scale: Floats
+
+
+@scratch
+def audience(state: State) -> Audience:
+    rows, population = state.data.target, sample(state).target
+    if rows and population:
+        weights = population.weights
+    else:
+        rows, weights = state.data.source, weighting.inference_weights(state)
+    # Each term costs two predictions a row. The standard errors allow for the sampling.
+    most = int(
+        np.clip(min(200_000 / len(compared(state) or [0]), len(state.data.source)), 2_000, 20_000)
+    )
+    chosen = thinned(len(rows), most)
+    clusters = evidence.clusters_among(rows.clusters, chosen)
+    return Audience(rows.encoded[chosen], mean_one(weights[chosen]), clusters)
+
+
+@scratch
+def compared(state: State) -> dict[str, tuple[str, int | None]]:
+    """Each term's variable and, for a factor, the code of the level set against the first."""
+    terms: dict[str, tuple[str, int | None]] = {}
+    for name, values in state.data.source.encoded.table.items():
+        if not isinstance(values, pd.Categorical) or len(values.categories) == 1:
+            terms[name] = name, None
+            continue
+        counts = np.bincount(values.codes[values.codes >= 0], minlength=len(values.categories))
+        commonest = np.sort(np.argsort(-counts[1:], kind="stable")[: MOST_LEVELS - 1]) + 1
+        terms |= {f"{name}[T.{values.categories[code]}]": (name, int(code)) for code in commonest}
+    return terms
+
+
+def contrasts(state: State) -> Iterator[Contrast]:
+    rows, design = audience(state), state.design
+    encoded, reference = rows.encoded, {}
+    for term, (name, code) in compared(state).items():
+        values = encoded.table[name]
+        if isinstance(values, pd.Categorical):
+            level = design.variables[name].categorical
+            ends: tuple[Values, Values] = (
+                level(np.zeros(len(values), int)),
+                level(np.full(len(values), code or 0)),
+            )
+            scale = np.ones(len(values))
+        else:
+            ends, scale = _numeric_ends(
+                np.asarray(state.data.source.encoded.table[name]), values, rows.weights
+            )
+        try:
+            if name not in reference:
+                reference = {name: design.vary(encoded, name, ends[0])}
+            yield Contrast(term, reference[name], design.vary(encoded, name, ends[1]), scale)
+        except InputError:  # the change takes a transform out of its domain
+            yield Contrast(term, encoded, encoded, scale * np.nan)
+
+
+def _numeric_ends(source: Floats, values: Floats, weights: Floats) -> tuple[Any, Floats]:
+    """A step to either side, within the source's range; from end to end for a binary variable."""
+    least, most = np.nanmin(source), np.nanmax(source)
+    source = source[thinned(len(source), 50_000)]
+    distinct = np.unique(np.r_[least, source[~np.isnan(source)], most])
+    if len(distinct) <= 2:
+        low, high = np.full(len(values), least), np.full(len(values), most)
+    else:
+        present = source[~np.isnan(source)]
+        # Between the values of a coarse variable the data say nothing, so step to the next one.
+        step = max(
+            _STEP * robust_spread(present - np.median(present)), np.median(np.diff(distinct))
+        )
+        low = np.maximum(values - step, np.minimum(least, values))
+        high = np.minimum(values + step, np.maximum(most, values))
+    moves = high > low
+    scale = np.divide(1, high - low, out=np.zeros(len(values)), where=moves)
+    return (low, high), scale / (np.average(moves, weights=weights) or np.nan)
+
+
+@scratch
+def unidentified(state: State) -> Flags:
+    """Terms that the source never varies apart from the others."""
+    source = state.data.source.encoded
+    source = source[thinned(len(source), 50_000)]
+    columns = []
+    for name, code in compared(state).values():
+        values = source.table[name]
+        if isinstance(values, pd.Categorical):
+            columns.append((values.codes == code) * 1.0)
+        else:
+            absent = is_missing(values)
+            columns.append(np.where(absent, np.median(values[~absent]), values))
+    return aliased(np.column_stack(columns))

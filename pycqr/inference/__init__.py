@@ -1,0 +1,1 @@
+"""Effects, intervals, diagnostics and comparisons: arrays in, arrays out."""

@@ -1,0 +1,106 @@
+"""Average quantile effects over the target, corrected for the network's shrinkage.
+
+The plug-in average is moved by the source mean of a(x) (tau - 1{y <= held-out quantile}), where
+a is the effect's Riesz representer, found by ridge regression on a fixed basis.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import linalg
+
+from pycqr.arrays import Flags, Floats, Ints
+from pycqr.inference.estimates import Covariance, cluster_sums, mean_influence
+from pycqr.nets.specs import Inputs
+
+MOST_LEVELS = 50  # of one factor, for contrasts and for the basis
+_RIDGE = 1.0
+
+
+@dataclass(frozen=True)
+class Basis:
+    """A constant, the inputs, the levels' indicators, and random cosines of a few at a time."""
+
+    levels: tuple[Ints, ...]
+    frequencies: Floats
+    phases: Floats
+
+    @classmethod
+    def draw(
+        cls, inputs: Inputs, continuous: int, needed: list[Ints], rng: np.random.Generator
+    ) -> "Basis":
+        """`needed` holds the codes of each factor that get an indicator."""
+        owners = np.r_[: inputs.dense.shape[1]]
+        for j, codes in enumerate(needed, len(owners)):
+            owners = np.r_[owners, np.full(len(codes), j)]
+        count = int(np.clip(len(inputs) // 4, 16, 192))
+        variables = int(owners.max()) + 1
+        # Each cosine reads one, two or three variables; the first ones cover each in turn.
+        sizes = rng.choice([1, 2, 3], count, p=[0.35, 0.45, 0.2])
+        order = rng.random((variables, count))
+        order[np.arange(count) % variables, np.arange(count)] = -1
+        chosen = order.argsort(axis=0).argsort(axis=0) < sizes
+        spread = np.where(np.arange(len(owners)) < continuous, 1.0, 1.5)[:, None]
+        frequencies = rng.normal(size=(len(owners), count)) * chosen[owners] * spread
+        phases = rng.uniform(0, 2 * np.pi, count)
+        return cls(tuple(needed), frequencies.astype(np.float32), phases.astype(np.float32))
+
+    def __call__(self, inputs: Inputs) -> Floats:
+        indicators = [inputs.codes[:, [j]] == codes for j, codes in enumerate(self.levels)]
+        linear = np.hstack([inputs.dense, *indicators], dtype=np.float32)
+        waves = np.cos(linear @ self.frequencies + self.phases)
+        return np.hstack([np.ones((len(inputs), 1), dtype=np.float32), linear, waves])
+
+    @property
+    def penalty(self) -> Floats:
+        linear, waves = self.frequencies.shape
+        return np.r_[np.full(1 + linear, 1e-3), np.full(waves, _RIDGE * waves / 100)]
+
+
+def corrected_effects(
+    differences: Floats,
+    basis_differences: Floats,
+    target_weights: Floats,
+    target_clusters: Ints | None,
+    *,
+    basis: Floats,
+    penalty: Floats,
+    signs: Floats,
+    density: Floats,
+    weights: Floats,
+    clusters: Ints | None,
+) -> tuple[Floats, Covariance]:
+    """Effects, terms by levels, and their covariance.
+
+    `differences` is target rows by terms by levels; `basis_differences` is the target mean of the
+    same differences of the basis, basis by terms. The rest describe the source rows: `signs` is
+    tau minus the indicator and `density` is that of the response at the quantile, both held out.
+    """
+    estimates = np.empty(differences.shape[1:])
+    source, target = [], []
+    for level in range(differences.shape[2]):
+        typical = np.average(density[:, level], weights=weights)
+        rooted = basis * np.sqrt(weights * density[:, level] / typical, dtype=np.float32)[:, None]
+        products = (rooted.T @ rooted).astype(float)
+        products[np.diag_indices_from(products)] += penalty + 1e-5 * np.diag(products)
+        direction = linalg.cho_solve(linalg.cho_factor(products), basis_differences) / typical
+        size = np.abs(direction).max(axis=0) + 1e-300  # keeps float32 in range in any units
+        representer = basis @ (direction / size).astype(np.float32) * size
+        terms = representer * (weights * signs[:, level])[:, None]
+        plug_in, influence = mean_influence(
+            differences[:, :, level], target_weights, target_clusters
+        )
+        estimates[:, level] = plug_in + terms.sum(axis=0)
+        source.append(cluster_sums(terms, clusters))
+        target.append(influence)
+    return estimates, lambda a, b: source[a].T @ source[b] + target[a].T @ target[b]
+
+
+def aliased(columns: Floats) -> Flags:
+    """The columns that are constant or take part in an exact linear relation."""
+    centred = columns - columns[0]
+    centred -= centred.mean(axis=0)
+    size = np.linalg.norm(centred, axis=0)
+    centred /= np.where(size > 0, size, 1)
+    variances, directions = np.linalg.eigh(centred.T @ centred)
+    return np.linalg.norm(directions[:, variances < 1e-11], axis=1) > 1e-4

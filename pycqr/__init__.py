@@ -1,5 +1,41 @@
 """Quantile regression under covariate shift."""
 
-from pycqr.errors import ConvergenceWarning, DataWarning, InputError, OverlapWarning
+from importlib import import_module
+from typing import Any
 
-__all__ = ["ConvergenceWarning", "DataWarning", "InputError", "OverlapWarning"]
+from pycqr import datasets
+from pycqr.analysis.calibration import Check
+from pycqr.api import cqr, density_ratio
+from pycqr.errors import ConvergenceWarning, DataWarning, InputError, OverlapWarning
+from pycqr.estimation.settings import Control
+from pycqr.ratio_result import DensityRatio, Shift
+from pycqr.result import Result
+from pycqr.saving import load
+from pycqr.studies import study
+
+__version__ = "0.1.0"
+__all__ = [
+    "Check",
+    "Control",
+    "ConvergenceWarning",
+    "DataWarning",
+    "DensityRatio",
+    "InputError",
+    "OverlapWarning",
+    "Result",
+    "Shift",
+    "cqr",
+    "datasets",
+    "density_ratio",
+    "load",
+    "study",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """These two need optional packages, so they are imported on first use."""
+    if name == "ShiftQuantileRegressor":
+        return import_module("pycqr.scikit").ShiftQuantileRegressor
+    if name == "r":
+        return import_module("pycqr.r")
+    raise AttributeError(f"module 'pycqr' has no attribute {name!r}")

@@ -1,0 +1,151 @@
+"""Choose the usable rows of each frame, keep everything aligned with them, and count the rest."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycqr import arguments
+from pycqr.analysis.state import Census, Rows, State
+from pycqr.arrays import Flags, Floats, mean_one
+from pycqr.design.formulas import Formula
+from pycqr.design.frames import as_frame, listing
+from pycqr.design.schema import is_missing
+from pycqr.design.specification import Design, Encoded, read_response, response_table
+from pycqr.errors import InputError
+
+MOST_ROWS = 2**31 - 1
+
+
+@dataclass
+class Selection:
+    """A frame on its way to being `Rows`. Per-row values are dropped together with its rows."""
+
+    frame: pd.DataFrame
+    role: str
+    values: dict[str, pd.Series] = field(default_factory=dict)
+    dropped: dict[str, int] = field(default_factory=dict)
+    positions: Any = None
+
+    def __post_init__(self) -> None:
+        self.given = len(self.frame)
+        if not 0 < self.given <= MOST_ROWS:
+            raise InputError(f"`{self.role}` has {self.given:,} rows; it needs 1 to {MOST_ROWS:,}.")
+
+    def attach(self, **given: Any) -> None:
+        for name, values in given.items():
+            if values is not None:
+                self.values[name] = arguments.per_row(values, name, self.frame, self.role)
+
+    def drop(self, rows: Flags, reason: str) -> None:
+        if not rows.any():
+            return
+        self.dropped[reason] = self.dropped.get(reason, 0) + int(rows.sum())
+        if rows.all():
+            raise InputError(f"No row of `{self.role}` can be used: {self.describe()}.")
+        kept = np.flatnonzero(~rows)
+        self.positions = kept if self.positions is None else self.positions[kept]
+        self.frame = self.frame.iloc[kept]
+        self.values = {name: values.iloc[kept] for name, values in self.values.items()}
+
+    def describe(self) -> str:
+        return ", ".join(f"{count:,} with {reason}" for reason, count in self.dropped.items())
+
+    def weights(self, name: str) -> Floats | None:
+        return arguments.weights(self.values[name], name) if name in self.values else None
+
+    def drop_unweighted(self) -> None:
+        for name in [name for name in self.values if name != "cluster"]:
+            self.drop(arguments.weights(self.values[name], name) == 0, "zero weight")
+
+    def finish(self, encoded: Encoded, y: Floats | None = None) -> tuple[Rows, Census]:
+        design = self.weights(
+            "survey_weights" if "survey_weights" in self.values else "target_weights"
+        )
+        clusters = None
+        if "cluster" in self.values:
+            clusters = pd.factorize(self.values["cluster"])[0]
+            if (unknown := clusters < 0).any():
+                raise InputError(
+                    f"`cluster` is missing in {unknown.sum():,} rows of `{self.role}`. "
+                    "Drop them, or give each a cluster of its own."
+                )
+        has_weights = design is not None and bool(np.ptp(design) > 0)
+        rows = Rows(
+            encoded, mean_one(design) if has_weights and design is not None else None, clusters, y
+        )
+        filled = int(encoded.missing(encoded.blocks).sum())
+        count = 0 if clusters is None else int(clusters.max()) + 1
+        return rows, Census(self.given, self.positions, self.dropped, filled, count, has_weights)
+
+
+def select_source(formula: Formula, source: Selection, missing: str) -> tuple[Design, Rows, Census]:
+    if formula.response:
+        source.drop(_lacks_response(formula, source, missing), "a missing response")
+    source.drop_unweighted()
+    design, encoded = Design.learn(formula, source.frame)
+    if missing != "keep" and (absent := encoded.missing(design.blocks)).any():
+        _refuse_missing(encoded, source.role, missing)
+        source.drop(absent, "missing covariates")
+        # Levels and transforms must be learned from the rows that stay.
+        formula.forget()
+        design, encoded = Design.learn(formula, source.frame)
+    y = read_response(formula, source.frame, "data") if formula.response else np.zeros(len(encoded))
+    return design, *source.finish(encoded, y)
+
+
+def select_rows(
+    design: Design, rows: Selection, missing: str, with_response: bool = False
+) -> tuple[Rows, Census]:
+    """The rows of a later frame that the fit can answer for."""
+    if with_response:
+        rows.drop(_lacks_response(design.formula, rows, "drop"), "a missing response")
+    rows.drop_unweighted()
+    encoded = design.encode(rows.frame, rows.role)
+    _refuse_missing(encoded, rows.role, missing)
+    usable = design.answerable(encoded)
+    if not usable.any():
+        raise InputError(
+            f"Every row of `{rows.role}` misses one of {listing(_with_missing(encoded))}, which "
+            "the fit has no missing values to learn from. Fill them in or drop the variable."
+        )
+    rows.drop(~usable, "missing covariates")
+    y = read_response(design.formula, rows.frame, rows.role) if with_response else None
+    return rows.finish(encoded[usable], y)
+
+
+def labelled_rows(state: State, frame: Any, role: str, fewest: int) -> Rows:
+    """Target rows with responses. They take the fit's cluster and weight columns if they have them."""
+    selection = Selection(as_frame(frame, role), role)
+    for name in ("cluster", "target_weights"):
+        if state.columns.get(name) in selection.frame.columns:
+            selection.attach(**{name: state.columns[name]})
+    rows, _ = select_rows(state.design, selection, "drop", with_response=True)
+    if len(rows) < fewest:
+        raise InputError(f"`{role}` has {len(rows):,} usable rows; at least {fewest} are needed.")
+    return rows
+
+
+def _lacks_response(formula: Formula, rows: Selection, missing: str) -> Flags:
+    absent = np.any(
+        [is_missing(x) for x in response_table(formula, rows.frame, rows.role).values()], axis=0
+    )
+    if missing == "raise" and absent.any():
+        raise InputError(
+            f"{formula.response!r} is missing in {absent.sum():,} rows of `{rows.role}`, and "
+            "missing='raise'. Fill them in, or pass missing='drop'."
+        )
+    return absent
+
+
+def _with_missing(encoded: Encoded) -> list[str]:
+    return [label for label in encoded.blocks if encoded.missing([label]).any()]
+
+
+def _refuse_missing(encoded: Encoded, role: str, missing: str) -> None:
+    if missing == "raise" and (labels := _with_missing(encoded)):
+        raise InputError(
+            f"{listing(labels)} of `{role}` is missing in {encoded.missing(labels).sum():,} rows, "
+            "and missing='raise'. Fill them in, or pass missing='keep' or 'drop'."
+        )

@@ -1,0 +1,209 @@
+"""The tables of the plots that run along a variable: the fit, and the shift."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycqr import arguments
+from pycqr.analysis import contrasts, models, shift, weighting
+from pycqr.analysis.state import Levels, Rows, State, sample
+from pycqr.arrays import Floats, thinned
+from pycqr.errors import InputError
+from pycqr.estimation.weights import tempered
+from pycqr.presentation.overview import population
+from pycqr.report import numbers
+from pycqr.report.plot_tables import FitData, ShiftData, Spread
+
+_MOST_POINTS = 2_000
+_MOST_AVERAGED = 200
+_MOST_BINNED = 100_000
+_MOST_LABELS = 30
+_GRID_POINTS = 120
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A variable laid along x. A factor's commonest levels lie at 0, 1, 2 and so on."""
+
+    name: str  # empty when the formula has no variables
+    grid: Floats
+    edges: Floats
+    codes: Any = None  # of the levels shown
+    levels: tuple[str, ...] = ()
+
+    @classmethod
+    def learn(cls, state: State, name: str) -> "Axis":
+        if not name:
+            return cls("", np.zeros(1), np.array([-0.5, 0.5]), levels=("all rows",))
+        sides = [
+            rows.encoded.table[name][thinned(len(rows), _MOST_BINNED)]
+            for rows in (state.data.source, state.data.target)
+            if rows
+        ]
+        if labels := state.design.variables[name].levels:
+            shares = sum(
+                np.bincount(pd.Categorical(x).codes + 1, minlength=len(labels) + 1)[1:] / len(x)
+                for x in sides
+            )
+            codes = np.sort(np.argsort(-shares, kind="stable")[:_MOST_LABELS])
+            edges = np.arange(len(codes) + 1) - 0.5
+            return cls(name, edges[1:] - 0.5, edges, codes, tuple(str(labels[x]) for x in codes))
+        present = [x[~np.isnan(x)] for x in sides if not np.isnan(x).all()]
+        lows, highs = zip(*map(_bulk, present), strict=True)
+        low, high = min(lows), max(highs)
+        distinct = np.unique(np.concatenate(present).clip(low, high))
+        if len(distinct) <= _MOST_LABELS:  # the data say nothing between a few values
+            gap = np.diff(distinct).min() if high > low else abs(low) or 1.0
+            count = int(min(np.round((high - low) / gap), _MOST_LABELS)) + 1
+            margin = max(gap, (high - low) / _MOST_LABELS) / 2
+            return cls(name, distinct, np.linspace(low - margin, high + margin, count + 1))
+        bins = int(np.clip(np.sqrt(min(map(len, present))), 8, 30))
+        return cls(name, np.linspace(low, high, _GRID_POINTS), np.linspace(low, high, bins + 1))
+
+    def x(self, rows: Rows, chosen: Any = slice(None)) -> Floats:
+        """NaN where the value is missing or its level is not shown."""
+        if not self.name:
+            return np.zeros(len(rows))[chosen]
+        values = rows.encoded.table[self.name][chosen]
+        if not isinstance(values, pd.Categorical):
+            return values
+        places = np.full(len(values.categories) + 1, np.nan)
+        places[self.codes] = self.grid
+        return places[values.codes]
+
+
+def fit_data(state: State, *, variable: Any = None, tau: Any = None) -> FitData:
+    levels = state.levels if tau is None else arguments.levels(tau)
+    source, variables = state.data.source, state.design.variables
+    axis = Axis.learn(state, _usual(state) if variable is None else _named(state, variable))
+    quantiles = _averaged_quantiles(state, axis, levels)
+    curves = {
+        "x": np.tile(axis.grid, len(levels)),
+        "tau": np.repeat(levels, len(axis.grid)),
+        "quantile": quantiles.T.ravel(),
+    }
+    drawn = thinned(len(source), _MOST_POINTS)
+    y = sample(state).y[drawn]
+    points = pd.DataFrame({"x": axis.x(source, drawn), "y": y}).dropna(ignore_index=True)
+    heights = np.r_[_bulk(y), quantiles.ravel()]
+    y_limits = float(np.nanmin(heights)), float(np.nanmax(heights))
+    shown = points["x"].between(*axis.edges[[0, -1]]) & points["y"].between(*y_limits)
+
+    captions = []
+    if len(variables) > 1:
+        captions.append(f"Quantiles are averaged over the other variables in {population(state)}.")
+    if shown.sum() < len(source):
+        captions.append(f"{shown.sum():,} of {len(source):,} source rows are drawn.")
+    if axis.name and (count := len(variables[axis.name].levels)) > len(axis.levels):
+        captions.append(f"The {len(axis.levels)} commonest of {count:,} levels are shown.")
+    reached = axis.x(source)
+    return FitData(
+        pd.DataFrame(curves),
+        points,
+        _spread(state, axis),
+        (float(np.nanmin(reached)), float(np.nanmax(reached))),
+        y_limits,
+        state.design.formula.response,
+        " ".join(captions),
+    )
+
+
+def shift_data(state: State, *, variable: Any = None) -> ShiftData:
+    name = None if variable is None else _named(state, variable)
+    weights = tempered(weighting.source_ratio(state), 1.0, sample(state).source.weights)
+    found = shift.diagnostics(state)
+    balance = found.balance[["smd_before", "smd_after"]].dropna().reset_index()
+    balance = balance.sort_values("smd_before", key=np.abs, ascending=False, ignore_index=True)
+    if name is None and len(balance):
+        worst, names = balance["variable"][0], state.design.variables
+        name = worst if worst in names else next(x for x in names if worst.startswith(f"{x}["))
+
+    captions = [f"Effective sample size {found.ess:,.0f} of {len(weights):,}."]
+    if state.has_target:
+        beyond = numbers.share(shift.unsupported(state).rows.mean())
+        captions.append(f"AUC {found.auc:.2f}. Unsupported target rows: {beyond}.")
+    else:
+        captions.append("No target was given, so there is no balance to show.")
+    if len(balance) > _MOST_LABELS:
+        captions.append(f"The {_MOST_LABELS} most shifted of {len(balance):,} means are shown.")
+    # Weights under a thousandth count for nothing, so they share the first bar.
+    logs = np.log10(np.maximum(weights, 1e-3))
+    counts, edges = np.histogram(logs, 31, (min(logs.min(), -0.5), max(logs.max(), 0.5)))
+    return ShiftData(
+        balance.head(_MOST_LABELS),
+        None if name is None else _spread(state, Axis.learn(state, name), weights),
+        _histogram(10**edges, counts / len(weights)),
+        " ".join(captions),
+    )
+
+
+def _named(state: State, variable: Any) -> str:
+    if not state.design.variables:
+        raise InputError("The formula has no variables, so leave `variable` out.")
+    return arguments.choice(variable, "variable", list(state.design.variables))
+
+
+def _usual(state: State) -> str:
+    """The first variable with enough values to make a curve, or else the first."""
+    table = state.data.source.encoded.table
+    smooth = (
+        name
+        for name, values in table.items()
+        if isinstance(values, np.ndarray)
+        and len(np.unique(values[thinned(len(values), _MOST_POINTS)])) > 10
+    )
+    return next(smooth, next(iter(table), ""))
+
+
+def _bulk(values: Floats) -> tuple[float, float]:
+    """The range without the outliers that would flatten everything else."""
+    low = np.quantile(values, 0.02, method="higher")
+    high = np.quantile(values, 0.98, method="lower")
+    if high > low:
+        values = values[(values >= low - (high - low)) & (values <= high + (high - low))]
+    return float(values.min()), float(values.max())
+
+
+def _averaged_quantiles(state: State, axis: Axis, levels: Levels) -> Floats:
+    """Grid points by levels, over the same rows as effects are, so that the two plots agree."""
+    design, audience = state.design, contrasts.audience(state)
+    chosen = thinned(len(audience.weights), _MOST_AVERAGED if len(design.variables) > 1 else 1)
+    rows, weights = audience.encoded[chosen], audience.weights[chosen]
+    quantiles = np.full((len(axis.grid), len(levels)), np.nan)
+    for k, x in enumerate(axis.grid):
+        values: Any = np.full(len(rows), x)
+        if axis.codes is not None:
+            values = design.variables[axis.name].categorical(np.full(len(rows), axis.codes[k]))
+        varied = None
+        with suppress(InputError):  # outside a transform's domain the curve has a gap
+            varied = design.vary(rows, axis.name, values) if axis.name else rows
+        if varied is not None:
+            quantiles[k] = np.average(models.predict(state, varied, levels), 0, weights + 1e-300)
+    return quantiles
+
+
+def _spread(state: State, axis: Axis, reweighted: Floats | None = None) -> Spread:
+    data, populations = state.data, sample(state)
+    sides = {"source": (data.source, populations.source.weights)}
+    if reweighted is not None:
+        sides["weighted source"] = data.source, reweighted
+    if data.target and populations.target:
+        sides["target"] = data.target, populations.target.weights
+    tables = []
+    for name, (rows, weights) in sides.items():
+        shares = np.histogram(axis.x(rows), axis.edges, weights=weights / weights.sum())[0]
+        tables.append(_histogram(axis.edges, shares).assign(sample=name))
+    kind = state.design.variables[axis.name].kind if axis.name else ""
+    return Spread(
+        axis.name + (" (days)" if kind == "duration" else ""),
+        axis.levels,
+        kind == "date",
+        pd.concat(tables, ignore_index=True)[["sample", "left", "right", "share"]],
+    )
+
+
+def _histogram(edges: Floats, shares: Floats) -> pd.DataFrame:
+    return pd.DataFrame({"left": edges[:-1], "right": edges[1:], "share": shares})

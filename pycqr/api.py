@@ -139,8 +139,8 @@ def _given(values: Mapping[str, Any], function: Any) -> dict[str, Any]:
 
 def _caller_scope() -> Mapping[str, Any]:
     """The user's names. Only functions are ever taken from them."""
-    frame = sys._getframe(2)
-    return ChainMap(dict(frame.f_locals), frame.f_globals)
+    frame = sys._getframe(1).f_back  # there is none when Python is embedded and called directly
+    return ChainMap(dict(frame.f_locals), frame.f_globals) if frame else {}
 
 
 def _check_overlap(state: State) -> None:

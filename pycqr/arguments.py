@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pycqr.arrays import Floats
+from pycqr.design.disguises import odd_first
 from pycqr.design.frames import column, listing, suggestion
 from pycqr.design.schema import Column
 from pycqr.errors import InputError
@@ -135,43 +136,36 @@ def per_row(values: Any, name: str, frame: pd.DataFrame, role: str) -> pd.Series
     except ValueError:
         shape = ()
     if shape != (len(frame),):
-        found = f"has shape {shape}" if shape else f"is a {type(values).__name__}"
+        found = f"has shape {shape}" if shape else f"is of type {type(values).__name__}"
         raise InputError(
             f"`{name}` must be a column name or one value for each of the {len(frame):,} rows "
             f"of `{role}`, but it {found}."
         )
-    return pd.Series(
-        values if hasattr(values, "dtype") and not hasattr(values, "to_list") else list(values),
-        index=frame.index,
-    )
+    if hasattr(values, "to_pandas"):  # polars and pyarrow
+        return values.to_pandas().set_axis(frame.index)
+    return pd.Series(values if hasattr(values, "dtype") else list(values), index=frame.index)
 
 
 def numbers(values: pd.Series, name: str) -> Floats:
     try:
-        return np.asarray(Column(name, "number").cast(values, name))
+        return Column(name, "number").numbers(values, name)
     except InputError:
         raise InputError(
-            f"`{name}` must be finite numbers, but it holds {listing(_unusable(values))}."
+            f"`{name}` must be numbers, but it holds {listing(odd_first(values))}."
         ) from None
 
 
 def weights(values: pd.Series, name: str) -> Floats:
     found = numbers(values, name)
-    for problem, rows in (("missing", np.isnan(found)), ("negative", found < 0)):
+    problems = {"missing": np.isnan(found), "infinite": np.isinf(found), "negative": found < 0}
+    for problem, rows in problems.items():
         if rows.any():
             raise InputError(
-                f"`{name}` is {problem} in {rows.sum():,} rows, such as {listing(values.index[rows], 3)}. "
-                "Weights must be zero or more; a weight of zero drops its row."
+                f"`{name}` is {problem} in {rows.sum():,} rows, such as "
+                f"{listing(values.index[rows], 3)}. Weights must be finite and zero or more; a "
+                "weight of zero drops its row."
             )
-    if not found.any():
-        raise InputError(f"`{name}` is zero in every row. Some weights must be positive.")
     return found
-
-
-def _unusable(values: pd.Series) -> list[Any]:
-    converted = pd.to_numeric(values.astype(str), errors="coerce")
-    odd = values[~np.isfinite(converted.to_numpy(dtype=float, na_value=np.nan))].dropna()
-    return list((odd if len(odd) else values).astype(str).unique())
 
 
 def _is(value: Any, word: str) -> bool:

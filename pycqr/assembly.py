@@ -10,7 +10,7 @@ import pandas as pd
 
 from pycqr import arguments
 from pycqr.analysis import models, shift
-from pycqr.analysis.state import Census, Data, State
+from pycqr.analysis.state import Census, Data, Rows, State
 from pycqr.design.expressions import unknown_function
 from pycqr.design.formulas import Formula, PythonFormula
 from pycqr.design.frames import as_frame, listing
@@ -65,7 +65,6 @@ def assemble(
 
     source = Selection(frame, "data")
     source.attach(**per_row)
-    source.frame = _needed(frame, formula)
     design, rows, census = select_source(formula, source, missing)
     if not design.blocks:  # with no covariates, the weighted sample quantiles are exact
         temper = 1.0 if settings.temper == "auto" else settings.temper
@@ -91,25 +90,9 @@ def assemble(
     _require_rows(state, census, source.describe(), has_response)
 
     if target is not None:
-        chosen = _later_frame(state, target, "target", target_weights=target_weights)
-        found, state.census["target"] = select_rows(design, chosen, missing)
-        state.rows = replace(
-            state.data, target=found, target_index=as_frame(target, "target").index
-        )
+        _add_target(state, as_frame(target, "target"), target_weights)
     if unlabeled is not None:
-        if census.has_design_weights and "survey_weights" not in columns:
-            raise InputError("With `unlabeled`, give `survey_weights` as a column of both frames.")
-        chosen = _later_frame(
-            state, unlabeled, "unlabeled", survey_weights=columns.get("survey_weights")
-        )
-        found, state.census["unlabeled"] = select_rows(design, chosen, missing)
-        state.rows = replace(state.data, unlabeled=found)
-    for role, counted in list(state.census.items())[1:]:
-        if counted.used < FEWEST_ROWS:
-            raise InputError(
-                f"`{role}` has {counted.used} usable rows; describing a population takes at least "
-                f"{FEWEST_ROWS}. To predict for a few rows, pass them to predict()."
-            )
+        _add_unlabeled(state, as_frame(unlabeled, "unlabeled"))
     if settings.method == "linear" and has_response:
         _refuse_aliased(state)
     if target is not None:
@@ -138,7 +121,7 @@ def _formula(
     # A dot leaves out the weight and cluster columns, whether given by name or as the column.
     names = (x if isinstance(x, str) else getattr(x, "name", None) for x in per_row.values())
     reserved = {name for name in names if isinstance(name, str)}
-    parsed = PythonFormula.parse(formula, [name for name in frame.columns if name not in reserved])
+    parsed = PythonFormula.parse(formula, list(frame.columns), reserved)
     if bool(parsed.response) != has_response:
         wanted = (
             "a response, as in 'y ~ x1 + x2'" if has_response else "no response, as in '~ x1 + x2'"
@@ -146,9 +129,11 @@ def _formula(
         raise InputError(f"The formula {formula!r} must have {wanted}.")
     if parsed.response and not parsed.response_variables:
         raise InputError(f"The response of {formula!r} must use a column.")
-    if parsed.response in parsed.uses:
+    right = {name for used in parsed.uses.values() for name in used}
+    if parsed.response and right.issuperset(parsed.response_variables):
         raise InputError(
-            f"{parsed.response!r} is on both sides of {formula!r}. Drop it from the right."
+            f"{listing(parsed.response_variables)} is on both sides of {formula!r}. "
+            "Drop it from the right."
         )
     for name in parsed.own_functions:
         first, *path = name.split(".")
@@ -161,17 +146,30 @@ def _formula(
     return parsed
 
 
-def _needed(frame: pd.DataFrame, formula: Formula) -> pd.DataFrame:
-    """Only the formula's columns, so that dropping rows copies no others."""
-    names = {*formula.response_variables, *(x for used in formula.uses.values() for x in used)}
-    return frame.loc[:, frame.columns.isin(names)] if names <= set(frame.columns) else frame
+def _add_target(state: State, frame: pd.DataFrame, weights: Any) -> None:
+    rows = _population(state, frame, "target", target_weights=weights)
+    state.rows = replace(state.data, target=rows, target_index=frame.index)
 
 
-def _later_frame(state: State, data: Any, role: str, **weights: Any) -> Selection:
-    selection = Selection(as_frame(data, role), role)
+def _add_unlabeled(state: State, frame: pd.DataFrame) -> None:
+    weights = state.columns.get("survey_weights")
+    if state.census["source"].has_design_weights and weights is None:
+        raise InputError("With `unlabeled`, give `survey_weights` as a column of both frames.")
+    rows = _population(state, frame, "unlabeled", survey_weights=weights)
+    state.rows = replace(state.data, unlabeled=rows)
+
+
+def _population(state: State, frame: pd.DataFrame, role: str, **weights: Any) -> Rows:
+    selection = Selection(frame, role)
     cluster = state.columns.get("cluster")
-    selection.attach(cluster=cluster if cluster in selection.frame.columns else None, **weights)
-    return selection
+    selection.attach(cluster=cluster if cluster in frame.columns else None, **weights)
+    rows, state.census[role] = select_rows(state.design, selection, state.missing)
+    if len(rows) < FEWEST_ROWS:
+        raise InputError(
+            f"`{role}` has {len(rows)} usable rows; describing a population takes at least "
+            f"{FEWEST_ROWS}. To predict for a few rows, pass them to predict()."
+        )
+    return rows
 
 
 def _require_rows(state: State, census: Census, dropped: str, has_response: bool) -> None:
@@ -199,8 +197,11 @@ def _require_rows(state: State, census: Census, dropped: str, has_response: bool
 
 def _refuse_aliased(state: State) -> None:
     aliased = models.linear_problem(state, np.ones(1)).aliased
-    if aliased.any():
-        names = np.array(state.design.column_names)[aliased]
+    # A factor with one level has no contrasts, so its terms would vanish without a word.
+    blocks = state.design.blocks.items()
+    names = [x for x, block in blocks if len(block.column.levels) == 1 and not block.has_missing]
+    names += np.array(state.design.column_names)[aliased].tolist()
+    if names:
         raise InputError(
             f"{listing(names, 8)} is aliased: constant, or a linear combination of the terms "
             "before it, so its coefficient is not identified. Drop it from the formula."

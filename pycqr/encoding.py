@@ -107,7 +107,8 @@ def _take_apart(value: Any) -> tuple[str, dict[str, Any]]:
         case tuple():
             return "tuple", {"items": list(value)}
         case dict():
-            return "dict", {"keys": list(value), "values": list(value.values())}
+            held = value.copy()  # another thread may be adding to a cache
+            return "dict", {"keys": list(held), "values": list(held.values())}
         case sparse.csr_array():
             parts = {"data": value.data, "indices": value.indices, "indptr": value.indptr}
             return "sparse", {**parts, "shape": value.shape}

@@ -8,10 +8,10 @@ import pandas as pd
 
 from pycqr import arguments
 from pycqr.analysis.state import Census, Rows, State
-from pycqr.arrays import Flags, Floats, mean_one
+from pycqr.arrays import Flags, Floats, Ints, mean_one
 from pycqr.design.formulas import Formula
 from pycqr.design.frames import as_frame, listing
-from pycqr.design.schema import is_missing
+from pycqr.design.schema import factorize, is_missing
 from pycqr.design.specification import Design, Encoded, read_response, response_table
 from pycqr.errors import InputError
 
@@ -32,6 +32,14 @@ class Selection:
         self.given = len(self.frame)
         if not 0 < self.given <= MOST_ROWS:
             raise InputError(f"`{self.role}` has {self.given:,} rows; it needs 1 to {MOST_ROWS:,}.")
+
+    def keep_columns(self, formula: Formula, with_response: bool) -> None:
+        """Only the formula's, so that dropping rows copies no others."""
+        names = {name for used in formula.uses.values() for name in used}
+        if with_response:
+            names.update(formula.response_variables)
+        if names <= set(self.frame.columns):  # else the error lists the columns that there are
+            self.frame = self.frame.loc[:, self.frame.columns.isin(names)]
 
     def attach(self, **given: Any) -> None:
         for name, values in given.items():
@@ -57,33 +65,39 @@ class Selection:
 
     def drop_unweighted(self) -> None:
         for name in [name for name in self.values if name != "cluster"]:
-            self.drop(arguments.weights(self.values[name], name) == 0, "zero weight")
+            is_zero = arguments.numbers(self.values[name], name) == 0
+            if is_zero.all():
+                raise InputError(f"`{name}` is zero in every row. Some weights must be positive.")
+            self.drop(is_zero, "zero weight")
+
+    def clusters(self) -> Ints | None:
+        if "cluster" not in self.values:
+            return None
+        codes, labels = factorize("cluster", self.values["cluster"])
+        if (unknown := np.array([*(label is None for label in labels), True])[codes]).any():
+            raise InputError(
+                f"`cluster` is missing in {unknown.sum():,} rows of `{self.role}`. "
+                "Drop them, or give each a cluster of its own."
+            )
+        return pd.factorize(codes)[0]  # numbered as met, whatever the type of the labels
 
     def finish(self, encoded: Encoded, y: Floats | None = None) -> tuple[Rows, Census]:
         design = self.weights(
-            "survey_weights" if "survey_weights" in self.values else "target_weights"
+            "target_weights" if "target_weights" in self.values else "survey_weights"
         )
-        clusters = None
-        if "cluster" in self.values:
-            clusters = pd.factorize(self.values["cluster"])[0]
-            if (unknown := clusters < 0).any():
-                raise InputError(
-                    f"`cluster` is missing in {unknown.sum():,} rows of `{self.role}`. "
-                    "Drop them, or give each a cluster of its own."
-                )
-        has_weights = design is not None and bool(np.ptp(design) > 0)
-        rows = Rows(
-            encoded, mean_one(design) if has_weights and design is not None else None, clusters, y
-        )
+        design = mean_one(design) if design is not None and np.ptp(design) > 0 else None
+        clusters = self.clusters()
         filled = int(encoded.missing(encoded.blocks).sum())
         count = 0 if clusters is None else int(clusters.max()) + 1
-        return rows, Census(self.given, self.positions, self.dropped, filled, count, has_weights)
+        census = Census(self.given, self.positions, self.dropped, filled, count, design is not None)
+        return Rows(encoded, design, clusters, y), census
 
 
 def select_source(formula: Formula, source: Selection, missing: str) -> tuple[Design, Rows, Census]:
+    source.keep_columns(formula, with_response=True)
+    source.drop_unweighted()
     if formula.response:
         source.drop(_lacks_response(formula, source, missing), "a missing response")
-    source.drop_unweighted()
     design, encoded = Design.learn(formula, source.frame)
     if missing != "keep" and (absent := encoded.missing(design.blocks)).any():
         _refuse_missing(encoded, source.role, missing)
@@ -99,9 +113,10 @@ def select_rows(
     design: Design, rows: Selection, missing: str, with_response: bool = False
 ) -> tuple[Rows, Census]:
     """The rows of a later frame that the fit can answer for."""
+    rows.keep_columns(design.formula, with_response)
+    rows.drop_unweighted()
     if with_response:
         rows.drop(_lacks_response(design.formula, rows, "drop"), "a missing response")
-    rows.drop_unweighted()
     encoded = design.encode(rows.frame, rows.role)
     _refuse_missing(encoded, rows.role, missing)
     usable = design.answerable(encoded)
@@ -116,7 +131,7 @@ def select_rows(
 
 
 def labelled_rows(state: State, frame: Any, role: str, fewest: int) -> Rows:
-    """Target rows with responses. They take the fit's cluster and weight columns if they have them."""
+    """Target rows with responses, under the fit's cluster and weight columns if they have them."""
     selection = Selection(as_frame(frame, role), role)
     for name in ("cluster", "target_weights"):
         if state.columns.get(name) in selection.frame.columns:

@@ -52,9 +52,8 @@ class Shift:
         ]
         if len(self.unsupported):
             causes = f", outside in {', '.join(self.causes)}" if self.causes else ""
-            lines.append(
-                f"Unsupported target rows: {self.unsupported.sum():,} ({self.unsupported.mean():.1%}){causes}"
-            )
+            count, share = self.unsupported.sum(), self.unsupported.mean()
+            lines.append(f"Unsupported target rows: {count:,} ({share:.1%}){causes}")
         if len(self.balance):
             lines.append(self.balance.to_string(max_rows=30, float_format="{:.3f}".format))
         return "\n".join(lines)
@@ -111,9 +110,9 @@ class Weighted:
         elif known not in frame.columns:
             known = None
         if known is not None and (scaling := weighting.normaliser(state)):
-            raw = arguments.numbers(
-                arguments.per_row(known, "weights", frame, "newdata"), "weights"
-            )
+            values = arguments.per_row(known, "weights", frame, "newdata")
+            raw = arguments.numbers(values, "weights")
+            arguments.weights(values.dropna(), "weights")  # only a missing weight may give NaN
             ratio = scaling.capped(raw / state.results["weight unit"])
         elif estimate := weighting.estimated_ratio(state):
             encoded = state.design.encode(frame, "newdata")
@@ -133,7 +132,7 @@ class Weighted:
         """Labels may identify people, so a fit saved without its data has positions instead."""
         state = self._state
         if state.rows:
-            return state.rows.source_index
+            return state.rows.source_index.copy()
         return pd.RangeIndex(state.census["source"].given)[_positions(state.census["source"])]
 
 

@@ -25,6 +25,8 @@ _DESCRIPTION = "fit.json"
 
 
 def save(state: State, path: str | os.PathLike[str], include_data: bool) -> None:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"`path` must be a file name, not {type(path).__name__}.")
     destination = Path(path).expanduser().resolve()
     if not destination.parent.is_dir() or destination.is_dir():
         raise InputError(f"Cannot save to {str(path)!r}: give a file name in a folder that exists.")
@@ -104,7 +106,7 @@ def read(path: str | os.PathLike[str] | IO[bytes]) -> State:
             state = encoding.decode(description["state"], array)
             if not isinstance(state, State):
                 raise ValueError("it holds no fit")
-    except (InputError, FileNotFoundError, PermissionError):
+    except (InputError, FileNotFoundError, IsADirectoryError, PermissionError):
         raise
     except Exception as error:  # damage can surface anywhere in zip, JSON or array decoding
         raise InputError(

@@ -7,6 +7,7 @@ the frame's columns, the listed functions and the user's own functions, and noth
 import ast
 import operator
 import re
+import unicodedata
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import Any
@@ -16,6 +17,7 @@ import pandas as pd
 
 from pycqr.design import functions as known
 from pycqr.design.frames import suggestion
+from pycqr.design.operands import as_number, as_plain, compared, on_present
 from pycqr.errors import InputError
 
 Functions = Mapping[str, Callable[..., Any]]
@@ -33,16 +35,17 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
+    ast.Eq: compared(operator.eq),
+    ast.NotEq: compared(operator.ne),
+    ast.Lt: compared(operator.lt),
+    ast.LtE: compared(operator.le),
+    ast.Gt: compared(operator.gt),
+    ast.GtE: compared(operator.ge),
 }
-_ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div)
+_ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.USub)
+_WRITING = ("out", "inplace")  # keywords that would change a column
 _STRING = r"""'[^']*'|"[^"]*\""""
-_QUOTED = re.compile(rf"`([^`]*)`|\bQ\(\s*({_STRING})\s*\)|{_STRING}")
+_QUOTED = re.compile(rf"`([^`]*)`|\bQ\(\s*({_STRING})\s*\)|{_STRING}|(\w[\w.]*)")
 
 
 def hide_names(text: str) -> tuple[str, dict[str, str]]:
@@ -50,13 +53,24 @@ def hide_names(text: str) -> tuple[str, dict[str, str]]:
     aliases: dict[str, str] = {}
 
     def alias(match: re.Match[str]) -> str:
-        if match[1] is None and match[2] is None:
+        backticked, called, word = match.groups()
+        if backticked is not None:
+            name = backticked
+        elif called is not None:
+            name = called[1:-1]
+        elif word and not unicodedata.is_normalized("NFKC", word):
+            name = word  # Python would read the micro sign of `µg` as a Greek letter
+        else:
             return match[0]
-        name = match[2][1:-1] if match[1] is None else match[1]
         return aliases.setdefault(name, f"_quoted{len(aliases)}_")
 
     hidden = _QUOTED.sub(alias, text)
     return hidden, {alias: name for name, alias in aliases.items()}
+
+
+def quoted(name: str) -> str:
+    """A column's name as a formula can always hold it."""
+    return f"Q({name!r})" if "`" in name else f"`{name}`"
 
 
 class Expression:
@@ -128,18 +142,21 @@ class Expression:
         if type(op) not in _OPERATORS:
             raise self._unsupported()
         apply, parts = _OPERATORS[type(op)], [self._compile(operand) for operand in operands]
-        prepare = _as_number if isinstance(op, _ARITHMETIC) else _as_plain
+        prepare = as_number if isinstance(op, _ARITHMETIC) else as_plain
         return lambda scope: apply(*(prepare(part(scope)) for part in parts))
 
     def _compile_call(self, node: ast.Call) -> Callable[[Any], Any]:
         name = self._dotted(node.func) or ""
         name = "np" + name[5:] if name.startswith("numpy.") else name
         method = node.func.attr if isinstance(node.func, ast.Attribute) else None
-        if any(keyword.arg is None or keyword.arg[0] == "_" for keyword in node.keywords):
+        if any((x.arg or "_")[0] == "_" or x.arg in _WRITING for x in node.keywords):
             raise self._unsupported()
         if name == "C":
             positional = [self._compile(arg, declared=True) for arg in node.args[:1]]
             positional += [self._compile_contrasts(arg) for arg in node.args[1:]]
+        elif method == "astype":  # `int` names a type here, and a column anywhere else
+            types = (ast.Constant(x.id) if isinstance(x, ast.Name) else x for x in node.args)
+            positional = [self._compile(arg) for arg in types]
         else:
             positional = [self._compile(arg) for arg in node.args]
         compile_keyword = self._compile_contrasts if name == "C" else self._compile
@@ -159,13 +176,16 @@ class Expression:
 
     def _find_function(self, node: ast.Call, name: str, method: str | None) -> Callable[[Any], Any]:
         if name in known.STATEFUL:
-            key = str(node.col_offset)
-            return lambda scope: _on_present(known.STATEFUL[name], scope[1].setdefault(key, {}))
+            key, is_basis = str(node.col_offset), name in known.BASES
+            transform = known.STATEFUL[name]
+            return lambda scope: on_present(transform, scope[1].setdefault(key, {}), is_basis)
         if name in known.PLAIN:
             return lambda scope: known.PLAIN[name]
         if isinstance(node.func, ast.Attribute) and method in known.METHODS:
             owner = self._compile(node.func.value)
-            return lambda scope: getattr(pd.Series(_as_plain(owner(scope))), str(method))
+            return lambda scope: getattr(pd.Series(as_plain(owner(scope))), str(method))
+        if name in ("min", "max") and len(node.args) > 1:
+            raise InputError(f"In {self.text!r}, write np.{name}imum() in place of {name}().")
         if (method or name) in known.BATCH_DEPENDENT:
             raise batch_error(self.text)
         if name == "offset":
@@ -194,44 +214,5 @@ def batch_error(text: str) -> InputError:
 
 
 def unknown_function(name: str, remedy: str) -> InputError:
-    near = suggestion(name, [*known.STATEFUL, *known.PLAIN])
+    near = suggestion(known.FROM_R.get(name, name), [*known.STATEFUL, *known.PLAIN], cutoff=0.75)
     return InputError(f"The formula calls {name}(), which pycqr does not provide.{near} {remedy}")
-
-
-def _as_plain(values: Any) -> Any:
-    """Categoricals refuse arithmetic and ordering, so operators see their labels."""
-    if isinstance(values, pd.Series) and isinstance(values.dtype, pd.CategoricalDtype):
-        labels = values.cat.categories
-        plain = values.astype(object)
-        if labels.inferred_type == "boolean":
-            return plain.astype("boolean")
-        return plain if labels.inferred_type == "string" else plain.infer_objects()
-    return values
-
-
-def _as_number(values: Any) -> Any:
-    """True + True is 2 in a formula, as in R, where pandas would make it True."""
-    values = _as_plain(values)
-    if isinstance(values, str | bytes | list):
-        raise ValueError("arithmetic needs numbers")
-    return values.astype(float) if hasattr(values, "astype") else values
-
-
-def _on_present(transform: Callable[..., Any], state: dict[str, Any]) -> Callable[..., Any]:
-    """Run a stateful transform on the finite values, since one NaN would spoil its state."""
-
-    def apply(values: Any, *args: Any, **options: Any) -> Any:
-        values = np.asarray(_as_number(values), dtype=float)
-        present = np.isfinite(values)
-        result = transform(
-            values[present] if present.any() else np.zeros(1), *args, _state=state, **options
-        )
-        result = getattr(result, "__wrapped__", result)
-        if isinstance(result, dict):
-            result = np.column_stack(list(result.values()))
-        whole = np.empty((len(values), *result.shape[1:]))
-        whole.T[...] = values
-        whole[present] = result[: present.sum()]
-        return whole
-
-    return apply

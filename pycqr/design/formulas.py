@@ -1,17 +1,21 @@
 """Python formulas: formulaic expands the terms, and `expressions` evaluates their factors."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import pairwise
 from typing import Any, Protocol
 
 import formulaic
 import numpy as np
 import pandas as pd
 from formulaic.errors import FormulaicError
+from formulaic.parser.algos import tokenize
 
 from pycqr.design import functions as known
-from pycqr.design.expressions import Expression, Functions, hide_names, parse_expression
+from pycqr.design.expressions import Expression, hide_names, parse_expression, quoted
+from pycqr.design.frames import suggestion
 from pycqr.design.schema import Table, Values, is_missing
 from pycqr.design.terms import Block, Term, expand_terms
 from pycqr.errors import InputError
@@ -63,8 +67,10 @@ class PythonFormula:
     functions: dict[str, Any] = field(default_factory=dict, metadata={"saved": False})
 
     @classmethod
-    def parse(cls, text: Any, available: Sequence[str]) -> "PythonFormula":
-        """`available` lists the columns that a dot may stand for."""
+    def parse(
+        cls, text: Any, columns: Sequence[str], reserved: Collection[str] = ()
+    ) -> "PythonFormula":
+        """A dot stands for the `columns` that are neither `reserved` nor in the response."""
         if not isinstance(text, str) or "~" not in text:
             raise InputError(f"`formula` must be text such as 'y ~ x1 + x2', not {text!r}.")
         hidden, names = hide_names(text)
@@ -76,18 +82,28 @@ class PythonFormula:
         response = left[0][0] if left else ""
         taken = parse_expression(response).variables if response else []
         aliases = {name: alias for alias, name in names.items()}
-        for name in available:
-            aliases.setdefault(name, name if name.isidentifier() else f"_quoted{len(aliases)}_")
+        typed = dict(names)
+        for name in columns:
+            is_plain = name.isidentifier() and name.isascii()
+            aliases.setdefault(name, name if is_plain else f"_quoted{len(aliases)}_")
         names |= {alias: name for name, alias in aliases.items() if alias != name}
-        dot = [aliases[name] for name in available if name not in taken]
-        right = _expand(hidden.partition("~")[2], dot, names, text)
+        dot = [aliases[name] for name in columns if name not in taken and name not in reserved]
+        side = hidden.partition("~")[2]
+        right = _expand(side, dot, names, text) if side.strip() else ()
         if not right:
             raise InputError(f"{text!r} has no terms. For quantiles of the response, use `~ 1`.")
+        _refuse_ignored(side, typed, columns, text)
+        for label in _factors(right):
+            if re.fullmatch(r"Unnamed: \d+", label) and label not in typed.values():
+                raise InputError(
+                    f"The dot in {text!r} takes in {label!r}, a column without a heading, such as "
+                    "a file's row numbers. Drop it, name it, or read the file with `index_col`."
+                )
         return cls(text, response, right)
 
     @property
     def response(self) -> str:
-        return _label(self.left)
+        return _label(self.left) if self.left else ""
 
     @property
     def response_variables(self) -> Sequence[str]:
@@ -111,7 +127,7 @@ class PythonFormula:
 
     @property
     def _factors(self) -> dict[str, Expression]:
-        return {_label(text): parse_expression(text) for term in self.right for text in term}
+        return _factors(self.right)
 
     def forget(self) -> None:
         self.state.clear()
@@ -133,8 +149,7 @@ class PythonFormula:
         return expand_terms([tuple(map(_label, term)) for term in self.right], blocks, declared)
 
     def _run(self, factor: Expression, table: Table) -> Any:
-        own: Functions = self.functions
-        return factor.evaluate(table, self.state.setdefault(factor.text, {}), own)
+        return factor.evaluate(table, self.state.setdefault(factor.text, {}), self.functions)
 
     def _values(self, factor: Expression, table: Table) -> Values:
         if factor.is_column:
@@ -158,7 +173,34 @@ class PythonFormula:
 
 def _label(text: str) -> str:
     """A bare column prints as its name; anything else prints as typed."""
-    return text[1:-1] if re.fullmatch("`[^`]*`", text) else text
+    factor = parse_expression(text)
+    return factor.variables[0] if factor.is_column else text
+
+
+@lru_cache(maxsize=64)
+def _factors(terms: tuple[tuple[str, ...], ...]) -> dict[str, Expression]:
+    factors: dict[str, Expression] = {}
+    for text in dict.fromkeys(text for term in terms for text in term):
+        label, factor = _label(text), parse_expression(text)
+        if factors.setdefault(label, factor).is_column != factor.is_column:
+            raise InputError(f"{label!r} is both a column and a transform. Rename the column.")
+    return factors
+
+
+def _refuse_ignored(side: str, names: dict[str, str], columns: Sequence[str], text: str) -> None:
+    """The algebra of terms makes `x^2` into `x`, and subtracts a misspelt name, without a word."""
+    for first, second in pairwise(tokenize(side)):
+        if str(second) in ("^", "**") and str(first) not in (")", "."):
+            raise InputError(
+                f"In {text!r}, a power of one term is that term itself. "
+                "Write a square as I(x**2), or use poly(x, 2)."
+            )
+        name = names.get(str(second), str(second))
+        is_name = second.kind is second.Kind.NAME and name != "."
+        if str(first) == "-" and is_name and name not in columns:
+            raise InputError(
+                f"{text!r} subtracts {name!r}, which is not a column.{suggestion(name, columns)}"
+            )
 
 
 def _expand(
@@ -177,10 +219,10 @@ def _expand(
 
     def restore(factor: Any) -> str:
         if factor.eval_method.value == "lookup":
-            return f"`{names.get(factor.expr, factor.expr)}`"
+            return quoted(names.get(factor.expr, factor.expr))
         if factor.eval_method.value == "literal":
             raise InputError(f"In {text!r}, write arithmetic with {factor.expr} inside I().")
-        return re.sub(r"_quoted\d+_", lambda match: f"`{names[match[0]]}`", factor.expr)
+        return re.sub(r"_quoted\d+_", lambda match: quoted(names[match[0]]), factor.expr)
 
     restored = (tuple(restore(x) for x in term.factors if x.expr != "1") for term in terms)
     return tuple({frozenset(term): term for term in restored}.values())

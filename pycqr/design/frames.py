@@ -35,7 +35,7 @@ def column(frame: pd.DataFrame, name: str, role: str) -> pd.Series:
     if name not in frame.columns:
         raise InputError(
             f"`{role}` has no column {name!r}.{suggestion(name, frame.columns)} "
-            f"Its columns are {listing(frame.columns, 12)}."
+            f"{_whereabouts(frame, name)}"
         )
     values = frame[name]
     if isinstance(values, pd.DataFrame):
@@ -45,10 +45,16 @@ def column(frame: pd.DataFrame, name: str, role: str) -> pd.Series:
     return values
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
+def _whereabouts(frame: pd.DataFrame, name: str) -> str:
+    if name in frame.index.names:
+        return "It is in the index: call reset_index()."
+    return f"Its columns are {listing(frame.columns, 12) or 'none'}."
+
+
+def suggestion(word: str, choices: Iterable[str], cutoff: float = 0.5) -> str:
     """A sentence that offers the nearest choice, or nothing."""
     folded = {choice.strip().casefold(): choice for choice in choices}
-    near = get_close_matches(word.strip().casefold(), folded, n=1, cutoff=0.5)
+    near = get_close_matches(word.strip().casefold(), folded, n=1, cutoff=cutoff)
     return f" Did you mean {folded[near[0]]!r}?" if near else ""
 
 

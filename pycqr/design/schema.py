@@ -2,32 +2,32 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from pycqr.arrays import Floats
+from pycqr.arrays import Floats, Ints
+from pycqr.design.disguises import folded, odd_first, refuse_disguised, refuse_identifier
 from pycqr.design.frames import listing
 from pycqr.errors import InputError
 
 Kind = Literal["number", "date", "duration", "factor"]
-Values = Floats | pd.Categorical
+Values: TypeAlias = Floats | pd.Categorical
 Table = Mapping[str, Values]
 
-MOST_LEVELS = 100_000
+LARGEST = 1e100  # squares and products of values must not overflow
+_MOST_COPIED_ROWS = 1_000_000
+_DAY = pd.Timedelta(days=1).as_unit("s")
 _KINDS = {
     **dict.fromkeys(("floating", "integer", "mixed-integer-float", "decimal"), "number"),
     **dict.fromkeys(("datetime64", "datetime", "date", "period"), "date"),
     **dict.fromkeys(("timedelta64", "timedelta", "time"), "duration"),
-    **dict.fromkeys(("string", "mixed", "mixed-integer"), "text"),
+    **dict.fromkeys(("string", "mixed", "mixed-integer", "interval"), "text"),
     **{kind: kind for kind in ("boolean", "categorical", "empty")},
 }
-_NUMBER = r"[(<>~]?\s*[-+\u2212]?[$€£¥]?\s*[.,]?\d[\d.,'\s]*(?:[eE][-+]?\d+)?\s*[%$€£)]?"
-_QUANTITY = rf"{_NUMBER}\s*[^\W\d_]{{1,4}}"
-_DATE = r"\d{1,4}[-/.]\w{1,3}[-/.]\d{1,4}(?:[ T].*)?|\d{1,2}:\d\d(?::\d\d)?"
-_NO_VALUE = {"n/a", "na", "nan", "null", "none", "-", "--", "?", ".", "#n/a", "missing"}
 
 
 @dataclass(frozen=True)
@@ -41,17 +41,17 @@ class Column:
     @classmethod
     def learn(cls, name: str, values: pd.Series, declared: bool = False) -> "Column":
         """`declared` says that the formula calls the column a factor, whatever it holds."""
-        found = _kind(name, values)
-        if found == "empty" or not values.notna().any():
+        found = kind_of(name, values)
+        if found == "empty" or not (values.iloc[:100].notna().any() or values.notna().any()):
             raise InputError(f"Every value of {name!r} is missing. Leave it out of the formula.")
         if not declared and found in ("number", "date", "duration"):
             return cls(name, found)  # type: ignore[arg-type]
-        codes, labels = _factorize(name, values)
+        codes, labels = factorize(name, values)
         counts = np.bincount(codes + 1, minlength=len(labels) + 1)[1:]
         levels = [x for x, n in zip(labels, counts, strict=True) if n and x is not None]
         if not declared and found != "boolean":
-            _refuse_disguised(name, labels, counts, is_categorical=found == "categorical")
-        _refuse_identifier(name, len(levels), int(counts.sum()))
+            refuse_disguised(name, labels, counts, is_categorical=found == "categorical")
+        refuse_identifier(name, len(levels), int(counts.sum()))
         if found != "categorical":
             levels.sort(key=level_order)
         return cls(name, "factor", tuple(dict.fromkeys(levels)))
@@ -60,23 +60,33 @@ class Column:
         """Floats with NaN for missing (dates and durations in days), or a categorical."""
         if self.kind == "factor":
             return self._cast_factor(values, role)
-        found = _kind(self.name, values)
+        return require_finite(self.numbers(values, role), self.name, role)
+
+    def numbers(self, values: pd.Series, role: str) -> Floats:
+        """As `cast`, for a column that is not a factor, but infinite values may pass."""
+        found = kind_of(self.name, values)
         if found == "categorical":
             values = values.astype(object)
-            found = _kind(self.name, values)
+            found = kind_of(self.name, values)
         if found != self.kind and not values.notna().any():
             return np.full(len(values), np.nan)
         if found != self.kind and (found, self.kind) != ("boolean", "number"):
             raise InputError(
                 f"{self.name!r} holds {self.kind}s in the source but "
                 f"{found if found == 'text' else found + 's'} in `{role}`, such as "
-                f"{listing(_odd_first(values))}. Convert it to {self.kind}s."
+                f"{listing(odd_first(values))}. Convert it to {self.kind}s."
             )
-        return require_finite(_numbers(values, found), self.name, role)
+        try:
+            return _numbers(values, found)
+        except (OverflowError, TypeError, ValueError) as error:
+            raise InputError(
+                f"{self.name!r} of `{role}` cannot be read as {self.kind}s ({error}). "
+                "Give the column one type."
+            ) from None
 
     def _cast_factor(self, values: pd.Series, role: str) -> pd.Categorical:
-        codes, labels = _factorize(self.name, values)
-        position = {level: code for code, level in enumerate(self.levels)}
+        codes, labels = factorize(self.name, values)
+        position = self._positions
         recoded = np.array([*(position.get(label, -1) for label in labels), -1], dtype=np.int32)
         counts = np.bincount(codes + 1, minlength=len(labels) + 1)[1:]
         unknown = {
@@ -89,7 +99,21 @@ class Column:
         return self.categorical(recoded[codes])
 
     def categorical(self, codes: Any) -> pd.Categorical:
-        return pd.Categorical.from_codes(codes, pd.Index(self.levels), validate=False)
+        return pd.Categorical.from_codes(codes, dtype=self._dtype, validate=False)
+
+    @cached_property
+    def ranks(self) -> Ints:
+        """Each level's place in an order that ignores how the source arranged them."""
+        order = sorted(range(len(self.levels)), key=lambda code: level_order(self.levels[code]))
+        return np.argsort(order)
+
+    @cached_property
+    def _positions(self) -> dict[Any, int]:
+        return {level: code for code, level in enumerate(self.levels)}
+
+    @cached_property
+    def _dtype(self) -> pd.CategoricalDtype:
+        return pd.CategoricalDtype(pd.Index(self.levels))
 
     def _describe_unknown(self, unknown: dict[Any, int], role: str) -> str:
         shown = ", ".join(f"{x!r} ({n:,} rows)" for x, n in list(unknown.items())[:8])
@@ -102,8 +126,8 @@ class Column:
                 f"The source's levels are {listing(self.levels)}: one side holds text and the "
                 "other numbers. Give the column the same type in both."
             )
-        known = {_folded(level): level for level in self.levels}
-        if twins := [known[_folded(x)] for x in unknown if _folded(x) in known]:
+        known = {folded(level): level for level in self.levels}
+        if twins := [known[folded(x)] for x in unknown if folded(x) in known]:
             return text + (
                 f"They differ from {listing(twins)} only by case or spaces. Spell them alike."
             )
@@ -125,16 +149,21 @@ def take(table: Table, rows: Any) -> dict[str, Values]:
 
 
 def require_finite(values: Floats, name: str, role: str) -> Floats:
-    if (infinite := np.isinf(values)).any():
-        rows = np.unique(np.nonzero(infinite)[0])
+    low, high = (extreme.reduce(values, None, initial=0) for extreme in (np.fmin, np.fmax))
+    if (size := max(-low, high)) > LARGEST:
+        rows = np.unique(np.nonzero(np.abs(values) > LARGEST)[0])
+        problem = "infinite" if np.isinf(size) else f"beyond the limit of {LARGEST:g}"
         raise InputError(
-            f"{name!r} is infinite in {len(rows):,} rows of `{role}`. "
+            f"{name!r} is {problem} in {len(rows):,} rows of `{role}`. "
             "Drop those rows, set them to missing, or use a transform that stays finite."
         )
     return values
 
 
-def _kind(name: str, values: pd.Series) -> str:
+def kind_of(name: str, values: pd.Series) -> str:
+    """A `Kind` other than "factor", or else "text", "boolean", "categorical" or "empty"."""
+    if str(values.dtype.name).startswith("dictionary"):  # Arrow's categorical
+        return "text"
     found = infer_dtype(values, skipna=True)
     if values.dtype == object and found.startswith("mixed"):  # NaT and pd.NA mislead it
         found = infer_dtype(values.dropna())
@@ -148,23 +177,34 @@ def _kind(name: str, values: pd.Series) -> str:
 
 
 def _numbers(values: pd.Series, kind: str) -> Floats:
-    day = pd.Timedelta(days=1).as_unit("s")
     if kind == "date":
-        if isinstance(values.dtype, pd.PeriodDtype):
-            values = values.dt.to_timestamp()
+        if infer_dtype(values, skipna=True) == "period":
+            values = pd.Series(pd.PeriodIndex(values).to_timestamp())
         moments = pd.to_datetime(
             values.astype(object) if values.dtype.kind != "M" else values, utc=True
         )
-        values = (moments - pd.Timestamp(0, unit="s", tz="UTC")) / day
+        values = (moments - pd.Timestamp(0, unit="s", tz="UTC")) / _DAY
     elif kind == "duration":
         clock = infer_dtype(values, skipna=True) == "time"
-        values = pd.to_timedelta(values.astype("str") if clock else values) / day
-    if values.dtype == np.float64:
-        return values.to_numpy()
-    return values.to_numpy(dtype=np.float64, na_value=np.nan)
+        values = pd.to_timedelta(values.astype("str") if clock else values) / _DAY
+    if values.dtype == np.float64 and len(values) > _MOST_COPIED_ROWS:
+        return np.asarray(_Borrowed(values))
+    return values.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
 
 
-def _factorize(name: str, values: pd.Series) -> tuple[Any, list[Any]]:
+class _Borrowed:
+    """A large column's memory, without a copy.
+
+    pandas copies a column before writing to it while another Series shares it. An array made
+    from this keeps such a Series alive, so later edits to the caller's frame do not reach it.
+    """
+
+    def __init__(self, values: pd.Series) -> None:
+        self._values = values.copy(deep=False)
+        self.__array_interface__ = self._values.to_numpy().__array_interface__
+
+
+def factorize(name: str, values: pd.Series) -> tuple[Any, list[Any]]:
     """Codes, with -1 for missing, and the plain Python label of each code."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         codes, uniques = values.cat.codes.to_numpy(dtype=np.intp), values.cat.categories
@@ -187,60 +227,3 @@ def _plain(label: Any) -> Any:
     if isinstance(label, int | float):
         return label
     return str(label) if str(label).strip() else None
-
-
-def _folded(label: Any) -> str:
-    return " ".join(str(label).split()).casefold()
-
-
-def _odd_first(values: pd.Series) -> list[Any]:
-    """Distinct values, led by those that do not read as numbers."""
-    distinct = pd.Series(values.dropna().astype(str).unique())
-    return list(distinct.sort_values(key=lambda x: pd.to_numeric(x, errors="coerce").notna()))
-
-
-def _refuse_disguised(name: str, labels: list[Any], counts: Any, is_categorical: bool) -> None:
-    """Text that is really numbers, dates or misspelt levels would make a wrong factor."""
-    text = pd.Series([_folded(label) if label is not None else "-" for label in labels])
-    real = ~text.isin(_NO_VALUE).to_numpy() & (counts > 0)
-    many = real.sum() > 20
-    declare = f"If they are categories, write C({name}) in the formula."
-
-    def mostly(pattern: str) -> bool:
-        return (
-            counts[real & text.str.fullmatch(pattern).to_numpy()].sum() > counts[real].sum() * 0.8
-        )
-
-    # A categorical was made so on purpose, unless it has the many levels of a measurement.
-    if is_categorical and (not many or mostly(r"\d+")):
-        return
-    if mostly(_DATE):
-        raise InputError(
-            f"{name!r} holds dates or times as text, such as {listing(text[real], 3)}. "
-            f"Convert them with pandas.to_datetime or pandas.to_timedelta. {declare}"
-        )
-    if mostly(_NUMBER) or (many and mostly(_QUANTITY)):
-        raise InputError(
-            f"{name!r} holds numbers as text, such as {listing(_odd_first(pd.Series(labels)))}. "
-            "Convert it with pandas.to_numeric, or read the file with the right `decimal`, "
-            f"`thousands` and `na_values`. {declare}"
-        )
-    twins = np.flatnonzero(text.where(real).duplicated(keep=False).to_numpy() & real)
-    if len(twins) and not is_categorical:
-        spellings = [labels[i] for i in sorted(twins, key=text.__getitem__)]
-        raise InputError(
-            f"{name!r} has levels that differ only by case or spaces: {listing(spellings, 6)}. "
-            f"Spell them alike. If they do differ, write C({name}) in the formula."
-        )
-
-
-def _refuse_identifier(name: str, levels: int, rows: int) -> None:
-    if levels == rows >= 8 or (levels >= 20 and levels > rows / 2):
-        raise InputError(
-            f"{name!r} has {levels:,} levels in {rows:,} rows, so it looks like an identifier. "
-            "Leave it out of the formula, or pass it as `cluster`."
-        )
-    if levels > MOST_LEVELS:
-        raise InputError(
-            f"{name!r} has {levels:,} levels; the limit is {MOST_LEVELS:,}. Merge the rare ones."
-        )

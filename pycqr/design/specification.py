@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pycqr.arrays import Covariates, Flags, Floats, Matrix, thinned
+from pycqr.design.disguises import numbers_as_text
 from pycqr.design.expressions import batch_error
 from pycqr.design.formulas import Formula
 from pycqr.design.frames import column
@@ -16,7 +17,7 @@ from pycqr.design.schema import (
     Table,
     Values,
     is_missing,
-    level_order,
+    kind_of,
     require_finite,
     take,
 )
@@ -112,13 +113,12 @@ class Design:
             if not isinstance(values, pd.Categorical):
                 numeric.extend([values] if values.ndim == 1 else values.T)
                 continue
-            known = self.blocks[label].column.levels
-            rank = np.argsort(sorted(range(len(known)), key=lambda i: level_order(known[i])))
-            if len(known) <= 2:  # the same input as a column of zeros and ones
+            rank = self.blocks[label].column.ranks
+            if len(rank) <= 2:  # the same input as a column of zeros and ones
                 numeric.append(np.append(rank, np.nan)[values.codes])
             else:
                 codes.append(np.append(rank, -1).astype(np.int32)[values.codes])
-                levels.append(len(known))
+                levels.append(len(rank))
         return Covariates(encoded.rows, tuple(numeric), tuple(codes), tuple(levels))
 
     def matrix(self, encoded: Encoded) -> Matrix:
@@ -148,10 +148,17 @@ def response_table(formula: Formula, frame: pd.DataFrame, role: str) -> Table:
     table = {}
     for name in formula.response_variables:
         values = column(frame, name, role)
-        is_flag = pd.api.types.infer_dtype(values) == "boolean"
-        variable = Column(name, "number") if is_flag else Column.learn(name, values)
+        found = kind_of(name, values)
+        if found == "text" and name == formula.response and _holds_digits(values):
+            raise InputError(f"The response {numbers_as_text(name, values)}")
+        is_number = found in ("number", "boolean", "empty")
+        variable = Column(name, "number") if is_number else Column.learn(name, values)
         table[name] = variable.cast(values, role)
     return table
+
+
+def _holds_digits(values: pd.Series) -> bool:
+    return bool(values.dropna().iloc[:100].astype(str).str.contains(r"\d").any())
 
 
 def read_response(formula: Formula, frame: pd.DataFrame, role: str) -> Floats:
@@ -186,7 +193,10 @@ def refuse_batch_dependence(whole: Encoded, evaluate: Callable[[Table], Table]) 
         ranked = rows[np.argsort(_comparable(whole.blocks[label][rows])[:, 0], kind="stable")]
         parts += [ranked[: len(rows) // 2], ranked[len(rows) // 2 :]]
     for part in filter(len, parts):
-        alone = evaluate(take(whole.table, part))
+        try:
+            alone = evaluate(take(whole.table, part))
+        except InputError:  # such as the new levels that pd.cut(x, 3) makes on other rows
+            raise batch_error(", ".join(derived)) from None
         for label in derived:
             expected, found = _comparable(whole.blocks[label][part]), _comparable(alone[label])
             slack = 1e-7 * np.abs(_comparable(whole.blocks[label][rows])).max()

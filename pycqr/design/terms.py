@@ -10,6 +10,7 @@ import pandas as pd
 from scipy import sparse
 
 from pycqr.arrays import Floats, Matrix, require_memory
+from pycqr.design.frames import listing
 from pycqr.design.functions import PLAIN, Declared
 from pycqr.design.schema import Column, Table, is_missing
 from pycqr.errors import InputError
@@ -98,15 +99,15 @@ def _code(block: Block, reduced: bool | None, declared: Declared | None) -> tupl
     levels = list(block.column.levels)
     ordered = levels
     if declared and declared.levels is not None:
-        ordered = [level for level in declared.levels if level in levels]
-        if len(ordered) != len(levels):
-            raise InputError(f"`levels` in {label!r} must list each of {levels} once.")
+        ordered = [x for x in np.atleast_1d(np.array(declared.levels, object)) if x in levels]
+        if not len(ordered) == len(set(ordered)) == len(levels):
+            raise InputError(f"`levels` in {label!r} must list each of {listing(levels)} once.")
     contrasts = declared.contrasts if declared and declared.contrasts else PLAIN["Treatment"]()
     try:
         coding = sparse.csr_array(contrasts.get_coding_matrix(ordered, reduced, sparse=True))
         fields = contrasts.get_coding_column_names(ordered, reduced)
     except (AttributeError, ValueError) as error:
-        raise InputError(f"Cannot code {label!r}, whose levels are {levels}: {error}") from None
+        raise InputError(f"Cannot code {label!r}, with levels {listing(levels)}: {error}") from None
     pattern = contrasts.get_factor_format(ordered, reduced)
     position = {level: row for row, level in enumerate(ordered)}
     coding = coding[[position[level] for level in levels]]

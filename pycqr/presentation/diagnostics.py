@@ -13,7 +13,6 @@ from pycqr.arrays import effective_size
 from pycqr.errors import InputError
 from pycqr.inference import scoring
 from pycqr.preparation import labelled_rows
-from pycqr.presentation.overview import population
 from pycqr.report.plot_tables import CalibrationData, CompareData, TrainingData
 
 _CALIBRATION_LEVELS = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
@@ -33,7 +32,7 @@ def calibration_data(
         y, clusters, quantiles = held.y, held.clusters, models.held_out_quantiles(state, levels)
         sides = {"source": sample(state).source.weights[models.held_rows(state)]}
         if weighting.inference_ratio(state) is not None:
-            sides = {f"standing for {population(state)}": held.weights, **sides}
+            sides = {"weighted source": held.weights, **sides}
         caption = "Held-out source rows"
         caption += "." if state.recalibration is None else ", before recalibration."
     else:
@@ -79,12 +78,13 @@ def compare_data(
 
 
 def training_data(state: State) -> TrainingData:
-    stages, caption = {}, ""
+    stages, captions = {}, ["A dot marks the least loss of each run."]
     if state.settings.weighting == "pretrain" and (ratio := weighting.estimated_ratio(state)):
         stages["Density ratio"] = [ratio.history]
     if state.settings.method != "linear":
         fit = models.network(state)
-        stages["Quantiles"], caption = list(fit.histories), fit.unsettled
+        stages["Quantiles"] = list(fit.histories)
+        captions.append(fit.unsettled)
     if not stages:
         raise InputError(
             "No network was trained for this fit, so there is no 'training' plot: a linear fit "
@@ -95,7 +95,7 @@ def training_data(state: State) -> TrainingData:
         for stage, runs in stages.items()
         for run in runs
     ]
-    return TrainingData(pd.concat(tables, ignore_index=True), caption)
+    return TrainingData(pd.concat(tables, ignore_index=True), " ".join(captions).strip())
 
 
 def _reach(confidence: float) -> float:

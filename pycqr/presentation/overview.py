@@ -16,7 +16,7 @@ from pycqr.report.summary import Summary
 _METHODS = {
     "net": "network ensemble",
     "paper": "the paper's network",
-    "linear": "linear quantile regression",
+    "linear": "exact linear quantiles",
 }
 _ERRORS = {"ker": "kernel sandwich", "nid": "local sandwich", "boot": "bootstrap"}
 _FLAGS = {
@@ -86,13 +86,13 @@ def summary(state: State, confidence: float, errors: str) -> Summary:
 
 def population(state: State) -> str:
     """Whom effects and held-out scores describe."""
-    if state.has_target:
+    if weighting.can_estimate(state):
         return "the target"
     return "the weighted source" if _is_weighted(state) else "the source"
 
 
 def _is_weighted(state: State) -> bool:
-    return state.settings.weighting != "none" or state.census["source"].has_design_weights
+    return state.settings.weighting == "known" or state.census["source"].has_design_weights
 
 
 def _title(state: State) -> str:
@@ -125,9 +125,12 @@ def _rows(census: Census) -> str:
 
 def _weights(state: State) -> str:
     settings = state.settings
-    if settings.weighting == "none":
+    if settings.weighting != "known":
         text = "design weights only" if _is_weighted(state) else "none"
-        return text + (" in training; inference is for the target" if state.has_target else "")
+        if state.has_target and not state.design.blocks:
+            return f"{text}, as there are no covariates to match the target on"
+        if settings.weighting == "none":
+            return text + (" in training; inference is for the target" if state.has_target else "")
     column = f" ({state.columns['weights']})" if "weights" in state.columns else ""
     text = f"known{column}" if settings.weighting == "known" else "estimated density ratio"
     temper = models.temper(state)

@@ -21,7 +21,9 @@ _MOST_POINTS = 2_000
 _MOST_AVERAGED = 200
 _MOST_BINNED = 100_000
 _MOST_LABELS = 30
+_MOST_LEVELS_BESIDE = 10  # in a panel of half the width
 _GRID_POINTS = 120
+_LEAST_WEIGHT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Axis:
     levels: tuple[str, ...] = ()
 
     @classmethod
-    def learn(cls, state: State, name: str) -> "Axis":
+    def learn(cls, state: State, name: str, most_levels: int = _MOST_LABELS) -> "Axis":
         if not name:
             return cls("", np.zeros(1), np.array([-0.5, 0.5]), levels=("all rows",))
         sides = [
@@ -48,7 +50,7 @@ class Axis:
                 np.bincount(pd.Categorical(x).codes + 1, minlength=len(labels) + 1)[1:] / len(x)
                 for x in sides
             )
-            codes = np.sort(np.argsort(-shares, kind="stable")[:_MOST_LABELS])
+            codes = np.sort(np.argsort(-shares, kind="stable")[:most_levels])
             edges = np.arange(len(codes) + 1) - 0.5
             return cls(name, edges[1:] - 0.5, edges, codes, tuple(str(labels[x]) for x in codes))
         present = [x[~np.isnan(x)] for x in sides if not np.isnan(x).all()]
@@ -60,8 +62,12 @@ class Axis:
             count = int(min(np.round((high - low) / gap), _MOST_LABELS)) + 1
             margin = max(gap, (high - low) / _MOST_LABELS) / 2
             return cls(name, distinct, np.linspace(low - margin, high + margin, count + 1))
-        bins = int(np.clip(np.sqrt(min(map(len, present))), 8, 30))
-        return cls(name, np.linspace(low, high, _GRID_POINTS), np.linspace(low, high, bins + 1))
+        bins = int(np.clip(np.sqrt(2 * min(map(len, present))), 8, 30))
+        edges = np.linspace(low, high, bins + 1)
+        if (distinct % 1 == 0).all():  # so that every bar spans as many whole numbers
+            step = np.ceil((high - low + 1) / bins)
+            edges = low - 0.5 + step * np.arange(np.ceil((high - low + 1) / step) + 1)
+        return cls(name, np.linspace(low, high, _GRID_POINTS), edges)
 
     def x(self, rows: Rows, chosen: Any = slice(None)) -> Floats:
         """NaN where the value is missing or its level is not shown."""
@@ -94,11 +100,13 @@ def fit_data(state: State, *, variable: Any = None, tau: Any = None) -> FitData:
 
     captions = []
     if len(variables) > 1:
-        captions.append(f"Quantiles are averaged over the other variables in {population(state)}.")
+        captions.append(
+            f"Quantiles are averaged over the other variables in {population(state)}, so the "
+            "points, which vary with those too, scatter more widely."
+        )
     if shown.sum() < len(source):
         captions.append(f"{shown.sum():,} of {len(source):,} source rows are drawn.")
-    if axis.name and (count := len(variables[axis.name].levels)) > len(axis.levels):
-        captions.append(f"The {len(axis.levels)} commonest of {count:,} levels are shown.")
+    captions += _levels_left_out(state, axis)
     reached = axis.x(source)
     return FitData(
         pd.DataFrame(curves),
@@ -129,15 +137,27 @@ def shift_data(state: State, *, variable: Any = None) -> ShiftData:
         captions.append("No target was given, so there is no balance to show.")
     if len(balance) > _MOST_LABELS:
         captions.append(f"The {_MOST_LABELS} most shifted of {len(balance):,} means are shown.")
-    # Weights under a thousandth count for nothing, so they share the first bar.
-    logs = np.log10(np.maximum(weights, 1e-3))
+    spread = None
+    if name is not None:
+        axis = Axis.learn(state, name, _MOST_LEVELS_BESIDE)
+        spread = _spread(state, axis, weights)
+        captions += _levels_left_out(state, axis)
+    if weights.min() < _LEAST_WEIGHT:
+        captions.append(f"The first bar holds all weights under {_LEAST_WEIGHT:g}.")
+    logs = np.log10(np.maximum(weights, _LEAST_WEIGHT))
     counts, edges = np.histogram(logs, 31, (min(logs.min(), -0.5), max(logs.max(), 0.5)))
     return ShiftData(
         balance.head(_MOST_LABELS),
-        None if name is None else _spread(state, Axis.learn(state, name), weights),
+        spread,
         _histogram(10**edges, counts / len(weights)),
         " ".join(captions),
     )
+
+
+def _levels_left_out(state: State, axis: Axis) -> list[str]:
+    count = len(state.design.variables[axis.name].levels) if axis.name else 0
+    text = f"The {len(axis.levels)} commonest of {count:,} levels are shown."
+    return [text] if count > len(axis.levels) else []
 
 
 def _named(state: State, variable: Any) -> str:
@@ -163,14 +183,16 @@ def _bulk(values: Floats) -> tuple[float, float]:
     low = np.quantile(values, 0.02, method="higher")
     high = np.quantile(values, 0.98, method="lower")
     if high > low:
-        values = values[(values >= low - (high - low)) & (values <= high + (high - low))]
+        margin = (high - low) / 2
+        values = values[(values >= low - margin) & (values <= high + margin)]
     return float(values.min()), float(values.max())
 
 
 def _averaged_quantiles(state: State, axis: Axis, levels: Levels) -> Floats:
     """Grid points by levels, over the same rows as effects are, so that the two plots agree."""
     design, audience = state.design, contrasts.audience(state)
-    chosen = thinned(len(audience.weights), _MOST_AVERAGED if len(design.variables) > 1 else 1)
+    usable = np.flatnonzero(audience.weights)
+    chosen = usable[thinned(len(usable), _MOST_AVERAGED if len(design.variables) > 1 else 1)]
     rows, weights = audience.encoded[chosen], audience.weights[chosen]
     quantiles = np.full((len(axis.grid), len(levels)), np.nan)
     for k, x in enumerate(axis.grid):
@@ -181,7 +203,7 @@ def _averaged_quantiles(state: State, axis: Axis, levels: Levels) -> Floats:
         with suppress(InputError):  # outside a transform's domain the curve has a gap
             varied = design.vary(rows, axis.name, values) if axis.name else rows
         if varied is not None:
-            quantiles[k] = np.average(models.predict(state, varied, levels), 0, weights + 1e-300)
+            quantiles[k] = np.average(models.predict(state, varied, levels), 0, weights)
     return quantiles
 
 

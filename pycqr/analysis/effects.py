@@ -170,12 +170,9 @@ def _network_effects(state: State, levels: Levels) -> tuple[Floats, Covariance]:
         penalty=basis.penalty,
         signs=signs,
         density=curves.density(tau),
-        weights=weighting.inference_weights(state, POWER)[models.held_rows(state)],
+        weights=weighting.inference_weights(state, 0.5)[models.held_rows(state)],
         clusters=held.clusters,
     )
-
-
-POWER = 0.5
 
 
 def _reference(state: State) -> Any:
@@ -230,17 +227,16 @@ def _draws(state: State, levels: Levels) -> Floats:
     )
 
 
-@scratch
 def _matching(state: State) -> sandwich.Matching | None:
-    target, population = state.data.target, sample(state).target
+    source, target = sample(state).source, sample(state).target
     ratio = weighting.estimated_ratio(state) if state.settings.weighting == "pretrain" else None
-    if not (ratio and target and population):
+    if not (ratio and target):
         return None
-    matrix, transform = state.design.matrix(target.encoded), models.linear_problem(state).transform
-    x = matrix @ (sparse.csr_array(transform) if sparse.issparse(matrix) else transform)
-    return sandwich.Matching(
-        x, population.weights, target.clusters, models.temper(state), ratio.model.slope > 0
-    )
+    model = ratio.model
+    own, aimed = (model.moments(model.scaling.apply(side.x)) for side in (source, target))
+    own, aimed = (np.column_stack([np.ones(len(x)), x]) for x in (own, aimed))
+    temper = models.temper(state)
+    return sandwich.Matching(own, aimed, target.weights, target.clusters, temper, model.slope > 0)
 
 
 def _linear_notes(state: State, levels: Levels) -> Any:

@@ -1,11 +1,12 @@
 """Stage 1: the density ratio of target to source, from a cross-fitted network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logsumexp
 
 from pycqr.arrays import Covariates, Floats, Ints, chunks, thinned
+from pycqr.estimation.balancing import balancing_tilt, moments
 from pycqr.estimation.folds import assign_folds, batches, validation_rows
 from pycqr.estimation.sample import Population, Sample
 from pycqr.estimation.scaling import Scaling
@@ -22,7 +23,9 @@ class RatioModel:
     scaling: Scaling
     stack: Stack
     head: RatioHead
-    slope: float = 1.0
+    slope: float = 1.0  # zero when the samples could not be told apart
+    tilt: Floats | None = None
+    offset: float = 0.0
 
     def log_ratio(self, x: Covariates, members: Ints | None = None) -> Floats:
         """From the members' mean, or from the member named for each row."""
@@ -31,9 +34,14 @@ class RatioModel:
         logs = np.zeros(len(x))
         for rows in chunks(len(x) if self.slope else 0, 2**16):
             named = None if members is None else members[rows]
-            logs[rows] = predict(self.stack, self.head, self.scaling.apply(x[rows]), named)[:, 0]
-        logs *= self.slope
-        return logs
+            inputs = self.scaling.apply(x[rows])
+            logs[rows] = self.slope * predict(self.stack, self.head, inputs, named)[:, 0]
+            if self.tilt is not None:
+                logs[rows] += self.moments(inputs) @ self.tilt + self.offset
+        return logs.clip(-40, 40, out=logs)
+
+    def moments(self, inputs: Inputs) -> Floats:
+        return moments(inputs, self.scaling.continuous, self.scaling.levels)
 
 
 @dataclass(frozen=True)
@@ -83,11 +91,11 @@ def fit_ratio(sample: Sample, settings: Settings, progress: Progress) -> RatioFi
     else:
         head = RatioHead(loss, "exp", cap)
         architecture = Architecture(
-            members, control.ratio_width or 16, 2, 1, **shape, basis_size=2, skip=True
+            members, control.ratio_width or 16, 2, 1, **shape, skip=True
         )
         steps = control.ratio_steps or int(np.clip(5 * np.sqrt(smaller), 120, 1_000))
         schedule = Schedule(steps, "adam", 0.03, weight_decay=0.1, averaging=0.1, checks=15)
-        half_batch = 64 if smaller < 4_000 else 128
+        half_batch = 96
 
     drawn = [batches(folds[side], members, weights[side], half_batch, rng) for side in sides]
     # With nothing held out, the training rows serve to record the loss.
@@ -98,7 +106,7 @@ def fit_ratio(sample: Sample, settings: Settings, progress: Progress) -> RatioFi
         np.hstack([side.weights for side in held]) / 2,
     )
     run = train(
-        initial_stack(architecture, inputs, rng, gain=1.0),
+        initial_stack(architecture, inputs, rng, gain=1.0 if is_paper else 0.3),
         head,
         schedule,
         inputs,
@@ -111,6 +119,8 @@ def fit_ratio(sample: Sample, settings: Settings, progress: Progress) -> RatioFi
     )
     slope = 1.0 if is_paper else _calibrated_slope(run, is_target[validation.rows], validation)
     model = RatioModel(scaling, run.stack, head, slope)
+    if slope and not is_paper:
+        model = _balanced(model, sample.source, source_folds, sample.target)
     return RatioFit(
         model,
         model.log_ratio(sample.source.x, source_folds),
@@ -126,6 +136,16 @@ def ratio_cap(settings: Settings, rows: int) -> float | None:
     if settings.truncate != "auto":
         return settings.truncate
     return float(np.log(max(rows, 8)) if settings.method == "paper" else np.sqrt(rows))
+
+
+def _balanced(model: RatioModel, source: Population, folds: Ints, target: Population) -> RatioModel:
+    own, other = (thinned(len(side), _MOST_ROWS // 2) for side in (source, target))
+    x, aim = (model.moments(model.scaling.apply(x)) for x in (source.x[own], target.x[other]))
+    weights = source.weights[own] * np.exp(model.log_ratio(source.x[own], folds[own]))
+    tilt = balancing_tilt(x, weights, aim, target.weights[other])
+    # The tilt moves weight between rows and leaves the total as it was.
+    offset = np.log(weights.sum()) - logsumexp(x @ tilt, b=weights)
+    return replace(model, tilt=tilt, offset=float(offset))
 
 
 def _clusters(population: Population, members: int) -> Ints | None:

@@ -1,44 +1,31 @@
 """Covariances of linear quantile regression's coefficients, in the solver's coordinates."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 from scipy.special import ndtri
 
-from pycqr.arrays import Floats, Ints, Matrix, effective_size, weighted_quantile
+from pycqr.arrays import Floats, Ints, effective_size, weighted_quantile
 from pycqr.estimation.interior_point import gram, scale_rows
 from pycqr.estimation.linear import LinearProblem
-from pycqr.inference.estimates import Covariance, cluster_sums
+from pycqr.inference.estimates import Covariance, cluster_sums, mean_influence
 
 BOOTSTRAP_DRAWS = 200
 
 
 @dataclass(frozen=True)
 class Matching:
-    """Weights that were estimated, so as to match the means of these target rows."""
+    """Weights that were estimated, so that these moments of the source match the target's."""
 
-    x: Matrix
-    weights: Floats
+    source: Floats  # with a constant column
+    target: Floats
+    weights: Floats  # the target's
     clusters: Ints | None
     temper: float
     is_active: bool  # false when stage 1 found no shift and left the weights even
-
-    @cached_property
-    def shares(self) -> Floats:
-        return self.weights / self.weights.sum()
-
-    @cached_property
-    def mean(self) -> Floats:
-        return self.x.T @ self.shares
-
-    def covariance_of_mean(self) -> Floats:
-        sums = cluster_sums(scale_rows(self.x, self.shares), self.clusters)
-        mass = cluster_sums(self.shares, self.clusters)
-        mixed = np.outer(sums.T @ mass, self.mean)
-        return _cross(sums, sums) - mixed - mixed.T + mass @ mass * np.outer(self.mean, self.mean)
 
 
 def sandwich(
@@ -58,12 +45,19 @@ def sandwich(
     """
     x, weights = problem.x, problem.weights
     residuals = problem.y[:, None] - x @ solution
+    on_line = np.abs(residuals) <= 1e-9 * np.median(np.abs(residuals), axis=0)
     if kind == "nid":
         densities = [_local_density(problem, tau) for tau in levels]
     else:
         densities = [
-            _kernel_density(r, weights, tau) for r, tau in zip(residuals.T, levels, strict=True)
+            _kernel_density(residuals[:, a], weights, tau, 0.5 if is_robust else 1.0)
+            for a, tau in enumerate(levels)
         ]
+    if kind == "ker" and is_robust:
+        # quantreg's kernel overstates the density in the tails, and on the rows that the fit is
+        # forced through. Both shrink the errors, so halve its width and discount those rows.
+        forced = on_line & (on_line.sum(axis=0) <= x.shape[1])
+        densities = [f * np.where(forced[:, a], 0.1, 1) for a, f in enumerate(densities)]
     breads = [_solve(gram(x, weights * density), contrasts) for density in densities]
     if not is_robust:
         middle = gram(x, weights**2)
@@ -72,34 +66,34 @@ def sandwich(
         )
 
     # A row that the line passes through counts as below it with the chance tau.
-    on_line = np.abs(residuals) <= 1e-9 * np.median(np.abs(residuals), axis=0)
     signs = np.where(on_line, 0, levels - (residuals < 0))
-    inflation = len(weights) / max(len(weights) - x.shape[1], 1)
+    inflation = 1 + 2 * x.shape[1] / effective_size(weights)  # for the rows' leverage
 
     @cache
     def scores(a: int) -> Any:
         return cluster_sums(scale_rows(x, weights * signs[:, a]), clusters)
 
     if matching is not None:
-        totals = cluster_sums(scale_rows(x, weights), clusters)
-        moments, of_mean = gram(x, weights), matching.covariance_of_mean() * weights.sum() ** 2
+        # The part of the score that the moments explain moves with the target's means of them,
+        # and no longer with the source's.
+        weighted = matching.source * weights[:, None]
+        totals = cluster_sums(weighted, clusters)
+        aimed = mean_influence(matching.target, matching.weights, matching.clusters)[1]
+        of_moments = aimed.T @ aimed * weights.sum() ** 2 + matching.is_active * totals.T @ totals
+        products = matching.source.T @ weighted
         slopes = [
-            matching.temper * _solve(moments, gram(x, weights * signs[:, a]) @ bread)
+            matching.temper * _solve(products, (x.T @ (weighted * signs[:, [a]])).T @ bread)
             for a, bread in enumerate(breads)
         ]
+        shared = [bread.T @ (scores(a).T @ totals) for a, bread in enumerate(breads)]
 
     def covariance(a: int, b: int) -> Floats:
         both = (on_line[:, a] & on_line[:, b]) * (min(levels[[a, b]]) - levels[a] * levels[b])
         middle = _cross(scores(a), scores(b)) + gram(x, weights**2 * both)
         block = breads[a].T @ middle @ breads[b]
         if matching is not None:
-            # The part of the score that is linear in x moves with the target's means, and no
-            # longer with the source's.
-            block += slopes[a].T @ of_mean @ slopes[b]
-            if matching.is_active:
-                block += slopes[a].T @ _cross(totals, totals) @ slopes[b]
-                block -= breads[a].T @ _cross(scores(a), totals) @ slopes[b]
-                block -= slopes[a].T @ _cross(totals, scores(b)) @ breads[b]
+            block += slopes[a].T @ of_moments @ slopes[b]
+            block -= matching.is_active * (shared[a] @ slopes[b] + (shared[b] @ slopes[a]).T)
         return block * inflation
 
     return covariance
@@ -143,20 +137,23 @@ def _replicates(
     matching: Matching | None,
     seeds: Ints,
 ) -> Floats:
-    x, solutions = problem.x, []
+    solutions = []
     for seed in seeds:
         rng = np.random.default_rng(seed)
         weights = problem.weights * _multipliers(len(problem.y), clusters, rng)
         if matching is not None:
-            # One Newton step of re-estimating the ratio: tilt the weights after the means.
-            shares = matching.shares * _multipliers(len(matching.shares), matching.clusters, rng)
-            moved = matching.x.T @ (shares / shares.sum()) - matching.mean
-            if matching.is_active:
-                moved -= x.T @ (weights / weights.sum() - problem.weights / problem.weights.sum())
-            tilt = x @ _solve(gram(x, weights / weights.sum()), moved)
+            # One Newton step of estimating the ratio again: tilt the weights after the means.
+            aimed = matching.weights * _multipliers(len(matching.target), matching.clusters, rng)
+            moved = (_shares(aimed) - _shares(matching.weights)) @ matching.target
+            moved -= matching.is_active * (_shares(weights) - _shares(problem.weights)) @ matching.source
+            tilt = matching.source @ _solve(gram(matching.source, _shares(weights)), moved)
             weights *= np.exp(np.clip(matching.temper * tilt, -2, 2))
         solutions.append(problem.solve(levels, weights))
     return np.array(solutions)
+
+
+def _shares(weights: Floats) -> Floats:
+    return weights / weights.sum()
 
 
 def _multipliers(rows: int, clusters: Ints | None, rng: np.random.Generator) -> Floats:
@@ -183,8 +180,8 @@ def _local_density(problem: LinearProblem, tau: float) -> Floats:
     return np.divide(2 * width, rise, out=np.zeros_like(rise), where=is_apart)
 
 
-def _kernel_density(residuals: Floats, weights: Floats, tau: float) -> Floats:
-    """Powell's (1991) kernel estimate."""
+def _kernel_density(residuals: Floats, weights: Floats, tau: float, share: float) -> Floats:
+    """Powell's (1991) kernel estimate, at this share of quantreg's bandwidth."""
     width = _bandwidth(tau, effective_size(weights))
     if np.ptp(weights) > 0:
         low, high = weighted_quantile(residuals, [0.25, 0.75], weights)
@@ -192,7 +189,7 @@ def _kernel_density(residuals: Floats, weights: Floats, tau: float) -> Floats:
         low, high = np.quantile(residuals, [0.25, 0.75])
     deviation = float(np.sqrt(np.cov(residuals, aweights=weights)))
     spread = min(deviation, (high - low) / 1.34) or deviation or 1e-300
-    scale = (ndtri(tau + width) - ndtri(tau - width)) * spread
+    scale = (ndtri(tau + width) - ndtri(tau - width)) * spread * share
     return np.exp(-np.square((residuals / scale).clip(-30, 30)) / 2) / (scale * np.sqrt(2 * np.pi))
 
 

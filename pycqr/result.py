@@ -1,7 +1,7 @@
 """The result of `cqr`. It turns frames into arrays and back, and delegates the rest."""
 
 import os
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,9 @@ from pycqr.errors import DataWarning, InputError, OverlapWarning, warn
 from pycqr.inference.estimates import Estimates
 from pycqr.preparation import labelled_rows
 from pycqr.ratio_result import Weighted
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Errors = Literal["ker", "nid", "boot"] | None
 
@@ -180,10 +183,11 @@ class Result(Weighted):
         blocks = effects.level_covariances(self._state, self.tau, self._errors(se))
         return {tau: pd.DataFrame(x, terms, terms) for tau, x in zip(self.tau, blocks, strict=True)}
 
-    def summary(self, level: float = 0.95, se: Errors = None) -> Any:
+    def summary(self, level: float = 0.95, se: Errors = None) -> presentation.Summary:
         """The samples, the shift, the effects and the held-out fit.
 
-        It prints as text, and has `as_text()`, `as_html()` and `as_latex()`.
+        It prints as text, and has `as_text()`, `as_html()` and `as_latex()`. Its facts and
+        tables are attributes. `level` is the confidence of the limits.
         """
         return presentation.summary(
             self._state, arguments.probability(level, "level"), self._errors(se)
@@ -231,9 +235,18 @@ class Result(Weighted):
         rows = labelled_rows(self._state, labelled, "labelled", calibration.FEWEST_TO_RECALIBRATE)
         return Result(calibration.recalibrated(self._state, rows))
 
-    def plot(self, kind: str = "process", **options: Any) -> Any:
-        """A matplotlib Figure of `"process"`, `"fit"`, `"shift"`, `"calibration"`, `"compare"`
-        or `"training"`."""
+    def plot(self, kind: str = "process", **options: Any) -> "Figure":
+        """A matplotlib Figure, which `pyplot.show()` shows and `.savefig(path)` writes.
+
+        The kinds, with their options:
+
+        - `"process"` (`terms`, `tau`, `level`): each of `params` across levels, with a band.
+        - `"fit"` (`variable`, `tau`): quantile curves over one variable, and both samples.
+        - `"shift"` (`variable`): balance before and after weighting, and the weights.
+        - `"calibration"` (`test`, `tau`, `level`): coverage against the level.
+        - `"compare"` (`test`, `baseline`, `level`): the table of `compare`.
+        - `"training"`: the held-out loss of each training run.
+        """
         return presentation.plot(self._state, kind, **options)
 
     def save(self, path: str | os.PathLike[str], include_data: bool = False) -> None:

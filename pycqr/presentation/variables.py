@@ -104,6 +104,8 @@ def fit_data(state: State, *, variable: Any = None, tau: Any = None) -> FitData:
             f"Quantiles are averaged over the other variables in {population(state)}, so the "
             "points, which vary with those too, scatter more widely."
         )
+    if np.isnan(quantiles).any():
+        captions.append("Curves stop where a transform is undefined for some rows.")
     if shown.sum() < len(source):
         captions.append(f"{shown.sum():,} of {len(source):,} source rows are drawn.")
     captions += _levels_left_out(state, axis)

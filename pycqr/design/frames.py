@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from pycqr.design.r_vectors import read_rpy2_frame
 from pycqr.errors import InputError
 
 
@@ -16,6 +17,8 @@ def as_frame(data: Any, role: str) -> pd.DataFrame:
         data = data.collect()
     if library in ("polars", "pyarrow") and hasattr(data, "to_pandas"):
         data = data.to_pandas()
+    elif library == "rpy2":
+        data = read_rpy2_frame(data, role)
     elif isinstance(data, Mapping):
         try:
             data = pd.DataFrame(dict(data))

@@ -1,0 +1,213 @@
+"""What the R package's methods ask of a fit, in the shapes and with the names that R uses."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+import pycqr
+from pycqr import arguments, presentation
+from pycqr.analysis import evidence
+from pycqr.analysis.comparison import Baseline
+from pycqr.analysis.state import degrees_of_freedom
+from pycqr.arrays import Floats, pinball
+from pycqr.errors import InputError
+from pycqr.r.formula import INTERCEPT
+from pycqr.r.wording import for_r
+from pycqr.result import Result
+
+Options = Mapping[str, Any] | None
+
+
+def member(fit: Result, name: str, options: Options = None) -> Any:
+    """Any attribute or method of the result."""
+    found = getattr(fit, name)
+    if callable(found):
+        found = found(**(options or {}))
+    if isinstance(found, pd.DataFrame) and found.columns.name == "tau":
+        return {"tau": found.columns.to_numpy(float), "values": found.to_numpy()}
+    return _renamed(fit, found)
+
+
+def coefficients(fit: Result) -> dict[str, Any]:
+    found = fit.params
+    return {"terms": _r_terms(fit, found.index), "values": found.to_numpy()}
+
+
+def covariances(fit: Result, se: Any = None) -> list[Floats]:
+    return [block.to_numpy() for block in fit.cov_params(se).values()]
+
+
+def estimates(fit: Result, options: Options) -> pd.DataFrame:
+    return _with_statistic(_renamed(fit, fit.params_table(**(options or {}))))
+
+
+def summary(fit: Result, options: Options) -> dict[str, Any]:
+    found = fit.summary(**(options or {}))
+    parts = {field.name: _renamed(fit, getattr(found, field.name)) for field in fields(found)}
+    return {
+        **parts,
+        "effects": _with_statistic(parts["effects"]),
+        "notes": [for_r(note) for note in found.notes],
+        "df": _residual_df(fit),
+    }
+
+
+def equality(fit: Result, options: Options) -> pd.DataFrame:
+    table = _renamed(fit, fit.equality_test(**(options or {})))
+    return table[table["term"] != INTERCEPT].assign(residual_df=_residual_df(fit))
+
+
+def glance(fit: Result) -> pd.DataFrame:
+    table = evidence.performance(fit._state, fit.tau)[["tau", "loss", "pseudo_r2", "coverage"]]
+    return table.assign(nobs=fit.nobs, ess=fit.shift.ess)
+
+
+def objective(fit: Result, unit: float) -> dict[str, Floats]:
+    """rq's `rho`, and the Laplace likelihood behind its AIC. `unit` is the mean given weight."""
+    tau, rows = np.array(fit.tau), fit.nobs
+    rho = unit * fit.weights.to_numpy() @ pinball(fit.resid.to_numpy(), tau)
+    with np.errstate(divide="ignore"):
+        likelihood = rows * (np.log(tau * (1 - tau) * rows / rho) - 1)
+    return {"rho": rho, "likelihood": likelihood, "mean": fit.fittedvalues.to_numpy().mean(axis=0)}
+
+
+def confidence_band(fit: Result, newdata: Any, level: Any, se: Any = None) -> Floats:
+    """Limits for a linear fit's quantile itself, at its one level."""
+    if fit.method != "linear" or len(fit.tau) > 1:
+        raise InputError(
+            "interval = 'confidence' needs method='linear' and one level. For bounds on the "
+            "response, use interval = 'prediction'."
+        )
+    state, (covariance,) = fit._state, covariances(fit, se)
+    x = state.design.matrix(fit._encode(newdata)[1])
+    errors = np.sqrt(np.asarray((x * (x @ covariance)).sum(axis=1)))
+    reach = stdtrit(_residual_df(fit), (1 + arguments.probability(level, "level")) / 2)
+    return fit.predict(newdata).to_numpy() + np.outer(errors, [-reach, reach])
+
+
+def compare(fit: Result, test: Any = None, baseline: Any = "auto") -> dict[str, Any]:
+    table = fit.compare(test, baseline=_baseline(baseline), quiet=True)
+    return {"table": table, "verdict": table.attrs["verdict"]}
+
+
+def shift(fit: Result) -> dict[str, Any]:
+    found = fit.shift
+    parts = {field.name: getattr(found, field.name) for field in fields(found)}
+    return {**parts, "balance": found.balance.reset_index(), "text": repr(found)}
+
+
+def check(fit: Result, labelled: pd.DataFrame) -> dict[str, Any]:
+    found = fit.check(labelled)
+    return {**vars(found), "rejected": found.rejected, "text": repr(found)}
+
+
+def source_rows(fit: Result) -> pd.DataFrame:
+    """The response and the raw variables, for a fit that was made in Python."""
+    source = fit._state.data.source
+    return pd.DataFrame({fit._state.design.formula.response: source.y, **source.encoded.table})
+
+
+def plot_data(fit: Result, kind: str, options: Options) -> Any:
+    given = dict(options or {})
+    if "baseline" in given:
+        given["baseline"] = _baseline(given["baseline"])
+    if "terms" in given:
+        original = {name: term for term, name in _r_names(fit).items()}
+        given["terms"] = [original.get(x, x) for x in np.atleast_1d(given["terms"]).tolist()]
+    found: Any = presentation.plot_data(fit._state, kind, **given)
+    if kind == "process":
+        tables = {x: _renamed(fit, y) for x, y in vars(found).items()}
+        found = replace(found, **{**tables, "terms": _r_terms(fit, found.terms)})
+    return found
+
+
+def simulate(options: Mapping[str, Any]) -> dict[str, Any]:
+    draw = pycqr.datasets.simulate(**options)
+    names = ("source", "target", "unlabeled", "test", "formula")
+    return {name: getattr(draw, name) for name in names}
+
+
+def truth(design: str, frame: pd.DataFrame, tau: Any = None) -> Any:
+    """A design's true quantiles, or with no `tau` its true ratio."""
+    draw = pycqr.datasets.simulate(design, 1, n_target=1, n_unlabeled=1, n_test=1)
+    if tau is None:
+        return draw.ratio(frame)
+    found = draw.quantile(frame, list(arguments.levels(tau)))
+    return {"tau": found.columns.to_numpy(float), "values": found.to_numpy()}
+
+
+def _r_names(fit: Result) -> dict[str, str]:
+    """R writes the contrast `g[T.b]` as `gb`. Names that would collide are left as they are."""
+    variables = fit._state.design.variables
+    names = {
+        f"{x}[T.{level}]": f"{x}{_r_label(level)}"
+        for x in variables
+        for level in variables[x].levels
+    }
+    taken = pd.Series([*names.values(), *variables], dtype=object).value_counts()
+    unique = {term: name for term, name in names.items() if taken[name] == 1}
+    return {"Intercept": INTERCEPT, **unique} if "Intercept" not in variables else unique
+
+
+def _r_label(level: Any) -> str:
+    return str(level).upper() if isinstance(level, bool) else str(level)
+
+
+def _r_terms(fit: Result, terms: Any) -> list[str]:
+    names = _r_names(fit)
+    return [names.get(term, term) for term in terms]
+
+
+def _renamed(fit: Result, table: Any) -> Any:
+    if isinstance(table, pd.DataFrame) and "term" in table:
+        return table.assign(term=pd.array(_r_terms(fit, table["term"]), dtype="str"))
+    return table
+
+
+def _with_statistic(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(statistic=table["estimate"] / table["std_error"])
+
+
+def _residual_df(fit: Result) -> float:
+    if fit.method == "linear":
+        return degrees_of_freedom(fit._state, len(fit._state.design.column_names))
+    return fit._estimates().df
+
+
+def _baseline(baseline: Any) -> Any:
+    """R passes quantreg's solver as a function."""
+    if not callable(baseline):
+        return baseline
+    return Baseline("quantreg", lambda x, y, tau: np.array(baseline(x, y, tau)))
+
+
+CALLS: dict[str, Callable[..., Any]] = {
+    **{
+        function.__name__: function
+        for function in (
+            check,
+            coefficients,
+            compare,
+            confidence_band,
+            covariances,
+            equality,
+            estimates,
+            glance,
+            member,
+            objective,
+            plot_data,
+            shift,
+            simulate,
+            source_rows,
+            summary,
+            truth,
+        )
+    },
+    "brief": lambda fit: repr(fit),
+    "dataset": lambda name: pycqr.datasets.load(name),
+    "study": lambda options: pycqr.study(**options),
+}

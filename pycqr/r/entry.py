@@ -1,0 +1,133 @@
+"""The one call that the R package makes, and the fits that it holds open.
+
+R keeps each fit as bytes, with a token for the live object here. Only plain values cross, so
+the same R code runs under reticulate and inside rpy2.
+"""
+
+import io
+import uuid
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+import pycqr
+from pycqr import saving
+from pycqr.design import frames
+from pycqr.errors import InputError, PycqrWarning
+from pycqr.r import answers
+from pycqr.r.formula import RFormula
+from pycqr.r.values import plain, read_frame
+from pycqr.r.wording import for_r
+from pycqr.ratio_result import Weighted
+from pycqr.result import Result
+
+_open: dict[str, Weighted] = {}
+
+
+def invoke(name: str, arguments: Mapping[str, Any], released: Sequence[str]) -> dict[str, Any]:
+    """Warnings and errors are returned as values, for R to signal as its own conditions."""
+    reply: dict[str, Any] = {}
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", PycqrWarning)
+        try:
+            given = {key: _read(value) for key, value in (arguments or {}).items()}
+            reply["value"] = plain(_CALLS[name](**given))
+        except InputError as error:
+            reply["error"] = {"kind": "InputError", "message": for_r(str(error))}
+        except Exception as error:
+            reply["error"] = {"kind": "PythonError", "message": f"{type(error).__name__}: {error}"}
+    reply["warnings"] = [
+        {"kind": x.category.__name__, "message": for_r(str(x.message))} for x in caught
+    ]
+    for token in released:
+        _open.pop(token, None)
+    return reply
+
+
+def hold(fit: Weighted, include_data: bool = True) -> dict[str, Any]:
+    """What R needs to build its object."""
+    state, file = fit._state, io.BytesIO()
+    saving.write(state, file, include_data and state.rows is not None)
+    content = bytearray(file.getbuffer())
+    if not include_data:  # the fit must answer now as it will once it is read back
+        fit = Result(replace(state, rows=None, row_results={}, scratch={}))
+    positions = state.census["source"].positions
+    return {
+        "token": _keep(fit),
+        "bytes": content,
+        "tau": state.settings.levels,
+        "method": state.settings.method,
+        "weighting": state.settings.weighting,
+        "nobs": fit.nobs,
+        "used": None if positions is None else positions + 1,
+    }
+
+
+def describe(fit: Result) -> dict[str, Any]:
+    """A fit that was made in Python. R knows its variables only by name."""
+    state = fit._state
+    formula, labels = state.design.formula, fit._source_index
+    is_named = labels.inferred_type == "string" and labels.is_unique
+    return {
+        **hold(fit),
+        "formula": formula.text,
+        "variables": list(state.design.variables),
+        "response": list(formula.response_variables),
+        "columns": state.columns,
+        "has_rows": state.rows is not None,
+        "labels": labels.to_series() if is_named else None,
+    }
+
+
+def _keep(fit: Weighted) -> str:
+    token = uuid.uuid4().hex
+    _open[token] = fit
+    return token
+
+
+def _read(value: Any) -> Any:
+    if not isinstance(value, Mapping):
+        return value
+    if "pycqr_fit" in value:
+        return _open[value["pycqr_fit"]]
+    if "pycqr_frame" in value:
+        return read_frame(value)
+    if "pycqr_control" in value:
+        return pycqr.Control(**(value["pycqr_control"] or {}))
+    return {key: _read(item) for key, item in value.items()}
+
+
+def _fit(formula: Mapping[str, Any], data: Any, model: bool, options: Any) -> dict[str, Any]:
+    language: Any = RFormula(**{**formula, "uses": formula["uses"] or {}})
+    if language.response:
+        return hold(pycqr.cqr(language, data, **options), model)
+    return hold(pycqr.density_ratio(language, data, **options))
+
+
+def _reopen(content: bytes, callback: Any = None) -> str:
+    fit = saving.load(io.BytesIO(content))
+    if isinstance(formula := fit._state.design.formula, RFormula):
+        formula.callback = callback
+    return _keep(fit)
+
+
+def _recalibrate(fit: Result, labelled: pd.DataFrame) -> dict[str, Any]:
+    return hold(fit.recalibrate(labelled))
+
+
+def _require_column(name: str, available: Sequence[str], role: str) -> None:
+    frames.column(pd.DataFrame(columns=list(available)), name, role)
+
+
+_CALLS: dict[str, Callable[..., Any]] = {
+    **answers.CALLS,
+    "fit": _fit,
+    "load": lambda path: describe(saving.load(path)),
+    "recalibrate": _recalibrate,
+    "reopen": _reopen,
+    "require_column": _require_column,
+    "version": lambda: pycqr.__version__,
+}

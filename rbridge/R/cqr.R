@@ -1,0 +1,202 @@
+#' Quantile regression under covariate shift
+#'
+#' Fits conditional quantiles on a labelled source sample so that they are accurate in a target
+#' population whose covariates are distributed differently. The leading arguments are those of
+#' `quantreg::rq()`, in its order and with its evaluation rules.
+#'
+#' @param formula A model formula, evaluated by R. A dot leaves out the response's variables and
+#'   the weight and cluster columns. `offset()` is refused, as is a term that depends on the other
+#'   rows, such as `I(x - mean(x))`: write `scale(x, scale = FALSE)`.
+#' @param tau Levels strictly between 0 and 1, or `-1` for the whole process on a grid of up to 99.
+#' @param data The source rows. Variables that it lacks are taken from the formula's environment.
+#' @param subset The rows to use, evaluated in `data`.
+#' @param weights `"pretrain"` estimates the density ratio of target to source, and is the default
+#'   with a `target`. `"none"` trains without weights. Known weights are an expression evaluated
+#'   in `data`, a column name, or a function of the data frame.
+#' @param na.action As in [lm()]. If it is not given, networks keep rows with missing covariates,
+#'   filling them in and flagging them.
+#' @param method `"net"`, an ensemble of networks that holds the whole quantile function;
+#'   `"paper"`, the published recipe; or `"linear"`, exact linear quantile regression. `"br"`,
+#'   `"fn"`, `"pfn"` and `"sfn"` mean `"linear"`.
+#' @param model With `FALSE` the fit holds no covariates, responses or row names. It still predicts
+#'   and prints its summary.
+#' @param contrasts As `contrasts.arg` in [model.matrix()].
+#' @param target Covariates of the population to predict for. A response in it is never read.
+#' @param ... `temper`, `truncate`, `device` and `progress`, as in the Python package. `temper` is
+#'   the power of the ratio to train on, from 0 to 1; `truncate` caps the ratio, and `NULL` removes
+#'   the cap. Both are chosen from the data by default.
+#' @param unlabeled More source covariates, without responses, for estimating the ratio.
+#' @param survey_weights,target_weights Design weights of the source and of the target rows, given
+#'   unquoted, by name or as a vector.
+#' @param cluster Likewise, the groups of dependent rows. Standard errors are cluster-robust.
+#' @param missing `"keep"`, `"drop"` or `"raise"`, for missing covariates. It overrides `na.action`.
+#' @param seed By default it is drawn from R's generator, so that [set.seed()] governs the fit. A
+#'   given seed gives the same fit as in Python.
+#' @param control Rare options, from [cqr_control()].
+#' @return An object of class `cqr`. It survives [saveRDS()].
+#' @section Conditions:
+#' Errors have the class `pycqr_error`, and one of `pycqr_input_error`, `pycqr_setup_error` and
+#' `pycqr_python_error`. Warnings have the class `pycqr_warning`, and one such as
+#' `pycqr_overlap_warning`, `pycqr_convergence_warning` or `pycqr_data_warning`.
+#' @seealso [summary.cqr()], [predict.cqr()], [plot.cqr()], [compare()], [shift_report()]
+#' @examples
+#' cqr(stack.loss ~ ., tau = c(0.25, 0.5), data = stackloss, method = "linear")
+#'
+#' engel <- cqr_data("engel")
+#' set.seed(1)
+#' fit <- cqr(foodexp ~ income, tau = c(0.1, 0.5, 0.9), data = engel$source,
+#'            target = engel$target, weights = "pretrain")
+#' head(predict(fit, engel$target))
+#' @export
+cqr <- function(formula, tau = 0.5, data, subset, weights, na.action, method = "net",
+                model = TRUE, contrasts = NULL, target = NULL, ..., unlabeled = NULL,
+                survey_weights = NULL, target_weights = NULL, cluster = NULL, missing = NULL,
+                seed = NULL, control = NULL) {
+  caller <- parent.frame()
+  formula <- as_formula(formula, caller, "a response, as in y ~ x1 + x2", sides = 2)
+  if (is.list(tau)) abort("The second argument is `tau`, as in rq(). Write data = for the data.")
+  if (!isTRUE(model) && !isFALSE(model)) abort("`model` must be TRUE or FALSE.")
+  if (isTRUE(method %in% c("br", "fn", "fnb", "pfn", "sfn"))) method <- "linear"
+  exprs <- list(
+    subset = if (!base::missing(subset)) substitute(subset),
+    weights = if (!base::missing(weights)) substitute(weights),
+    survey_weights = substitute(survey_weights),
+    target_weights = substitute(target_weights),
+    cluster = substitute(cluster)
+  )
+  options <- list(
+    tau = tau, method = method, target = target, unlabeled = unlabeled, seed = seed,
+    control = control, ...
+  )
+  policy <- missing_policy(if (!base::missing(na.action)) na.action, missing, method)
+  data <- if (!base::missing(data)) data
+  fit <- fit_formula(formula, data, exprs, caller, options, policy, contrasts, model)
+  fit$call <- match.call()
+  if (!model) fit <- without_rows(fit)
+  structure(fit, class = "cqr")
+}
+
+as_formula <- function(formula, caller, wanted, sides) {
+  if (is.character(formula) && length(formula) == 1) {
+    formula <- tryCatch(stats::as.formula(formula, caller), error = function(error) NULL)
+  }
+  if (!inherits(formula, "formula") || length(formula) != sides + 1) {
+    abort("`formula` must be a formula with ", wanted, ".")
+  }
+  stats::formula(formula)
+}
+
+fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts, model) {
+  data <- as_data(data %||% list(), "data")
+  env <- environment(formula) %||% caller
+  argument <- function(name, frame = data, home = caller) {
+    evaluate_argument(exprs[[name]], frame, home, caller, name)
+  }
+  weights <- argument("weights", home = env)
+  is_word <- is.character(weights) && length(weights) == 1 &&
+    (weights %in% c("none", "pretrain") || !weights %in% names(data))
+  given <- Filter(length, list(
+    weights = if (!is_word) per_row(exprs$weights, weights, data, "weights"),
+    survey_weights = per_row(exprs$survey_weights, argument("survey_weights"), data,
+                             "survey_weights"),
+    cluster = per_row(exprs$cluster, argument("cluster"), data, "cluster")
+  ))
+  target <- if (!is.null(options$target)) as_data(options$target, "target")
+  aimed <- per_row(exprs$target_weights, argument("target_weights", target), target,
+                   "target_weights", "target")
+
+  terms <- read_formula(formula, data, unlist(lapply(given, `[[`, "reserved")))
+  scope <- new_scope(data, env)
+  found <- find_variables(terms, scope)
+  require_length(given, scope$rows)
+  labels <- row_labels(data, scope$rows, scope$names)
+  chosen <- choose_subset(argument("subset", home = env), labels)
+  is_linear <- identical(options$method, "linear")
+  learning <- learning_rows(found, scope, given, chosen, policy$missing, is_linear)
+  spec <- learn_spec(found, scope, learning, contrasts)
+  spec$columns <- c(lapply(given, `[[`, "column"), target_weights = aimed$column)
+  if (is.function(weights) && model) spec$weight_function <- weights
+  source <- source_rows(spec, found, scope, given, chosen, labels, policy)
+
+  options[names(spec$columns)] <- spec$columns
+  if (is_word) options$weights <- weights
+  options$missing <- policy$missing
+  held <- py(
+    "fit",
+    formula = pack_formula(spec, deparse1(formula), is_linear),
+    data = pack_source(spec, source),
+    model = model,
+    options = pack_options(options, spec, source, aimed)
+  )
+  c(
+    held_parts(held),
+    list(formula = formula, terms = terms, spec = spec),
+    record_rows(spec, source, held$used, policy)
+  )
+}
+
+row_labels <- function(data, rows, otherwise = NULL) {
+  is_frame <- is.data.frame(data) && nrow(data) == rows
+  if (is_frame) attr(data, "row.names") else otherwise %||% seq_len(rows)
+}
+
+pack_source <- function(spec, source) {
+  columns <- as_columns(source$values, spec$variables)
+  for (x in source$given) columns[[x$column]] <- x$values
+  pack_frame(lapply(columns, take_rows, source$send), length(source$send %||% source$labels))
+}
+
+pack_options <- function(options, spec, source, aimed) {
+  if (any(!nzchar(names(options)))) abort("Name every argument after `target`.")
+  options$target <- pack_later(spec, options$target, "target", more = as_column(aimed))
+  options$unlabeled <- pack_later(spec, options$unlabeled, "unlabeled")
+  options$seed <- choose_seed(options$seed)
+  options$control <- pack_control(options$control)
+  if (is.numeric(options$tau) && identical(options$tau < 0, TRUE)) {
+    rows <- sum(!is_incomplete(source$values, length(source$labels)))
+    steps <- c(2, 10, 20, 50, 100)[findInterval(rows, c(10, 20, 50, 100)) + 1]
+    options$tau <- seq_len(steps - 1) / steps
+  }
+  options
+}
+
+held_parts <- function(held) {
+  c(held[c("tau", "method", "weighting", "nobs", "bytes")], handle = hold(held$token))
+}
+
+# Rows also hide in the formula's environment, and in a call that do.call() built.
+without_rows <- function(fit) {
+  fit[c("rows", "na.action")] <- list(NULL)
+  environment(fit$formula) <- environment(fit$terms) <- fit$spec$env
+  for (name in setdiff(names(fit$call), c("", "tau", "control", "contrasts"))) {
+    value <- fit$call[[name]]
+    if (inherits(value, "formula")) {
+      fit$call[[name]] <- as.call(as.list(value))
+    } else if (!is.language(value) && (is.recursive(value) || length(value) > 1)) {
+      fit$call[[name]] <- as.name(name)
+    }
+  }
+  if (is.function(fit$call[[1]])) fit$call[[1]] <- quote(cqr)
+  fit
+}
+
+#' Rare options of a fit
+#'
+#' @param ... Any of `width`, `depth`, `members`, `steps`, `batch_size` and `learning_rate` for the
+#'   quantile network, and `ratio_loss`, `ratio_width` and `ratio_steps` for the density ratio.
+#'   Each one that is left out is chosen from the method and the number of rows.
+#' @return A list for the `control` argument of [cqr()].
+#' @examples
+#' cqr_control(members = 3, steps = 200)
+#' @export
+cqr_control <- function(...) {
+  control <- list(...)
+  if (length(control) && !all(nzchar(names(control) %||% ""))) {
+    abort("Name each option of cqr_control().")
+  }
+  control
+}
+
+pack_control <- function(control) {
+  if (is.list(control)) list(pycqr_control = do.call(cqr_control, control)) else control
+}

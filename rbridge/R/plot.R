@@ -1,0 +1,159 @@
+#' Plot a fit or its summary
+#'
+#' The plots of the Python package, drawn with R's own graphics.
+#'
+#' * `"process"`: each coefficient or effect across levels, with least squares beside it.
+#' * `"fit"`: quantile curves over one `variable`.
+#' * `"shift"`: the balance of the covariates, one `variable` in each sample, and the weights.
+#' * `"calibration"`: coverage against level, on held-out rows or on `test`.
+#' * `"compare"`: the extra loss of the models of [compare()].
+#' * `"training"`: held-out loss by step.
+#'
+#' The plot of a summary is the process at the fitted levels, with the summary's standard errors.
+#'
+#' @param x A fit from [cqr()], or its summary.
+#' @param kind One of the above.
+#' @param parm The terms of a process plot, by name or number.
+#' @param ols Whether a process plot shows least squares.
+#' @param test Labelled target rows.
+#' @param level The probability of the bands. By default, that of the summary.
+#' @param ... Options of the plot: `variable`, `tau`, `level` and `baseline`. A process plot also
+#'   takes `mfrow`, `mar`, `main`, `xlab`, `ylab`, `ylim`, `col`, `pch` and `cex`.
+#' @return The tables that were drawn, invisibly.
+#' @examples
+#' fit <- cqr(dist ~ speed, tau = 1:9 / 10, data = cars, method = "linear")
+#' plot(summary(fit))
+#' plot(fit, "fit", tau = c(0.1, 0.5, 0.9))
+#' @export
+plot.cqr <- function(x, kind = "process", ..., parm = NULL, ols = TRUE, test = NULL) {
+  options <- list(...)
+  is_style <- names(options) %in% style_options & identical(kind, "process")
+  style <- options[is_style]
+  options[names(style)] <- NULL
+  options$test <- pack_later(x$spec, test, "test", response = TRUE)
+  if (!is.null(options$baseline)) options$baseline <- pack_baseline(options$baseline)
+  if (is.numeric(parm)) parm <- choose_terms(parm, as.character(ask(x, "coefficients")$terms))
+  if (!is.null(parm)) options$terms <- pack_text(parm)
+  data <- ask(x, "plot_data", kind = kind, options = options)
+  switch(kind,
+    process = draw_process(data, ols, style),
+    fit = draw_fit(data),
+    shift = draw_shift(data),
+    calibration = draw_calibration(data),
+    compare = draw_compare(data),
+    training = draw_training(data)
+  )
+  invisible(data)
+}
+
+#' @rdname plot.cqr
+#' @export
+plot.summary.cqrs <- function(x, parm = NULL, level = NULL, ols = TRUE, ...) {
+  fit <- attr(x, "fit")
+  report <- attr(x, "report")
+  if (is.null(fit)) abort("Plot the whole summary, not one level of it.")
+  level <- level %||% report$confidence
+  estimates <- ask(fit, "estimates", options = list(level = level, se = report$se))
+  terms <- unique(estimates$term)
+  terms <- if (is.null(parm)) utils::head(terms, 36) else choose_terms(parm, terms)
+  data <- list(label = report$estimand)
+  if (!is.null(fit$rows)) { # the rivals are fitted to the rows
+    options <- list(terms = pack_text(terms), tau = fit$tau, level = level)
+    data <- ask(fit, "plot_data", kind = "process", options = options)
+  }
+  data[c("terms", "estimates", "confidence")] <- list(terms, estimates, level)
+  draw_process(data, ols, list(...))
+  invisible(data)
+}
+
+#' @rdname plot.cqr
+#' @export
+plot.summary.cqr <- plot.summary.cqrs
+
+style_options <- c("mfrow", "mar", "main", "xlab", "ylab", "ylim", "col", "pch", "cex")
+inks <- c("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+
+faint <- function(colour, alpha = 0.2) {
+  grDevices::adjustcolor(colour, alpha)
+}
+
+# Lay out panels above a strip for the legend and the caption, and put the settings back after.
+# A single panel takes its place in the user's own layout.
+with_panels <- function(shape, draw, caption = NULL, key = NULL, mar = c(3.4, 3.6, 2, 0.8)) {
+  is_nested <- prod(shape) == 1 && prod(graphics::par("mfrow")) > 1
+  lines <- strwrap(caption, 15 * graphics::par("din")[1])
+  lines <- lines[nzchar(lines)]
+  old <- graphics::par(c(if (!is_nested) c("mfrow", "oma", "cex"), "mar", "mgp", "tcl"))
+  on.exit(graphics::par(old))
+  strip <- 0.17 * length(lines) + 0.25 * !is.null(key)
+  if (!is_nested) graphics::par(mfrow = shape, omi = c(strip + 0.05, 0, 0, 0))
+  graphics::par(mar = mar, mgp = c(2.1, 0.6, 0), tcl = -0.3)
+  draw()
+  if (!is_nested) draw_strip(lines, key, strip)
+}
+
+draw_strip <- function(lines, key, height) {
+  x <- graphics::grconvertX(0.5, "ndc")
+  at <- function(inches) graphics::grconvertY(inches, "inches")
+  size <- 0.75 / graphics::par("cex")
+  if (!is.null(key)) {
+    place <- list(x, at(height - 0.07), xjust = 0.5, yjust = 0.5, horiz = TRUE, bty = "n",
+                  xpd = NA, cex = size, text.width = NA)
+    key$legend <- paste0(key$legend, "   ")
+    do.call(graphics::legend, c(place, key))
+  }
+  if (length(lines)) {
+    graphics::text(x, at(0.17 * rev(seq_along(lines)) - 0.03), lines, xpd = NA, cex = size)
+  }
+}
+
+empty_panel <- function(x, y, ...) {
+  span <- function(values) range(if (any(is.finite(values))) values else 0, finite = TRUE)
+  graphics::plot(span(x), span(y), type = "n", ...)
+}
+
+draw_process <- function(data, ols, style) {
+  unknown <- setdiff(names(style), style_options)
+  if (length(unknown)) abort("The plot has no option '", unknown[1], "'.")
+  terms <- as.character(data$terms)
+  if (!ols) data$least_squares <- NULL
+  colour <- c(style$col, inks)[1]
+  shown <- c(TRUE, NROW(data$linear) > 0, NROW(data$least_squares) > 0)
+  key <- list(
+    legend = c(sprintf("%s, %g%% band", data$label, 100 * data$confidence),
+               "Linear quantile regression", "Least squares")[shown],
+    col = c(colour, inks[3], inks[2])[shown], lty = c(1, 2, 1)[shown], lwd = 2
+  )
+  titles <- rep_len(style$main %||% terms, length(terms))
+  shape <- style$mfrow %||% rev(grDevices::n2mfrow(length(terms)))
+  mar <- style$mar %||% if (length(terms) > 16) c(2, 2, 1.5, 0.5) else c(3.4, 3.6, 2, 0.8)
+  with_panels(shape, caption = data$caption, key = key, mar = mar, draw = function() {
+    for (k in seq_along(terms)) {
+      tables <- lapply(data[c("estimates", "linear", "least_squares")], function(table) {
+        table[table$term == terms[k], ]
+      })
+      ylab <- if ((k - 1) %% shape[2] == 0) data$y_label
+      labels <- list(main = titles[k], xlab = style$xlab %||% "tau", ylab = style$ylab %||% ylab)
+      draw_term(tables[[1]], tables[[2]], tables[[3]], labels, colour, style)
+    }
+  })
+}
+
+draw_term <- function(own, linear, mean, labels, colour, style) {
+  heights <- c(own$estimate, own$conf_low, own$conf_high, linear$estimate, mean$conf_low,
+               mean$conf_high)
+  empty_panel(if (nrow(own) > 1) own$tau else 0:1, style$ylim %||% heights, main = labels$main,
+              xlab = labels$xlab, ylab = labels$ylab %||% "")
+  graphics::abline(h = 0, col = "grey70")
+  graphics::abline(h = c(mean$estimate, mean$conf_low, mean$conf_high), col = inks[2],
+                   lty = c(1, 3, 3))
+  # A level with no standard error breaks the band.
+  is_known <- is.finite(own$conf_low)
+  for (run in split(own[is_known, ], cumsum(!is_known)[is_known])) {
+    graphics::polygon(c(run$tau, rev(run$tau)), c(run$conf_low, rev(run$conf_high)),
+                      col = faint(colour), border = if (nrow(run) == 1) colour else NA)
+  }
+  graphics::lines(linear$tau, linear$estimate, col = inks[3], lty = 2, lwd = 1.5)
+  graphics::lines(own$tau, own$estimate, type = "o", col = colour, lwd = 1.5,
+                  pch = ifelse(is_known, style$pch %||% 20, 1), cex = style$cex %||% 0.8)
+}

@@ -1,5 +1,6 @@
 """This fit against its unweighted twin and against linear quantile regression."""
 
+import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -19,6 +20,7 @@ from pycqr.inference import scoring
 
 THIS_FIT, WEIGHTED_LINEAR = "this fit", "linear, weighted"
 _MOST_FOR_STATSMODELS = 100_000  # design entries
+_FILTERS = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,11 @@ class Baseline:
 
 
 def _quantreg(x: Floats, y: Floats, tau: float) -> Floats:
-    from statsmodels.regression.quantile_regression import QuantReg
+    # Warning filters are global, and both this and the import of statsmodels change them.
+    with _FILTERS, warnings.catch_warnings(), np.errstate(all="ignore"):
+        from statsmodels.regression.quantile_regression import QuantReg
 
-    with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        warnings.filterwarnings("ignore", module="statsmodels|pycqr.analysis.comparison")
         return QuantReg(y, x).fit(q=tau, p_tol=1e-5).params
 
 

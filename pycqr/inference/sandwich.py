@@ -45,7 +45,8 @@ def sandwich(
     """
     x, weights = problem.x, problem.weights
     residuals = problem.y[:, None] - x @ solution
-    on_line = np.abs(residuals) <= 1e-9 * np.median(np.abs(residuals), axis=0)
+    rounding = 4 * np.spacing(np.abs(problem.y))[:, None]
+    on_line = np.abs(residuals) <= 1e-9 * np.median(np.abs(residuals), axis=0) + rounding
     if kind == "nid":
         densities = [_local_density(problem, tau) for tau in levels]
     else:

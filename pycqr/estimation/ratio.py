@@ -117,7 +117,9 @@ def fit_ratio(sample: Sample, settings: Settings, progress: Progress) -> RatioFi
         progress=progress,
         keep_last=is_paper,
     )
-    slope = 1.0 if is_paper else _calibrated_slope(run, is_target[validation.rows], validation)
+    slope = _calibrated_slope(run, is_target[validation.rows], validation)
+    if is_paper:  # its ratio stands as trained, unless there is no shift and it is all noise
+        slope = float(slope > 0)
     model = RatioModel(scaling, run.stack, head, slope)
     if slope and not is_paper:
         model = _balanced(model, sample.source, source_folds, sample.target)

@@ -23,12 +23,14 @@ _DATE = (
     rf"|(?:[a-z]+, )?(?:{_MONTH} \d{{1,2}}[a-z]*,?|\d{{1,2}}[a-z.]* ?{_MONTH},?) ?\d{{2,4}}.*"
     r"|-?\d+ days.*"
 )
+_INVISIBLE = dict.fromkeys(map(ord, "\0\u00ad\u200b\u200e\u200f\ufeff"))
 _NO_VALUE = {"n/a", "na", "nan", "null", "none", "-", "--", "?", ".", "#n/a", "missing"}
 
 
 def folded(label: Any) -> str:
     """The same for labels that differ only by case, spaces or the way an accent is encoded."""
-    return " ".join(unicodedata.normalize("NFKC", str(label)).split()).casefold()
+    visible = unicodedata.normalize("NFKC", str(label)).translate(_INVISIBLE)
+    return " ".join(visible.split()).casefold()
 
 
 def odd_first(values: pd.Series) -> list[Any]:

@@ -20,6 +20,8 @@ from pycqr.design.schema import Table, Values, is_missing
 from pycqr.design.terms import Block, Term, expand_terms
 from pycqr.errors import InputError
 
+MOST_PRODUCTS = 1_000_000
+
 
 class Formula(Protocol):
     """What a formula language gives the design. Python's is below; R supplies its own.
@@ -203,11 +205,34 @@ def _refuse_ignored(side: str, names: dict[str, str], columns: Sequence[str], te
             )
 
 
+def _require_expandable(tokens: list[str], dot: int) -> None:
+    """A power of terms is expanded by trying every product, which could take hours."""
+    sizes, last = [0], 0  # the terms in each open bracket, and in the operand just read
+    for before, token in pairwise(["", *tokens]):
+        if before in ("^", "**") and token.isdigit():
+            if last ** min(int(token), 64) > MOST_PRODUCTS:
+                raise InputError(
+                    f"{last:,} terms to the power {token} make too many products; the limit is "
+                    f"{MOST_PRODUCTS:,}. List the interactions that you need."
+                )
+        elif token == "(":
+            sizes.append(0)
+        elif token == ")" and len(sizes) > 1:
+            last = sizes.pop()
+            sizes[-1] += last
+        elif token == "." or re.search(r"\w", token):
+            last = dot if token == "." else 1
+            sizes[-1] += last
+
+
 def _expand(
     side: str, dot: list[str], names: dict[str, str], text: str
 ) -> tuple[tuple[str, ...], ...]:
     try:
+        _require_expandable([str(token) for token in tokenize(side)], len(dot))
         terms = formulaic.Formula(f"~ {side}", _context={"__formulaic_variables_available__": dot})
+    except InputError:
+        raise
     except (FormulaicError, SyntaxError, ValueError, IndexError) as error:
         reason = str(error).partition("\n")[0].rstrip(".")
         raise InputError(

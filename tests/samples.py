@@ -1,0 +1,49 @@
+"""Small samples and quick fits, for tests in which accuracy is not the point."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pycqr
+
+METHODS = ("net", "paper", "linear")
+LEVELS = [0.1, 0.5, 0.9]
+FORMULA = "y ~ x + z + g + b"
+QUICK = pycqr.Control(steps=20, ratio_steps=15, members=2)
+
+# So few steps never settle, and a small sample leaves a few rows beyond its range.
+tolerant = pytest.mark.filterwarnings(
+    "error", "ignore::pycqr.ConvergenceWarning", "ignore::pycqr.OverlapWarning"
+)
+
+
+def draw(rows=200, seed=0, shift=0.0):
+    """A float `x`, an integer `z`, text `g`, a boolean `b`, and `y`, linear in them."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "x": rng.normal(shift, 1, rows),
+            "z": rng.integers(1, 30, rows),
+            "g": rng.choice(["a", "b", "c"], rows),
+            "b": rng.random(rows) < 0.4,
+        }
+    )
+    return frame.assign(y=2 * frame.x + 0.1 * frame.z + (frame.g == "b") + rng.normal(size=rows))
+
+
+def fit(data, formula=FORMULA, **options):
+    return pycqr.cqr(formula, data, **{"tau": LEVELS, "control": QUICK, **options})
+
+
+def put(frame, name, rows, value):
+    """A copy of `frame` with `value` in some rows of one column."""
+    values = frame[name].astype(object if isinstance(value, str) else frame[name].dtype)
+    return frame.assign(**{name: values.mask(frame.index.isin(rows), value)})
+
+
+def assert_same(found, expected, tolerance=1e-9):
+    np.testing.assert_allclose(np.asarray(found), np.asarray(expected), tolerance, tolerance)
+
+
+def refused(pattern):
+    return pytest.raises(pycqr.InputError, match=pattern)

@@ -1,0 +1,180 @@
+"""The scikit-learn estimator. It names the columns and hands them to `cqr`."""
+
+import sys
+from collections.abc import Iterator
+from types import FrameType
+from typing import Any, ClassVar, Literal, Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from pycqr import arguments
+from pycqr.api import cqr
+from pycqr.arrays import Floats
+from pycqr.design.frames import as_frame
+from pycqr.errors import InputError
+from pycqr.estimation.settings import Control, Method
+
+try:
+    from sklearn.base import BaseEstimator, RegressorMixin
+    from sklearn.metrics import d2_pinball_score
+    from sklearn.pipeline import Pipeline
+    from sklearn.utils import Tags, check_array, check_consistent_length
+    from sklearn.utils.validation import check_is_fitted, validate_data
+except ImportError as error:
+    raise ImportError(
+        "ShiftQuantileRegressor needs scikit-learn 1.6 or later: pip install 'scikit-learn>=1.6'"
+    ) from error
+
+
+class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
+    """Quantile regression for a target population, as a scikit-learn estimator.
+
+    Parameters
+    ----------
+    tau
+        One level, for one prediction a row, or several, for a column each in the order given.
+    weights
+        `"pretrain"`, `"none"`, or `None` for `"pretrain"` whenever `fit` is given `X_target`.
+    random_state
+        The `seed` of `pycqr.cqr`, or a `RandomState` to draw one from.
+    method, temper, truncate, missing, device, control
+        As in `pycqr.cqr`.
+
+    Attributes
+    ----------
+    result_
+        The `pycqr.Result`, for intervals, effects and summaries. An array's columns are named
+        `x0`, `x1` and so on.
+    """
+
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"X_target": True}
+
+    def __init__(
+        self,
+        tau: ArrayLike = 0.5,
+        *,
+        method: Method = "net",
+        weights: Literal["pretrain", "none"] | None = None,
+        temper: float | Literal["auto"] = "auto",
+        truncate: float | Literal["auto"] | None = "auto",
+        missing: Literal["keep", "drop", "raise"] | None = None,
+        random_state: int | np.random.RandomState | None = 0,
+        device: Any = "cpu",
+        control: Control | None = None,
+    ) -> None:
+        self.tau = tau
+        self.method = method
+        self.weights = weights
+        self.temper = temper
+        self.truncate = truncate
+        self.missing = missing
+        self.random_state = random_state
+        self.device = device
+        self.control = control
+
+    def fit(
+        self, X: Any, y: ArrayLike, X_target: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Fit on the source rows `X` and `y`, to be accurate on rows like `X_target`.
+
+        `X_target` may be wrapped in a tuple, `(X_target,)`, which keeps cross-validation from
+        splitting it when it has as many rows as `X`. `sample_weight` holds the source's design
+        weights, which multiply the estimated ratio.
+        """
+        options = self.get_params(deep=False)
+        seed = options.pop("random_state")
+        if isinstance(seed, np.random.RandomState):
+            seed = seed.randint(2**31 - 1)
+        if self.weights is not None:
+            arguments.choice(self.weights, "weights", ("pretrain", "none"))
+        response = validate_data(self, y=y, y_numeric=True)
+        source = self._frame(X, "X", reset=True)
+        check_consistent_length(source, response)
+        if X_target is not None:
+            _require_transformed_target()
+            is_wrapped = isinstance(X_target, tuple) and len(X_target) == 1
+            options["target"] = self._frame(X_target[0] if is_wrapped else X_target, "X_target")
+        if sample_weight is not None:
+            given = arguments.per_row(np.asarray(sample_weight), "sample_weight", source, "X")
+            options["survey_weights"] = arguments.weights(given, "sample_weight")
+        name = "y"
+        while name in source.columns:
+            name += "_"
+        source[name] = response
+        self.result_ = cqr(f"{name} ~ .", source, seed=seed, progress=False, **options)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The quantiles: of shape (rows,) for one `tau`, and (rows, levels) for a sequence."""
+        check_is_fitted(self, "result_")
+        levels = self._levels()
+        quantiles = self.result_.predict(self._frame(X, "X"), levels)[levels].to_numpy(copy=True)
+        return quantiles if np.ndim(self.tau) else quantiles[:, 0]
+
+    def score(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """The share of a constant quantile's pinball loss that the fit removes (D squared).
+
+        It is averaged over the levels: 1 is perfect, and 0 is no better than ignoring `X`.
+        """
+        columns = np.column_stack([self.predict(X)]).T
+        scores = [
+            d2_pinball_score(y, quantiles, sample_weight=sample_weight, alpha=level)
+            for level, quantiles in zip(self._levels(), columns, strict=True)
+        ]
+        return float(np.mean(scores))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "result_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing != "raise"
+        return tags
+
+    def _levels(self) -> list[float]:
+        return [arguments.levels(level)[0] for level in np.atleast_1d(self.tau)]
+
+    def _frame(self, X: Any, role: str, reset: bool = False) -> pd.DataFrame:
+        """A frame keeps its columns' types. Later columns are matched by position."""
+        if hasattr(X, "columns"):
+            frame = as_frame(X, role)
+        else:
+            fewest = 2 if reset else 1
+            X = check_array(
+                X,
+                ensure_all_finite=False,
+                ensure_min_samples=fewest,
+                input_name=role,
+                estimator=self,
+            )
+            frame = pd.DataFrame(X).add_prefix("x")
+        validate_data(self, X, reset=reset, skip_check_array=True)
+        if reset:
+            self._columns = frame.columns
+        return frame.set_axis(self._columns, axis="columns")
+
+
+def _require_transformed_target() -> None:
+    """A Pipeline hands `X_target` over as it came, unless `transform_input` names it.
+
+    Raw and transformed arrays cannot be told apart, and a step is told nothing of its Pipeline,
+    so the only place to learn of one is the call stack.
+    """
+    for pipeline in _fitting_pipelines():
+        transforms = any(step not in (None, "passthrough") for _, step in pipeline.steps[:-1])
+        if transforms and "X_target" not in (pipeline.transform_input or ()):
+            raise InputError(
+                "This Pipeline would transform `X` but not `X_target`. Build it with "
+                "transform_input=['X_target'], call sklearn.set_config("
+                "enable_metadata_routing=True), and pass X_target=... to its fit()."
+            )
+
+
+def _fitting_pipelines() -> Iterator[Pipeline]:
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if frame.f_code.co_name == "fit" and isinstance(frame.f_locals.get("self"), Pipeline):
+            yield frame.f_locals["self"]
+        frame = frame.f_back

@@ -1,0 +1,74 @@
+"""Heavy libraries load only when needed, and imports point one way."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import pycqr
+
+PACKAGE = Path(pycqr.__file__).parent
+TOP = "top files"
+LAYERS = [
+    {"r"},
+    {TOP},
+    {"analysis"},
+    {"report"},
+    {"design"},
+    {"inference"},
+    {"estimation"},
+    {"nets"},
+    {"errors", "arrays", "progress"},
+]
+
+
+def run(code):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    return done.stdout.strip()
+
+
+def test_a_linear_fit_loads_no_heavy_library():
+    code = """
+import sys, pycqr
+rows = pycqr.datasets.load("engel")
+fit = pycqr.cqr(rows.formula, rows.source, method="linear")
+fit.predict(rows.source), str(fit.summary())
+print([x for x in ("torch", "matplotlib", "sklearn", "rpy2") if x in sys.modules])
+"""
+    assert run(code) == "[]"
+
+
+def test_without_scikit_learn_the_estimator_says_what_to_install():
+    code = """
+import sys
+sys.modules["sklearn"] = None
+import pycqr
+try:
+    pycqr.ShiftQuantileRegressor
+except ImportError as error:
+    print(error)
+"""
+    assert "pip install 'scikit-learn" in run(code)
+
+
+def depth(module):
+    part = f"{module}.".split(".")[1]
+    return next((k for k, layer in enumerate(LAYERS) if part in layer), LAYERS.index({TOP}))
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert not node.level, f"{path} has a relative import"
+            yield from (f"{node.module}.{alias.name}" for alias in node.names)
+
+
+def test_imports_point_down():
+    upward = []
+    for path in PACKAGE.rglob("*.py"):
+        module = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
+        own = [name for name in imports(path) if name.partition(".")[0] == "pycqr"]
+        upward += [(module, name) for name in own if depth(name) < depth(module)]
+    assert upward == []

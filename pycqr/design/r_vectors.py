@@ -77,6 +77,13 @@ def read_rpy2_frame(data: Any, role: str) -> pd.DataFrame:
     return build_frame(names, columns, index)
 
 
+def rpy2_array(vector: Any) -> Any:
+    """A flat copy of R's numbers or logicals. rpy2 cannot view an empty vector."""
+    if not len(vector):
+        return np.empty(0, np.float64 if vector.typeof.name == "REALSXP" else np.int32)
+    return np.array(vector.memoryview()).ravel(order="F")
+
+
 def _rpy2_vector(column: Any) -> dict[str, Any]:
     present = {"class", "levels", "tzone", "units"}.intersection(column.list_attrs())
     attributes = {
@@ -84,7 +91,7 @@ def _rpy2_vector(column: Any) -> dict[str, Any]:
     }
     vector = {"type": _TYPES[column.typeof.name], "attributes": attributes}
     if vector["type"] != "character":
-        return {**vector, "values": np.array(column.memoryview())}
+        return {**vector, "values": rpy2_array(column)}
     codes, text = pd.factorize(np.array([x if isinstance(x, str) else None for x in column], "O"))
     return {**vector, "values": np.where(codes < 0, INTEGER_NA, codes + 1), "text": text}
 

@@ -12,6 +12,7 @@ import pycqr
 from pycqr import arguments, presentation
 from pycqr.analysis import evidence
 from pycqr.analysis.comparison import Baseline
+from pycqr.analysis.contrasts import compared
 from pycqr.analysis.state import degrees_of_freedom
 from pycqr.arrays import Floats, pinball
 from pycqr.errors import InputError
@@ -62,7 +63,10 @@ def equality(fit: Result, options: Options) -> pd.DataFrame:
 
 
 def glance(fit: Result) -> pd.DataFrame:
+    """One row, as modelsummary requires, so several levels are averaged."""
     table = evidence.performance(fit._state, fit.tau)[["tau", "loss", "pseudo_r2", "coverage"]]
+    if len(table) > 1:
+        table = table[["loss", "pseudo_r2"]].mean().to_frame().T
     return table.assign(nobs=fit.nobs, ess=fit.shift.ess)
 
 
@@ -116,7 +120,7 @@ def plot_data(fit: Result, kind: str, options: Options) -> Any:
     if "baseline" in given:
         given["baseline"] = _baseline(given["baseline"])
     if "terms" in given:
-        original = {name: term for term, name in _r_names(fit).items()}
+        original = dict(zip(_r_terms(fit, terms := _terms(fit)), terms, strict=True))
         given["terms"] = [original.get(x, x) for x in np.atleast_1d(given["terms"]).tolist()]
     found: Any = presentation.plot_data(fit._state, kind, **given)
     if kind == "process":
@@ -151,6 +155,11 @@ def _r_names(fit: Result) -> dict[str, str]:
     taken = pd.Series([*names.values(), *variables], dtype=object).value_counts()
     unique = {term: name for term, name in names.items() if taken[name] == 1}
     return {"Intercept": INTERCEPT, **unique} if "Intercept" not in variables else unique
+
+
+def _terms(fit: Result) -> list[str]:
+    is_linear = fit.method == "linear"
+    return fit._state.design.column_names if is_linear else list(compared(fit._state))
 
 
 def _r_label(level: Any) -> str:
@@ -207,6 +216,7 @@ CALLS: dict[str, Callable[..., Any]] = {
             truth,
         )
     },
+    "terms": lambda fit: _r_terms(fit, _terms(fit)),
     "brief": lambda fit: repr(fit),
     "dataset": lambda name: pycqr.datasets.load(name),
     "study": lambda options: pycqr.study(**options),

@@ -5,6 +5,7 @@ the same R code runs under reticulate and inside rpy2.
 """
 
 import io
+import math
 import uuid
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -89,8 +90,10 @@ def _keep(fit: Weighted) -> str:
 
 
 def _read(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_read(item) for item in value]
     if not isinstance(value, Mapping):
-        return value
+        return math.nan if isinstance(value, float) and math.isnan(value) else value  # R's NA
     if "pycqr_fit" in value:
         return _open[value["pycqr_fit"]]
     if "pycqr_frame" in value:

@@ -22,10 +22,11 @@ _FIT = """function(formula, data, tau, weights, method) {
     formula <- stats::as.formula(formula, scope)
     call <- bquote(quantreg::rq(.(formula), .(tau), data, weights = .weights, method = .(method)))
     notes <- character()
-    fit <- withCallingHandlers(eval(call), warning = function(w) {
-        notes <<- union(notes, conditionMessage(w))
+    note <- function(warning) {
+        notes <<- union(notes, conditionMessage(warning))
         invokeRestart("muffleWarning")
-    })
+    }
+    fit <- withCallingHandlers(eval(call, list(data = data), scope), warning = note)
     values <- as.matrix(fit$coefficients)
     list(fit, values, as.list(rownames(values)), as.list(notes))
 }"""

@@ -1,11 +1,13 @@
 """The R that rpy2 embeds: starting it, calling it, and passing it plain values."""
 
+import atexit
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
 
 import numpy as np
 
+from pycqr.design.r_vectors import rpy2_array
 from pycqr.errors import InputError
 
 
@@ -53,7 +55,9 @@ def write(value: Any) -> Any:
     if isinstance(value, np.ndarray):
         return _array(value)
     if isinstance(value, bytearray):
-        return _filled("raw", np.frombuffer(value, np.uint8))
+        # rpy2 copies raw vectors a byte at a time, so they cross as integers.
+        words = np.frombuffer(value + bytes(-len(value) % 4), np.int32)
+        return function("function(x, n) writeBin(x, raw())[seq_len(n)]")(_array(words), len(value))
     if isinstance(value, Mapping):
         items = r.ListSexpVector([write(item) for item in value.values()])
         return function("`names<-`")(items, r.StrSexpVector(list(value)))
@@ -79,31 +83,29 @@ def read(value: Any) -> Any:
     if kind == "CLOSXP":
         return lambda *arguments: read(value(*map(write, arguments)))
     if kind == "RAWSXP":
-        return bytes(value.memoryview())
+        words = function("function(x) readBin(c(x, raw(3)), 0L, length(x) %/% 4 + 1)")(value)
+        return rpy2_array(words).tobytes()[: len(value)]
     attributes = set(value.list_attrs())
     if kind == "VECSXP":
         items = [read(item) for item in value]
         return dict(zip(value.names, items, strict=True)) if "names" in attributes else items
     if "dim" in attributes:
-        flat = function("as.vector")(value)
-        return np.array(flat.memoryview()).reshape(tuple(value.do_slot("dim")), order="F")
+        return rpy2_array(value).reshape(tuple(value.do_slot("dim")), order="F")
     return value[0] if len(value) == 1 else list(value)
 
 
+@cache
 def expose(python: Callable[..., Any]) -> Any:
-    """A Python function that R can call."""
+    """A Python function that R can call. R does not keep it alive, so the cache must."""
+    atexit.register(expose.cache_clear)  # while rpy2 can still release it
     return interface().rternalize(lambda *arguments: write(python(*map(read, arguments))))
 
 
 def _array(values: Any) -> Any:
-    vector = _filled("double" if values.dtype.kind == "f" else "integer", values.ravel(order="F"))
+    kind = "double" if values.dtype.kind == "f" else "integer"
+    vector = function("vector")(kind, values.size)
+    if values.size:
+        np.asarray(vector.memoryview())[:] = values.ravel(order="F")
     if values.ndim > 1:
         vector.do_slot_assign("dim", write(list(values.shape)))
-    return vector
-
-
-def _filled(kind: str, values: Any) -> Any:
-    vector = function("vector")(kind, float(len(values)))
-    if len(values):
-        np.asarray(vector.memoryview()).view(values.dtype)[:] = values
     return vector

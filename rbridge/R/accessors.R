@@ -24,7 +24,7 @@ NULL
 # rq()'s labels, with more digits where three would not tell the levels apart.
 tau_labels <- function(tau) {
   digits <- Find(function(d) !anyDuplicated(round(c(0, tau, 1), d)), 3:12)
-  paste("tau=", format(round(tau, digits), digits = 15))
+  paste("tau=", format.default(round(tau, digits), digits = digits))
 }
 
 by_level <- function(values, labels, tau) {

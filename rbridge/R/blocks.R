@@ -45,7 +45,7 @@ learn_block <- function(call, values, spec, scope) {
   }
   list(
     call = call,
-    inputs = intersect(symbols(call), names(spec$variables)),
+    inputs = among(symbols(call), names(spec$variables)),
     prototype = take_rows(as_variable(value), integer())
   )
 }
@@ -79,7 +79,7 @@ freeze_levels <- function(expr, values, spec) {
 
 # poly() refuses missing values, so a transform that fails is tried on the complete rows.
 evaluate_present <- function(call, values, env) {
-  values <- values[intersect(symbols(call), names(values))]
+  values <- values[among(symbols(call), names(values))]
   if (!anyNA(values, recursive = TRUE)) {
     return(list(value = eval(call, values, env)))
   }

@@ -26,9 +26,6 @@ find_variables <- function(terms, scope) {
   rownames(pattern) <- names(exprs)
   response <- names(exprs)[attr(terms, "response")]
   labels <- names(exprs)[rowSums(pattern) > 0]
-  if (any(response %in% labels)) {
-    abort("'", response, "' is on both sides of the formula. Drop it from the right.")
-  }
   if (!length(labels) && !attr(terms, "intercept")) {
     abort("The formula has no terms. For quantiles of the response, use `~ 1`.")
   }
@@ -40,7 +37,7 @@ find_variables <- function(terms, scope) {
   calls <- lapply(exprs[c(response, labels)], lift_block, scope)
   if (length(response) && is.call(calls[[1]])) {
     # Python finds a missing response by its variables. If that would mislead, it gets the result.
-    inputs <- scope$values[intersect(symbols(calls[[1]]), names(scope$values))]
+    inputs <- scope$values[among(symbols(calls[[1]]), names(scope$values))]
     if (any(is_incomplete(inputs, scope$rows) != is_incomplete(list(outcome), scope$rows))) {
       calls[[1]] <- add_variable(exprs[[1]], outcome, scope)
     }
@@ -58,7 +55,7 @@ learn_spec <- function(found, scope, rows, contrasts) {
   spec <- found[c("response", "pattern", "intercept", "variables")]
   spec$blocks <- Map(
     function(call, label) {
-      values <- scope$values[intersect(symbols(call), names(scope$values))]
+      values <- scope$values[among(symbols(call), names(scope$values))]
       chosen <- rows[[if (label %in% spec$response) "response" else "covariates"]]
       if (is.call(call)) values <- lapply(values, take_rows, chosen)
       c(learn_block(call, values, spec, scope), written = found$written[[label]])
@@ -66,9 +63,12 @@ learn_spec <- function(found, scope, rows, contrasts) {
     found$calls, names(found$calls)
   )
   inputs <- lapply(spec$blocks, `[[`, "inputs")
-  is_response <- names(inputs) %in% spec$response
+  is_response <- seq_along(inputs) == length(spec$response)
   spec$outputs <- as.character(unlist(inputs[is_response]))
   spec$inputs <- as.character(unique(unlist(inputs[!is_response])))
+  if (length(spec$outputs) && all(spec$outputs %in% spec$inputs)) {
+    abort("'", spec$outputs[1], "' is on both sides of the formula. Drop it from the right.")
+  }
   spec$variables <- spec$variables[unique(c(spec$outputs, spec$inputs))]
   spec$env <- capture_constants(spec, scope$env)
   spec$contrasts <- check_contrasts(contrasts, spec$blocks)

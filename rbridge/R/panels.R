@@ -40,14 +40,20 @@ draw_fit <- function(data) {
                 c(base, limits), xaxt = "n", xlab = data$spread$variable, ylab = data$y_label)
     variable_axis(data$spread)
     if (!is_factor) graphics::abline(v = unlist(data$support), col = "grey70", lty = 3)
-    graphics::points(data$points$x, data$points$y, pch = 20, cex = 0.6, col = faint("grey30", 0.35))
+    # An even scatter, since jitter() would move the user's random numbers.
+    x <- data$points$x + is_factor * ((seq_along(data$points$x) * 0.618) %% 1 - 0.5) / 2
+    graphics::points(x, data$points$y, pch = 20, cex = 0.6, col = faint("grey30", 0.35))
     for (name in names(samples)) {
       height <- 0.13 * diff(limits) / max(data$spread$shares$share)
       draw_outline(samples[[name]], sample_inks[name], base, height, faint(sample_inks[name]))
     }
     for (k in seq_along(curves)) {
-      graphics::lines(curves[[k]]$x, curves[[k]]$quantile, col = colours[k], lwd = 2,
-                      type = if (is_factor) "p" else "l", pch = 3, cex = 1.5)
+      curve <- curves[[k]]
+      if (is_factor) {
+        graphics::segments(curve$x - 0.3, curve$quantile, curve$x + 0.3, col = colours[k], lwd = 2)
+      } else {
+        graphics::lines(curve$x, curve$quantile, col = colours[k], lwd = 2)
+      }
     }
     listed <- unique(round(seq(length(curves), 1, length.out = 9)))
     graphics::legend("topleft", names(curves)[listed], col = colours[listed], lwd = 2, bty = "n",
@@ -131,7 +137,11 @@ draw_training <- function(data) {
       key <- series_key(names(runs), lwd = 2, bty = "n", cex = 0.8)
       empty_panel(stage$step, stage$loss, main = stage$stage[1], xlab = "step",
                   ylab = "held-out loss")
-      for (k in seq_along(runs)) graphics::lines(runs[[k]][c("step", "loss")], col = key$col[k])
+      for (k in seq_along(runs)) {
+        run <- runs[[k]][c("step", "loss")]
+        graphics::lines(run, col = key$col[k])
+        graphics::points(run[which.min(run$loss), ], col = key$col[k], pch = 19)
+      }
       if (length(runs) > 1) do.call(graphics::legend, c("topright", key))
     }
   })

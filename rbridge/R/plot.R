@@ -32,7 +32,7 @@ plot.cqr <- function(x, kind = "process", ..., parm = NULL, ols = TRUE, test = N
   options[names(style)] <- NULL
   options$test <- pack_later(x$spec, test, "test", response = TRUE)
   if (!is.null(options$baseline)) options$baseline <- pack_baseline(options$baseline)
-  if (is.numeric(parm)) parm <- choose_terms(parm, as.character(ask(x, "coefficients")$terms))
+  if (is.numeric(parm)) parm <- choose_terms(parm, as.character(ask(x, "terms")))
   if (!is.null(parm)) options$terms <- pack_text(parm)
   data <- ask(x, "plot_data", kind = kind, options = options)
   switch(kind,

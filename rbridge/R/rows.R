@@ -98,7 +98,7 @@ dropped_beforehand <- function(given, unused, missing, rows) {
 
 has_no_weight <- function(given, rows) {
   zero <- logical(rows)
-  for (x in given[intersect(names(given), c("weights", "survey_weights"))]) {
+  for (x in given[among(names(given), c("weights", "survey_weights"))]) {
     zero <- zero | x$values %in% 0
   }
   zero
@@ -112,7 +112,7 @@ learning_rows <- function(found, scope, given, chosen, missing, is_linear) {
     return(list(response = if (!all(usable)) which(usable), covariates = NULL))
   }
   needed <- if (identical(missing, "keep")) found$calls[found$response] else found$calls
-  inputs <- intersect(unlist(lapply(needed, symbols)), names(scope$values))
+  inputs <- among(unlist(lapply(needed, symbols)), names(scope$values))
   usable <- usable & !is_incomplete(scope$values[inputs], scope$rows)
   rows <- if (is.null(chosen)) which(usable) else chosen[usable[chosen] %in% TRUE]
   if (!length(rows) || (is.null(chosen) && all(usable))) rows <- NULL

@@ -68,7 +68,7 @@ one_or_list <- function(parts, tau) {
 }
 
 covariance_list <- function(fit, se) {
-  terms <- as.character(ask(fit, "coefficients")$terms)
+  terms <- as.character(ask(fit, "terms"))
   blocks <- ask(fit, "covariances", se = se)
   lapply(blocks, `dimnames<-`, list(terms, terms))
 }

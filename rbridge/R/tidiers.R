@@ -21,10 +21,10 @@ generics::augment
 #' @param se.type As `se` in [summary.cqr()].
 #' @param newdata Rows to add predictions to. By default, the source rows.
 #' @param ... Not used.
-#' @return A data frame. `tidy()` has a row for each term and level. `glance()` has a row for each
-#'   level, with the held-out check `loss`, `pseudo.r.squared` and `coverage`, and the effective
-#'   sample size `ess`. `augment()` repeats each row for each level, and adds `.tau`, `.fitted`
-#'   and, for the source rows, `.resid`.
+#' @return A data frame. `tidy()` has a row for each term and level. `glance()` has one row, with
+#'   the held-out check `loss` and `pseudo.r.squared` averaged over the levels, a single level's
+#'   `coverage`, and the effective sample size `ess`. `augment()` repeats each row for each level,
+#'   and adds `.tau`, `.fitted` and, for the source rows, `.resid`.
 #' @examples
 #' fit <- cqr(dist ~ speed, tau = c(0.25, 0.75), data = cars, method = "linear")
 #' tidy(fit, conf.int = TRUE)

@@ -16,13 +16,18 @@ call_name <- function(expr) {
 # Unlike all.vars(), this leaves out the `x` of `d$x`.
 symbols <- function(expr) {
   if (is.symbol(expr)) {
-    return(setdiff(as.character(expr), ""))
+    return(as.character(expr)[nzchar(expr)])
   }
   if (!is.call(expr) || call_name(expr) %in% c("::", ":::")) {
     return(character())
   }
   parts <- if (call_name(expr) %in% c("$", "@")) list(expr[[2]]) else as.list(expr)[-1]
   unique(as.character(unlist(lapply(parts, symbols))))
+}
+
+# intersect() for names, without the type checks that cost more than a small fit can spare.
+among <- function(names, known) {
+  names[names %in% known]
 }
 
 require_column <- function(name, data, role) {
@@ -108,7 +113,7 @@ add_variable <- function(expr, value, scope, name = deparse1(expr)) {
     function(x) x %in% names(scope$data) || NROW(look_up(x, scope)) >= scope$rows,
     symbols(expr)
   )
-  for (column in intersect(needs, names(scope$data))) require_column(column, scope$data, "data")
+  for (column in among(needs, names(scope$data))) require_column(column, scope$data, "data")
   value <- as_variable(value)
   columns <- if (is.matrix(value)) paste0(name, column_labels(value)) else name
   taken <- c(names(scope$data), names(scope$variables))
@@ -208,7 +213,7 @@ pack_later <- function(spec, data, role, response = FALSE, more = list()) {
   data <- as_data(data, role)
   values <- read_variables(spec, unique(c(if (response) spec$outputs, spec$inputs)), data, role)
   columns <- as_columns(values, spec$variables)
-  for (name in setdiff(intersect(spec$columns, names(data)), names(columns))) {
+  for (name in setdiff(among(spec$columns, names(data)), names(columns))) {
     columns[[name]] <- data[[name]]
   }
   columns[names(more)] <- more

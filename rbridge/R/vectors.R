@@ -5,7 +5,7 @@ pack_vector <- function(x, name) {
   if (!typeof(x) %in% c("logical", "integer", "double", "character")) {
     abort("'", name, "' holds ", typeof(x), " values. Give one number, date or label per row.")
   }
-  kept <- attributes(x)[intersect(c("class", "levels", "tzone", "units"), names(attributes(x)))]
+  kept <- attributes(x)[among(names(attributes(x)), c("class", "levels", "tzone", "units"))]
   packed <- list(type = typeof(x), attributes = lapply(kept, pack_text))
   shape <- dim(x) %||% length(x)
   if (is.character(x)) {

@@ -26,10 +26,10 @@
 \item{newdata}{Rows to add predictions to. By default, the source rows.}
 }
 \value{
-A data frame. \code{tidy()} has a row for each term and level. \code{glance()} has a row for each
-level, with the held-out check \code{loss}, \code{pseudo.r.squared} and \code{coverage}, and the effective
-sample size \code{ess}. \code{augment()} repeats each row for each level, and adds \code{.tau}, \code{.fitted}
-and, for the source rows, \code{.resid}.
+A data frame. \code{tidy()} has a row for each term and level. \code{glance()} has one row, with
+the held-out check \code{loss} and \code{pseudo.r.squared} averaged over the levels, a single level's
+\code{coverage}, and the effective sample size \code{ess}. \code{augment()} repeats each row for each level,
+and adds \code{.tau}, \code{.fitted} and, for the source rows, \code{.resid}.
 }
 \description{
 With these, \code{modelsummary::modelsummary()} tabulates fits. For a fit at several levels, give it

@@ -1,0 +1,57 @@
+# Everything that `make test` needs, for Python and for R. pycqr itself comes from the clone.
+name: pycqr
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pip
+  - setuptools>=77
+  # The package
+  - formulaic>=1.2,<2
+  - joblib>=1.4
+  - matplotlib-base>=3.8
+  - numpy>=2
+  - pandas>=3
+  - pytorch-cpu>=2.4,<3
+  - scikit-learn>=1.6
+  - scipy>=1.13
+  - statsmodels>=0.14.2
+  - threadpoolctl>=3.5
+  - tqdm>=4.66
+  # Tests
+  - dask-core
+  - distributed
+  - hypothesis
+  - mypy
+  - polars
+  - pyarrow
+  - pytest
+  - pytest-xdist
+  - ruff
+  # The manual and the vignettes
+  - ipykernel
+  - jupytext
+  - mkdocs
+  - mkdocstrings-python
+  - nbconvert
+  - pandoc
+  - r-ggplot2
+  - r-knitr
+  - r-rmarkdown
+  # R. Without libopenblas, rpy2 cannot load its compiled interface.
+  - libopenblas
+  - r-base=4.5
+  - r-broom
+  - r-callr
+  - r-data.table
+  - r-generics
+  - r-lintr
+  - r-modelsummary
+  - r-quantreg
+  - r-reticulate>=1.45
+  - r-roxygen2
+  - r-testthat>=3.2
+  - r-tibble
+  - r-withr
+  - rpy2>=3.6

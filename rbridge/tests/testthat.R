@@ -1,0 +1,4 @@
+library(testthat)
+library(pycqr)
+
+test_check("pycqr")

@@ -1,0 +1,123 @@
+reread <- function(fit) {
+  copy <- unserialize(serialize(fit, NULL))
+  copy$handle$token <- "from another session"
+  copy
+}
+
+holds <- function(object, value) {
+  bytes <- serialize(object, NULL, xdr = FALSE)
+  length(grepRaw(if (is.character(value)) value else writeBin(value, raw()), bytes, fixed = TRUE))
+}
+
+test_that("set.seed governs the fit", {
+  draw <- function(seed) {
+    withr::with_seed(seed, fitted(briefly(cqr(y ~ x, data = rows, control = quick))))
+  }
+  expect_identical(draw(1), draw(1))
+  expect_false(identical(draw(1), draw(2)))
+})
+
+test_that("a saved fit answers identically in a new session, where Ctrl-C and forks work", {
+  dose <- function(x, power) x^power
+  environment(dose) <- globalenv()
+  power <- 2
+  ns <- splines::ns
+  fit <- net(y ~ ns(x, 3) + dose(z, power) + g, c(0.2, 0.8), target = aim, model = FALSE)
+  answers <- function(fit, aim) {
+    list(predict(fit, aim, interval = "prediction", level = 0.8), capture.output(summary(fit)))
+  }
+  environment(answers) <- globalenv()
+  path <- withr::local_tempfile(fileext = ".rds")
+  saveRDS(fit, path)
+  found <- callr::r(function(path, aim, answers) {
+    library(pycqr)
+    was_lazy <- !isNamespaceLoaded("reticulate")
+    fit <- readRDS(path)
+    found <- answers(fit, aim)
+    train <- function(steps) {
+      control <- cqr_control(steps = steps, members = 2)
+      cqr(y ~ x, data = aim, seed = 1, control = control, method = "paper")
+    }
+    here <- predict(train(20), aim)
+    cores <- if (.Platform$OS.type == "unix") 2 else 1
+    forked <- parallel::mclapply(c(20, 20), train, mc.cores = cores)
+    system2("sh", c("-c", shQuote(paste("sleep 1; kill -INT", Sys.getpid()))), wait = FALSE)
+    stopped <- tryCatch(train(1e7), interrupt = function(condition) "interrupted")
+    list(was_lazy, found, identical(predict(forked[[2]], aim), here), stopped)
+  }, list(path, aim, answers), timeout = 180)
+  expect_identical(found, list(TRUE, answers(fit, aim), TRUE, "interrupted"))
+})
+
+test_that("a fit that is read back computes new results", {
+  fit <- net(y ~ poly(x, 2) + factor(k), target = aim)
+  copy <- reread(fit)
+  expect_identical(effects(copy, tau = 0.3), effects(fit, tau = 0.3))
+  expect_identical(compare(copy), compare(fit))
+  damaged <- reread(fit)
+  damaged$bytes <- damaged$bytes[1:500]
+  refused(predict(damaged, aim), "not a whole pycqr fit")
+})
+
+test_that("model = FALSE leaves the rows out", {
+  named <- `row.names<-`(with_value(rows, "y", NA, 9), paste0("patient", 1:200))
+  fit <- linear(y ~ log(z) + x, data = named, weights = w, model = FALSE)
+  whole <- linear(y ~ log(z) + x, data = named, weights = w)
+  for (value in list(rows$x[17], rows$y[17], "patient")) {
+    expect_equal(c(holds(fit, value), holds(summary(fit), value), holds(whole, value)), c(0, 0, 1))
+  }
+  expect_identical(predict(reread(fit), aim), predict(whole, aim))
+  expect_contains(drawn_text(plot(summary(fit))), "log(z)")
+  refused(fitted(fit), "model = TRUE")
+  refused(compare(fit), "model = TRUE")
+})
+
+test_that("Python lets go of a fit when R does", {
+  open <- function() {
+    gc()
+    py("version")
+    length(reticulate::import("pycqr.r.entry", convert = FALSE)$`_open`)
+  }
+  fit <- linear(y ~ log(z))
+  before <- open()
+  rm(fit)
+  expect_equal(open(), before - 1)
+})
+
+test_that("a fit that Python saved can be used", {
+  path <- withr::local_tempfile()
+  python <- reticulate::import("pycqr")
+  theirs <- python$cqr("y ~ np.log(z) + g", reticulate::dict(as.list(rows)), method = "linear")
+  theirs$save(path, include_data = TRUE)
+  fit <- read_cqr(path)
+  ours <- linear(y ~ log(z) + g)
+  expect_equal(predict(fit, aim), predict(ours, aim))
+  expect_equal(resid(fit), resid(ours))
+  expect_named(coef(fit), c("(Intercept)", "np.log(z)", "gb", "gc"))
+  expect_named(augment(fit), c("y", "z", "g", ".tau", ".resid", ".fitted"))
+})
+
+test_that("errors are classed and carry no traceback, and progress is shown when asked for", {
+  error <- tryCatch(linear(y ~ x, tau = 2), error = identity)
+  expect_s3_class(error, c("pycqr_input_error", "pycqr_error", "error", "condition"), exact = TRUE)
+  expect_no_match(conditionMessage(error), "Traceback|py_last_error|\n")
+  expect_error(member(linear(y ~ x), "nothing"), "^AttributeError", class = "pycqr_python_error")
+  shown <- function(progress) reticulate::py_capture_output(net(y ~ x, progress = progress))
+  expect_match(shown(TRUE), "Quantiles")
+  expect_no_match(shown(FALSE), "Quantiles")
+})
+
+test_that("a missing Python side gives the cure", {
+  found <- callr::r(
+    function() tryCatch(pycqr::cqr_data("engel"), error = identity),
+    env = c(callr::rcmd_safe_env(), RETICULATE_PYTHON = tempfile(), PYTHON_SESSION_INITIALIZED = NA)
+  )
+  expect_s3_class(found, "pycqr_setup_error")
+  expect_match(conditionMessage(found), "install_pycqr(from)", fixed = TRUE)
+})
+
+test_that("the Python side is installed from a clone or a git URL, never by name", {
+  refused(install_pycqr("pycqr"), "clone of pycqr, or its git URL")
+  expect_equal(pip_requirement("git@example.org:a/b.git"), "git+ssh://git@example.org/a/b.git")
+  origin <- list(RemoteType = "xgit", RemoteUrl = "https://example.org/b.git", RemoteSha = "f00")
+  expect_equal(pip_requirement(installed_from(origin)), "git+https://example.org/b.git@f00")
+})

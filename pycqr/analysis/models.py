@@ -26,7 +26,8 @@ _INTERVAL_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
 def train_network(state: State, settings: Settings, cross_fit: bool = False) -> NetFit:
-    from pycqr.estimation.recipes import fit_net, fit_paper
+    from pycqr.estimation.net_recipe import fit_net
+    from pycqr.estimation.paper_recipe import fit_paper
 
     ratio = None if settings.weighting == "none" else weighting.source_ratio(state)
     with Progress(state.progress, "Quantiles") as progress:

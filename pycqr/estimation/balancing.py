@@ -27,7 +27,9 @@ def moments(inputs: Inputs, continuous: int, levels: tuple[int, ...]) -> Floats:
     return np.hstack([dense, np.square(dense[:, :continuous]), *indicators], dtype=float)
 
 
-def balancing_tilt(source: Floats, weights: Floats, target: Floats, target_weights: Floats) -> Floats:
+def balancing_tilt(
+    source: Floats, weights: Floats, target: Floats, target_weights: Floats
+) -> Floats:
     """Coefficients of the moments, to add to the log ratio that gave `weights`."""
     size = effective_size(weights)
     start = np.average(source, 0, weights)

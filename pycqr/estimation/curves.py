@@ -53,10 +53,10 @@ class Curves:
         They differ where `y` holds a point mass.
         """
         low, high = self.mapping.bounds(y)
-        return self._score(low, np.less), self._score(high, np.less_equal)
+        return self.latent_score(low, np.less), self.latent_score(high)
 
     def cdf(self, y: Floats) -> Floats:
-        return ndtr(self._score(self.mapping.bounds(y)[1], np.less_equal))
+        return ndtr(self.latent_score(self.mapping.bounds(y)[1]))
 
     def density(self, levels: Floats, half_width: float = 0.35) -> Floats:
         """At each level's quantile, from the quantiles `half_width` scores to either side."""
@@ -73,10 +73,9 @@ class Curves:
         return np.take_along_axis(self.latent, index, axis=1).astype(float)
 
     def _tail_slopes(self) -> tuple[Floats, Floats]:
-        """Each tail's slope over its last unit of score, and not far below the overall one."""
+        """Each tail's slope over its outer levels, and not far below the overall one."""
         knots, latent = self.scores, self.latent
-        inner = [max(np.searchsorted(knots, knots[0] + 0.6), 1), 0]
-        inner[1] = min(np.searchsorted(knots, knots[-1] - 0.6) - 1, len(knots) - 2)
+        inner = np.searchsorted(knots, [knots[0] + 0.6, knots[-1] - 0.6]) - [0, 1]
         down, up, overall = (
             (latent[:, b].astype(float) - latent[:, a]) / (knots[b] - knots[a])
             for a, b in ((0, inner[0]), (inner[1], -1), (0, -1))
@@ -84,7 +83,8 @@ class Curves:
         least = np.maximum(0.05 * overall, 1e-300)
         return np.maximum(down, least), np.maximum(up, least)
 
-    def _score(self, latent: Floats, is_passed: np.ufunc) -> Floats:
+    def latent_score(self, latent: Floats, is_passed: np.ufunc = np.less_equal) -> Floats:
+        """The inverse of each row's curve. `is_passed` picks the end of a flat stretch."""
         knots = self.scores
         passed = is_passed(self.latent, latent[:, None]).sum(axis=1)
         left = (passed - 1).clip(0, len(knots) - 2)
@@ -94,4 +94,7 @@ class Curves:
         with np.errstate(all="ignore"):
             inside = knots[left] + (latent - low) / (high - low) * np.diff(knots)[left]
             below, above = knots[0] + (latent - low) / down, knots[-1] + (latent - high) / up
-        return np.where(passed == 0, below, np.where(passed == len(knots), above, inside))
+        scores = np.where(passed == 0, below, np.where(passed == len(knots), above, inside))
+        # A curve that is flat throughout is a point mass, with nothing left in its tails.
+        is_point = self.latent[:, 0] == self.latent[:, -1]
+        return np.where(is_point, np.where(passed == 0, -np.inf, np.inf), scores)

@@ -11,7 +11,7 @@ from pycqr.nets.specs import Validation
 def assign_folds(rows: int, count: int, clusters: Ints | None, rng: np.random.Generator) -> Ints:
     """Folds of nearly equal size. The rows of a cluster share one."""
     if clusters is None:
-        return rng.permutation(np.resize(np.arange(count, dtype=np.int16), rows))
+        return rng.permutation(np.tile(np.arange(count, dtype=np.int16), rows // count + 1)[:rows])
     sizes = np.bincount(clusters)
     shuffled = rng.permutation(len(sizes))
     largest_first = shuffled[np.argsort(-sizes[shuffled], kind="stable")]
@@ -67,7 +67,7 @@ def _stream(
         while len(waiting) < block:
             if mass is None:
                 drawn = np.tile(rows, (passes, 1))
-            else:  # systematic sampling: each row appears its expected number of times, give or take one
+            else:  # each row appears its expected number of times, give or take one
                 marks = (np.arange(len(rows)) + rng.random((passes, 1))) * (mass[-1] / len(rows))
                 drawn = rows[np.searchsorted(mass, marks).clip(max=len(rows) - 1)]
             waiting = np.concatenate([waiting, rng.permuted(drawn, axis=1, out=drawn).ravel()])

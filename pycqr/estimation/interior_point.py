@@ -101,7 +101,8 @@ def _nearest_vertex(x: Matrix, y: Floats, tau: float, beta: Floats) -> Floats:
     residual = y - x @ beta
     columns = len(beta)
     nearest = np.argsort(np.abs(residual), kind="stable")[: 20 * columns]
-    span, basis = np.zeros((columns, columns)), []
+    span = np.zeros((columns, columns))
+    basis: list[int] = []
     for row in nearest:
         rest = x[row] - (span @ x[row]) @ span
         if (size := np.linalg.norm(rest)) > 1e-7 * np.linalg.norm(x[row]):

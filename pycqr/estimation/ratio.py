@@ -57,8 +57,7 @@ def fit_ratio(sample: Sample, settings: Settings, progress: Progress) -> RatioFi
     from pycqr.nets.training import train
 
     assert sample.target is not None
-    rng, control = settings.rng("ratio"), settings.control
-    is_paper = settings.method == "paper"
+    rng, is_paper = settings.rng("ratio"), settings.method == "paper"
     # The paper's stage 1 uses only the unlabelled rows, so it needs no cross-fitting.
     is_separate = is_paper and sample.unlabeled is not None
     members = 1 if is_separate else 2 if is_paper else int(sample.folds.max()) + 1
@@ -76,27 +75,10 @@ def fit_ratio(sample: Sample, settings: Settings, progress: Progress) -> RatioFi
     inputs, folds, weights, sources = _pool(scaling, [*parts, (sample.target, target_folds)])
     sides = slice(sources), slice(sources, None)
     is_target = (np.arange(len(inputs)) >= sources).astype(np.float32)
-    smaller = min(sources, len(inputs) - sources)
 
-    loss = control.ratio_loss or ("least_squares" if is_paper else "logistic")
-    cap = ratio_cap(settings, sources) or RatioHead.cap
-    shape = {"dense": scaling.dense, "continuous": scaling.continuous, "levels": scaling.levels}
-    if is_paper:
-        head = RatioHead(loss, "identity" if loss == "least_squares" else "exp", cap)
-        architecture = Architecture(
-            members, control.ratio_width or 100, 2, 1, **shape, activation="relu", gated=False
-        )
-        schedule = Schedule(control.ratio_steps or 1_000, "adam", 1e-4, shape="constant", checks=10)
-        half_batch = min(max(sources, len(inputs) - sources), 1_000)
-    else:
-        head = RatioHead(loss, "exp", cap)
-        architecture = Architecture(
-            members, control.ratio_width or 16, 2, 1, **shape, skip=True
-        )
-        steps = control.ratio_steps or int(np.clip(5 * np.sqrt(smaller), 120, 1_000))
-        schedule = Schedule(steps, "adam", 0.03, weight_decay=0.1, averaging=0.1, checks=15)
-        half_batch = 96
-
+    head, architecture, schedule, half_batch = _recipe(
+        settings, scaling, members, sources, len(inputs) - sources
+    )
     drawn = [batches(folds[side], members, weights[side], half_batch, rng) for side in sides]
     # With nothing held out, the training rows serve to record the loss.
     watched = folds * 0 if is_separate else folds
@@ -129,6 +111,31 @@ def fit_ratio(sample: Sample, settings: Settings, progress: Progress) -> RatioFi
         model.log_ratio(sample.target.x, None if is_separate else target_folds),
         run.steps,
         run.losses,
+    )
+
+
+def _recipe(
+    settings: Settings, scaling: Scaling, members: int, sources: int, targets: int
+) -> tuple[RatioHead, Architecture, Schedule, int]:
+    """The head, the network, its schedule, and the rows from each side in a batch."""
+    control, cap = settings.control, ratio_cap(settings, sources) or RatioHead.cap
+    shape = Architecture(members, 16, 2, 1, scaling.dense, scaling.continuous, scaling.levels)
+    if settings.method == "paper":
+        loss = control.ratio_loss or "least_squares"
+        return (
+            RatioHead(loss, "identity" if loss == "least_squares" else "exp", cap),
+            replace(shape, width=control.ratio_width or 100, activation="relu", gated=False),
+            Schedule(control.ratio_steps or 1_000, "adam", 1e-4, shape="constant", checks=10),
+            min(max(sources, targets), 1_000),
+        )
+    # No basis: a smooth ratio is all that a smooth quantile function needs, and it costs less
+    # of the sample than one that tells the two sides apart by their finest detail.
+    steps = control.ratio_steps or int(np.clip(5 * np.sqrt(min(sources, targets)), 120, 1_000))
+    return (
+        RatioHead(control.ratio_loss or "logistic", "exp", cap),
+        replace(shape, width=control.ratio_width or shape.width, skip=True),
+        Schedule(steps, "adam", 0.03, weight_decay=0.1, averaging=0.1, checks=15),
+        96,
     )
 
 

@@ -72,9 +72,14 @@ class Optimiser:
 
 def _orthogonalise(matrices: Tensor) -> None:
     """Bring the singular values of each wide matrix near one, in place."""
-    x = matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).add_(1e-12)
-    for _ in range(4):
-        square = torch.bmm(x, x.mT)
+    x = matrices
+    square = torch.bmm(x, x.mT)
+    # A tighter bound on the largest singular value than the usual one, so four passes do.
+    bound = torch.linalg.vector_norm(square, dim=(1, 2), keepdim=True).add_(1e-12).rsqrt_()
+    x, square = x * bound, square.mul_(bound.square())
+    for iteration in range(4):
+        if iteration:
+            square = torch.bmm(x, x.mT)
         polynomial = torch.baddbmm(square, square, square, beta=_CUBIC, alpha=_QUINTIC)
         x = torch.baddbmm(x, polynomial, x, beta=_LINEAR)
     matrices.copy_(x)

@@ -44,11 +44,11 @@ def tensor_mode() -> Iterator[None]:
 
 def tensor(values: object, device: str) -> torch.Tensor:
     """Float32 whatever torch's default is, without a copy where none is needed."""
-    return torch.from_numpy(np.require(values, np.float32, "CW")).to(device)
+    return torch.from_numpy(np.require(values, np.float32, ["C", "W"])).to(device)
 
 
 def indices(values: object, device: str) -> torch.Tensor:
-    return torch.from_numpy(np.require(values, np.int64, "CW")).to(device)
+    return torch.from_numpy(np.require(values, np.int64, ["C", "W"])).to(device)
 
 
 def check_device(device: str) -> None:

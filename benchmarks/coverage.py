@@ -1,6 +1,6 @@
 """How often 95% intervals hold the truth: effects, linear coefficients and population quantiles.
 
-    python -m benchmarks.coverage --repeats 200 --jobs 2
+python -m benchmarks.coverage --repeats 200 --jobs 2
 """
 
 import argparse
@@ -46,7 +46,9 @@ class Design:
             return (own + rng.standard_normal(rows)[cluster]) / 2**0.5 if self.is_clustered else own
 
         mean, sd = ((0.5, -0.3, 0.3), 0.85) if is_target else ((0, 0, 0), 1)
-        x = pd.DataFrame({k: m + sd * normal() for k, m in zip(("x1", "x2", "null"), mean, strict=True)})
+        x = pd.DataFrame(
+            {k: m + sd * normal() for k, m in zip(("x1", "x2", "null"), mean, strict=True)}
+        )
         x["g"] = rng.choice(GROUPS, rows, p=[0.25, 0.35, 0.4] if is_target else [0.5, 0.3, 0.2])
         x["cluster"] = cluster
         return x.assign(y=self.quantile(x, stats.norm.cdf(normal())))
@@ -79,7 +81,10 @@ def truth(name: str) -> dict[str, Any]:
     """From a million target rows. Effects are true derivatives, not the fit's differences."""
     design = DESIGNS[name]
     x = design.draw(1_000_000, True, np.random.default_rng(0))
-    ends = {k: (x.assign(**{k: x[k] - 0.005}), x.assign(**{k: x[k] + 0.005}), 0.01) for k in ("x1", "x2", "null")}
+    ends = {
+        k: (x.assign(**{k: x[k] - 0.005}), x.assign(**{k: x[k] + 0.005}), 0.01)
+        for k in ("x1", "x2", "null")
+    }
     if design.has_factor:
         ends |= {f"g[T.{g}]": (x.assign(g="a"), x.assign(g=g), 1) for g in GROUPS[1:]}
     effects = [
@@ -144,7 +149,9 @@ def main() -> None:
     tasks = (delayed(one_repeat)(*cell, truth(cell[0])) for cell in cells)
     found = pd.concat(Parallel(options.jobs)(tasks), ignore_index=True)
     report(found)
-    print(f"Equality across levels rejected for the null term: {found['equality_rejects'].mean():.3f}")
+    print(
+        f"Equality across levels rejected for the null term: {found['equality_rejects'].mean():.3f}"
+    )
 
 
 if __name__ == "__main__":

@@ -68,7 +68,19 @@ class Scores:
 @saved("calibration")
 def calibration(state: State) -> Calibration:
     rows = evidence.held_out(state)
-    return Calibration.learn(*models.held_out_curves(state).score_range(rows.y), rows.weights)
+    ranges = models.held_out_curves(state).score_range(rows.y)
+    return Calibration.learn(*ranges, rows.weights, _disagreement(state))
+
+
+def _disagreement(state: State) -> float:
+    """Measured on the target, the only rows that no member has trained on."""
+    target = state.data.target
+    if target is None or state.settings.method == "linear":
+        return 0.0
+    rows = target.encoded[thinned(len(target), 2_000)]
+    ensemble, member = (models.curves(state, rows, one_member) for one_member in (False, True))
+    middle = member.latent[:, models.process(state).model.head.middle]
+    return float(np.minimum(np.square(ensemble.latent_score(middle)), 0.5).mean())
 
 
 @saved("scores")

@@ -180,7 +180,7 @@ def _verdict(state: State, overall: pd.DataFrame, where: str) -> str:
         better, worse = "the network beats the best linear fit", "the network loses to a linear fit"
         parts.append(judge(str(linear), better, "a linear fit is as good as the network", worse))
         unweighted = _twin_name(state)
-    if models.temper(state) and state.settings.weighting != "none":
+    if models.temper(state) and weighting.training_ratio(state) is not None:
         level = "weighting made no clear difference"
         parts.append(judge(unweighted, "weighting helped", level, "weighting hurt"))
     elif state.settings.weighting == "pretrain" and state.settings.temper == "auto":

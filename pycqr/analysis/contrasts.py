@@ -79,7 +79,7 @@ def contrasts(state: State) -> Iterator[Contrast]:
                 level(np.zeros(len(values), int)),
                 level(np.full(len(values), code or 0)),
             )
-            scale = np.ones(len(values))
+            scale: Floats = np.ones(len(values))
         else:
             ends, scale = _numeric_ends(
                 np.asarray(state.data.source.encoded.table[name]), values, rows.weights
@@ -96,20 +96,29 @@ def _numeric_ends(source: Floats, values: Floats, weights: Floats) -> tuple[Any,
     """A step to either side, within the source's range; from end to end for a binary variable."""
     least, most = np.nanmin(source), np.nanmax(source)
     source = source[thinned(len(source), 50_000)]
-    distinct = np.unique(np.r_[least, source[~np.isnan(source)], most])
-    if len(distinct) <= 2:
+    ordered = np.sort(source[~np.isnan(source)])
+    if not ((ordered > least) & (ordered < most)).any():
         low, high = np.full(len(values), least), np.full(len(values), most)
     else:
-        present = source[~np.isnan(source)]
-        # Between the values of a coarse variable the data say nothing, so step to the next one.
-        step = max(
-            _STEP * robust_spread(present - np.median(present)), np.median(np.diff(distinct))
-        )
+        step = max(_STEP * robust_spread(ordered - np.median(ordered)), _grain(ordered))
         low = np.maximum(values - step, np.minimum(least, values))
         high = np.minimum(values + step, np.maximum(most, values))
     moves = high > low
     scale = np.divide(1, high - low, out=np.zeros(len(values)), where=moves)
     return (low, high), scale / (np.average(moves, weights=weights) or np.nan)
+
+
+def _grain(ordered: Floats) -> float:
+    """How far a typical row must move to leave its own value and pass some others.
+
+    Between the values of a coarse variable the data say nothing, so a step is never shorter.
+    """
+    passed = len(ordered) // 25
+    above = np.searchsorted(ordered, ordered, "right") + passed
+    below = np.searchsorted(ordered, ordered, "left") - 1 - passed
+    padded = np.r_[ordered, np.inf, -np.inf]
+    up, down = padded[above.clip(max=len(ordered))] - ordered, ordered - padded[below.clip(min=-1)]
+    return float(min(np.median(np.minimum(up, down)), ordered[-1] - ordered[0]))
 
 
 @scratch

@@ -1,5 +1,6 @@
 """Coefficients and target-averaged effects, with their covariances."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from pycqr.arrays import Floats, effective_size
 from pycqr.estimation.interior_point import scale_rows
 from pycqr.estimation.response import ResponseMap
 from pycqr.inference import sandwich
-from pycqr.inference.effects import MOST_LEVELS, Basis, corrected_effects
+from pycqr.inference.effects import Basis, corrected_effects, indicated_levels
 from pycqr.inference.estimates import Covariance, Estimates, mean_influence
 
 DEFAULT_ERRORS = "ker"
@@ -138,29 +139,28 @@ def _network_effects(state: State, levels: Levels) -> tuple[Floats, Covariance]:
     design, model = state.design, models.process(state).model
     rows, held, curves = audience(state), evidence.held_out(state), models.held_out_curves(state)
     inputs = model.scaling.apply(sample(state).source.x[models.held_rows(state)])
-    # The commonest levels, one more than are compared, and the reference level.
-    first = design.covariates(rows.encoded[:1]) if not inputs.codes.size else _reference(state)
-    needed = [
-        np.union1d(np.argsort(-np.bincount(codes), kind="stable")[: 2 * MOST_LEVELS], reference)
-        for codes, reference in zip(inputs.codes.T, first.codes, strict=True)
-    ]
-    basis = Basis.draw(inputs, model.scaling.continuous, needed, state.settings.rng("basis"))
+    changes = list(contrasts(state))
+    ends = {id(end): design.covariates(end) for x in changes for end in (x.low, x.high)}
+    indicated = indicated_levels(inputs, [(ends[id(x.low)], ends[id(x.high)]) for x in changes])
+    basis = Basis.draw(inputs, model.scaling.continuous, indicated, state.settings.rng("basis"))
+
+    @lru_cache(maxsize=2)  # a factor's contrasts share their low end
+    def evaluate(end: int) -> tuple[Floats, Floats]:
+        return model.curves(ends[end]).quantiles(levels), basis(model.scaling.apply(ends[end]))
 
     differences, basis_differences = [], []
-    low_rows, low, low_basis = None, np.empty(0), np.empty(0)
-    for contrast in contrasts(state):
-        if contrast.low is not low_rows:  # a factor's contrasts share their low end
-            low_rows, x = contrast.low, design.covariates(contrast.low)
-            low, low_basis = model.curves(x).quantiles(levels), basis(model.scaling.apply(x))
-        x = design.covariates(contrast.high)
-        differences.append((model.curves(x).quantiles(levels) - low) * contrast.scale[:, None])
+    for contrast in changes:
+        (low, low_basis), (high, high_basis) = map(evaluate, (id(contrast.low), id(contrast.high)))
+        differences.append((high - low) * contrast.scale[:, None])
         shares = np.nan_to_num(rows.weights * contrast.scale) / len(rows.weights)
-        basis_differences.append(shares @ (basis(model.scaling.apply(x)) - low_basis))
+        basis_differences.append(shares @ (high_basis - low_basis))
 
     tau, quantiles = np.array(levels), curves.quantiles(levels)
     signs = np.where(held.y[:, None] == quantiles, 0, tau - (held.y[:, None] < quantiles))
     # A quantile inside a point mass does not answer to its row's response.
     signs[np.isin(quantiles, model.mapping.masses)] = 0
+    # Any weights remove the bias along the basis. Half-tempered ones trade variance against what
+    # is left outside it.
     return corrected_effects(
         np.stack(differences, axis=1),
         np.column_stack(basis_differences),
@@ -168,21 +168,12 @@ def _network_effects(state: State, levels: Levels) -> tuple[Floats, Covariance]:
         rows.clusters,
         basis=basis(inputs),
         penalty=basis.penalty,
+        levels=tau,
         signs=signs,
         density=curves.density(tau),
         weights=weighting.inference_weights(state, 0.5)[models.held_rows(state)],
         clusters=held.clusters,
     )
-
-
-def _reference(state: State) -> Any:
-    """One row with each factor at its reference level."""
-    row = audience(state).encoded[:1]
-    blocks = {
-        label: block.column.categorical([0]) if block.is_factor else row.blocks[label]
-        for label, block in state.design.blocks.items()
-    }
-    return state.design.covariates(type(row)(1, row.table, blocks))
 
 
 def _linear_effects(state: State, levels: Levels, errors: str) -> tuple[Floats, Covariance]:

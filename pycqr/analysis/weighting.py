@@ -50,7 +50,7 @@ def normaliser(state: State) -> Normaliser | None:
     """For the ratio that the fit goes by: the known weights if given, else the estimate."""
     if state.settings.weighting != "known":
         ratio = estimated_ratio(state)
-        return ratio and ratio.normaliser
+        return ratio.normaliser if ratio else None
     cap = state.settings.truncate
     assert state.data.known_weights is not None
     weights = sample(state).source.weights

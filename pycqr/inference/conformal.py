@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from pycqr.arrays import Floats
+from pycqr.arrays import Floats, weighted_quantile
 from pycqr.estimation.curves import GRID
 
 
@@ -18,9 +18,17 @@ class Calibration:
     typical: float  # the weight of an average target row
 
     @classmethod
-    def learn(cls, low: Floats, high: Floats, weights: Floats) -> "Calibration":
-        """`low` and `high` are the range of scores at which each row's curve meets its response."""
+    def learn(
+        cls, low: Floats, high: Floats, weights: Floats, disagreement: float
+    ) -> "Calibration":
+        """`low` and `high` are the range of scores at which each row's curve meets its response.
+
+        Those curves are single members', whose mean squared error exceeds the ensemble's by
+        exactly their variance about it. `disagreement` is that variance, in scores.
+        """
         scores = np.maximum(np.maximum(low, -high), 0)
+        variance = float(weighted_quantile(scores, 0.9, weights) / ndtri(0.95)) ** 2
+        scores *= np.sqrt(max(1 - disagreement / max(variance, 1e-12), 0.75))
         order = np.argsort(scores, kind="stable")
         typical = float(np.average(weights, weights=weights))
         return cls(scores[order], np.cumsum(weights[order]), typical)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from pycqr.arrays import Flags, Floats, Ints
+from pycqr.arrays import Covariates, Flags, Floats, Ints, chunks
 from pycqr.inference.estimates import Covariance, cluster_sums, mean_influence
 from pycqr.nets.specs import Inputs
 
@@ -46,15 +46,30 @@ class Basis:
         return cls(tuple(needed), frequencies.astype(np.float32), phases.astype(np.float32))
 
     def __call__(self, inputs: Inputs) -> Floats:
-        indicators = [inputs.codes[:, [j]] == codes for j, codes in enumerate(self.levels)]
-        linear = np.hstack([inputs.dense, *indicators], dtype=np.float32)
-        waves = np.cos(linear @ self.frequencies + self.phases)
-        return np.hstack([np.ones((len(inputs), 1), dtype=np.float32), linear, waves])
+        values = np.ones((len(inputs), len(self.penalty)), dtype=np.float32)
+        split = 1 + len(self.frequencies)
+        for rows in chunks(len(inputs), 4_096):
+            indicators = [inputs.codes[rows, j, None] == x for j, x in enumerate(self.levels)]
+            values[rows, 1:split] = linear = np.hstack([inputs.dense[rows], *indicators])
+            values[rows, split:] = np.cos(linear @ self.frequencies + self.phases)
+        return values
 
     @property
     def penalty(self) -> Floats:
         linear, waves = self.frequencies.shape
         return np.r_[np.full(1 + linear, 1e-3), np.full(waves, _RIDGE * waves / 100)]
+
+
+def indicated_levels(source: Inputs, changes: list[tuple[Covariates, Covariates]]) -> list[Ints]:
+    """For each factor, its commonest codes and every code that some contrast moves rows across."""
+    found: list[Ints] = []
+    for j, codes in enumerate(source.codes.T):
+        chosen = [np.argsort(-np.bincount(codes), kind="stable")[:MOST_LEVELS]]
+        for low, high in changes:
+            moved = low.codes[j] != high.codes[j]
+            chosen += [low.codes[j][moved], high.codes[j][moved]]
+        found.append(np.unique(np.concatenate(chosen)))
+    return found
 
 
 def corrected_effects(
@@ -65,6 +80,7 @@ def corrected_effects(
     *,
     basis: Floats,
     penalty: Floats,
+    levels: Floats,
     signs: Floats,
     density: Floats,
     weights: Floats,
@@ -80,18 +96,26 @@ def corrected_effects(
     source, target = [], []
     for level in range(differences.shape[2]):
         typical = np.average(density[:, level], weights=weights)
-        rooted = basis * np.sqrt(weights * density[:, level] / typical, dtype=np.float32)[:, None]
-        products = (rooted.T @ rooted).astype(float)
+        roots = np.sqrt(weights * density[:, level] / typical, dtype=np.float32)[:, None]
+        products = np.zeros((basis.shape[1],) * 2)
+        for rows in chunks(len(basis), 4_096):
+            rooted = basis[rows] * roots[rows]
+            products += rooted.T @ rooted
         products[np.diag_indices_from(products)] += penalty + 1e-5 * np.diag(products)
         direction = linalg.cho_solve(linalg.cho_factor(products), basis_differences) / typical
         size = np.abs(direction).max(axis=0) + 1e-300  # keeps float32 in range in any units
         representer = basis @ (direction / size).astype(np.float32) * size
-        terms = representer * (weights * signs[:, level])[:, None]
+        representer *= weights[:, None]
+        terms = representer * signs[:, [level]]
+        # A few rows can all fall on one side of their quantile and so show no variance.
+        expected = levels[level] * (1 - levels[level]) * (signs[:, level] != 0) @ representer**2
+        observed = np.square(terms).sum(axis=0)
+        floor = np.divide(expected, observed, out=np.ones_like(observed), where=observed > 0)
         plug_in, influence = mean_influence(
             differences[:, :, level], target_weights, target_clusters
         )
         estimates[:, level] = plug_in + terms.sum(axis=0)
-        source.append(cluster_sums(terms, clusters))
+        source.append(cluster_sums(terms, clusters) * np.sqrt(np.maximum(floor, 1)))
         target.append(influence)
     return estimates, lambda a, b: source[a].T @ source[b] + target[a].T @ target[b]
 

@@ -146,7 +146,9 @@ def _replicates(
             # One Newton step of estimating the ratio again: tilt the weights after the means.
             aimed = matching.weights * _multipliers(len(matching.target), matching.clusters, rng)
             moved = (_shares(aimed) - _shares(matching.weights)) @ matching.target
-            moved -= matching.is_active * (_shares(weights) - _shares(problem.weights)) @ matching.source
+            moved -= (
+                matching.is_active * (_shares(weights) - _shares(problem.weights)) @ matching.source
+            )
             tilt = matching.source @ _solve(gram(matching.source, _shares(weights)), moved)
             weights *= np.exp(np.clip(matching.temper * tilt, -2, 2))
         solutions.append(problem.solve(levels, weights))

@@ -38,7 +38,9 @@ def coverage(
     slack = 1e-9 * np.median(np.abs(y - np.median(y)))
     under = np.average(y[:, None] < quantiles - slack, 0, weights)
     through, error = mean_and_error((y[:, None] <= quantiles + slack) * 1.0, weights, clusters)
-    return np.clip(levels, under, through), error
+    # Inside a point mass the share is the level by definition, so it has no sampling error.
+    is_inside = (under < levels) & (levels < through)
+    return np.clip(levels, under, through), np.where(is_inside, 0, error)
 
 
 def unconditional_loss(y: Floats, levels: Floats, weights: Floats) -> Floats:

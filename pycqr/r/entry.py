@@ -9,17 +9,18 @@ import math
 import uuid
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import Any
 
 import pandas as pd
 
 import pycqr
-from pycqr import saving
+from pycqr import arguments, saving
 from pycqr.design import frames
 from pycqr.errors import InputError, PycqrWarning
 from pycqr.r import answers
 from pycqr.r.formula import RFormula
+from pycqr.r.linking import protect_torch
 from pycqr.r.values import plain, read_frame
 from pycqr.r.wording import for_r
 from pycqr.ratio_result import Weighted
@@ -28,13 +29,13 @@ from pycqr.result import Result
 _open: dict[str, Weighted] = {}
 
 
-def invoke(name: str, arguments: Mapping[str, Any], released: Sequence[str]) -> dict[str, Any]:
+def invoke(name: str, passed: Mapping[str, Any], released: Sequence[str]) -> dict[str, Any]:
     """Warnings and errors are returned as values, for R to signal as its own conditions."""
     reply: dict[str, Any] = {}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", PycqrWarning)
         try:
-            given = {key: _read(value) for key, value in (arguments or {}).items()}
+            given = {key: _read(value) for key, value in (passed or {}).items()}
             reply["value"] = plain(_CALLS[name](**given))
         except InputError as error:
             reply["error"] = {"kind": "InputError", "message": for_r(str(error))}
@@ -99,8 +100,19 @@ def _read(value: Any) -> Any:
     if "pycqr_frame" in value:
         return read_frame(value)
     if "pycqr_control" in value:
-        return pycqr.Control(**(value["pycqr_control"] or {}))
+        return _control(value["pycqr_control"] or {})
     return {key: _read(item) for key, item in value.items()}
+
+
+def _control(options: Mapping[str, Any]) -> pycqr.Control:
+    known = [field.name for field in fields(pycqr.Control)]
+    arguments.refuse_unknown((name for name in options if name not in known), known)
+    return pycqr.Control(**options)
+
+
+def _start() -> str:
+    protect_torch()
+    return pycqr.__version__
 
 
 def _fit(formula: Mapping[str, Any], data: Any, model: bool, options: Any) -> dict[str, Any]:
@@ -132,5 +144,5 @@ _CALLS: dict[str, Callable[..., Any]] = {
     "recalibrate": _recalibrate,
     "reopen": _reopen,
     "require_column": _require_column,
-    "version": lambda: pycqr.__version__,
+    "start": _start,
 }

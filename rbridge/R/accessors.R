@@ -18,6 +18,8 @@
 #' coef(fit)
 #' head(residuals(fit))
 #' nobs(fit)
+#' @importFrom stats anova coef confint effects fitted formula logLik model.frame nobs predict
+#' @importFrom stats residuals vcov weights
 #' @name cqr-methods
 NULL
 

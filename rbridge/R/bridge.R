@@ -39,6 +39,9 @@ abort <- function(..., class = "pycqr_input_error") {
 
 # A token names a live Python object. After readRDS() it is unknown, and the bytes are read again.
 live <- function(fit) {
+  if (!inherits(fit, c("cqr", "cqr_ratio"))) {
+    abort("This needs a fit from cqr(), not a ", class(fit)[1], ".")
+  }
   handle <- fit$handle
   if (!exists(handle$token, session$open, inherits = FALSE)) {
     callback <- if (!is.null(fit$spec$blocks)) formula_callback(fit$spec)

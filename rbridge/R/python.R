@@ -7,10 +7,10 @@ connect <- function() {
     }
     if (!reticulate::py_available()) choose_python()
     entry <- tryCatch(
-      reticulate::import("pycqr.r.entry"),
+      import_entry(),
       error = function(error) missing_python(sub("\n.*", "", conditionMessage(error)))
     )
-    found <- entry$invoke("version", list(), list())$value
+    found <- entry$invoke("start", list(), list())$value
     wanted <- getNamespaceVersion("pycqr")
     if (found != wanted) {
       missing_python(paste0("it is version ", found, ", and this package is ", wanted))
@@ -18,6 +18,14 @@ connect <- function() {
     session$invoke <- entry$invoke
   }
   session$invoke
+}
+
+# A folder called pycqr in the working directory, such as a clone, would hide an editable install.
+import_entry <- function() {
+  reticulate::py_available(initialize = TRUE)
+  here <- setwd(R.home())
+  on.exit(setwd(here))
+  reticulate::import("pycqr.r.entry")
 }
 
 # Python can start only once, so look before starting it: then an installation needs no restart.

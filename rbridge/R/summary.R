@@ -11,7 +11,7 @@
 #' @param parm The coefficients to give limits for, by name or number.
 #' @param x A summary.
 #' @param digits Significant digits.
-#' @param ... Not used.
+#' @param ... Not used. The tuning arguments of `summary.rq()`, such as `R`, give a message.
 #' @return For one level, a list with `coefficients`, `tau`, `rdf` and `call`. For several, a list
 #'   of those. The attribute `report` holds the rest of what is printed. `vcov()` and `confint()`
 #'   give a matrix for one level, and a list of matrices for several.
@@ -22,7 +22,9 @@
 #' confint(fit, "Air.Flow")
 #' @export
 summary.cqr <- function(object, se = NULL, covariance = FALSE, level = 0.95, ...) {
-  refuse_unknown(...)
+  tuning <- among(...names(), c("R", "bsmethod", "mofn", "hs", "alpha", "iid"))
+  do.call(refuse_unknown, list(...)[!(...names() %||% rep("", ...length())) %in% tuning])
+  if (length(tuning)) message("summary.rq()'s ", toString(tuning), " is not used.")
   se <- errors_for(object, se)
   report <- ask(object, "summary", options = list(level = level, se = se))
   report["se"] <- list(se)

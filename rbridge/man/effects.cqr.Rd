@@ -19,7 +19,7 @@ population_quantiles(object, tau = NULL, level = 0.95)
 \item{se}{For a linear fit: \code{"ker"} (the default) and \code{"nid"} are the sandwiches of
 \code{summary.rq()}, and \code{"boot"} is a bootstrap of 200 draws. A network has one kind of error.}
 
-\item{...}{Not used.}
+\item{...}{Not used. The tuning arguments of \code{summary.rq()}, such as \code{R}, give a message.}
 }
 \value{
 A data frame with \code{tau}, \code{estimate}, \code{std_error}, \code{conf_low} and \code{conf_high}. Effects

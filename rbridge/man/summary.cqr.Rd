@@ -28,7 +28,7 @@
 
 \item{level}{The probability of confidence limits.}
 
-\item{...}{Not used.}
+\item{...}{Not used. The tuning arguments of \code{summary.rq()}, such as \code{R}, give a message.}
 
 \item{parm}{The coefficients to give limits for, by name or number.}
 

@@ -1,19 +1,21 @@
 fit <- net(y ~ x + log(z) + g, c(0.1, 0.5, 0.9), target = aim, weights = "pretrain")
 
 test_that("R and Python give the same network from the same data and seed", {
-  python <- reticulate::import("pycqr", convert = FALSE)
-  columns <- function(frame) reticulate::dict(as.list(frame))
-  holed <- with_value(rows, "x", NaN, 1:3)
-  for (method in c("net", "paper")) {
-    theirs <- with(reticulate::import("warnings")$catch_warnings(action = "ignore"), python$cqr(
-      "y ~ x + np.log(z) + g + C(k) + flag", columns(holed), tau = c(0.1, 0.9),
-      target = columns(aim), method = method, seed = 7L, control = do.call(python$Control, quick)
-    ))
-    ours <- net(y ~ flag + factor(k) + g + x + log(z), c(0.1, 0.9), holed, target = aim,
-                method = method, seed = 7)
-    wanted <- reticulate::py_to_r(theirs$predict(columns(aim))$to_numpy())
-    expect_lt(max(abs(predict(ours, aim) - wanted)), 1e-6)
+  holed <- with_value(rows, "x", NA, 1:3)
+  paths <- c(withr::local_tempfile(), withr::local_tempfile())
+  for (k in 1:2) {
+    exact <- lapply(list(holed, aim)[[k]], function(x) if (is.double(x)) sprintf("%.17g", x) else x)
+    write.csv(exact, paths[k])
   }
+  # In a process of its own, where R's libraries cannot stand in for Python's.
+  printed <- system2(reticulate::py_exe(), shQuote(c(test_path("peer.py"), paths)), stdout = TRUE)
+  ours <- lapply(c("net", "paper"), function(method) {
+    fit <- net(y ~ flag + factor(k) + g + x + log(z), c(0.1, 0.9), holed, target = aim,
+               method = method, seed = 7, control = cqr_control(steps = 100, ratio_steps = 50))
+    predict(fit, aim)
+  })
+  expect_length(printed, 480)
+  expect_lt(max(abs(unlist(ours) - as.numeric(printed))), 1e-6)
 })
 
 test_that("a network has rq's shapes, with effects per raw variable", {

@@ -27,6 +27,12 @@ test_that("the linear method gives rq's numbers, names and dimensions", {
   expect_like_rq(cqr(Ozone ~ Solar.R + Temp, 0.4, air, weights = w, na.action = na.exclude), air)
 })
 
+test_that("where the solution is not unique, the loss is rq's", {
+  formula <- Ozone ~ Solar.R + Wind + Temp + month
+  theirs <- suppressWarnings(quantreg::rq(formula, c(0.5, 0.75), air))
+  expect_equal(linear(formula, c(0.5, 0.75), air)$rho, theirs$rho, tolerance = 1e-10)
+})
+
 test_that("formulas are coded as R codes them", {
   rows$o <- ordered(rows$k)
   rows$Text <- c(a = "low", b = "High", c = "mid")[rows$g]
@@ -108,6 +114,8 @@ test_that("the rest of an rq script runs", {
     tolerance = 1e-5
   )
   expect_message(summary(median, se = "rank"), "kernel sandwich")
+  expect_message(summary(median, R = 50), "R is not used")
+  refused(summary(median, see = "nid"), "no argument 'see'")
 
   at <- c(0.1, 0.3, 0.6, 0.9)
   steps <- predict(fit, engel[1:2, ], stepfun = TRUE)
@@ -129,4 +137,6 @@ test_that("what cannot be done is refused", {
   refused(linear(~x), "must be a formula with a response")
   refused(linear(y ~ x + log(y + 9)), "both sides")
   refused(linear(y ~ x, method = "lasso"), "must be one of")
+  refused(net(y ~ x, control = cqr_control(widht = 3)), "Did you mean 'width'")
+  refused(compare(rows), "needs a fit")
 })

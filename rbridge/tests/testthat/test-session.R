@@ -74,7 +74,7 @@ test_that("model = FALSE leaves the rows out", {
 test_that("Python lets go of a fit when R does", {
   open <- function() {
     gc()
-    py("version")
+    py("dataset", name = "engel")
     length(reticulate::import("pycqr.r.entry", convert = FALSE)$`_open`)
   }
   fit <- linear(y ~ log(z))

@@ -53,14 +53,14 @@ class Plan:
     def choose(cls, rows: int, inputs: int, control: Control) -> "Plan":
         """Rows seen in training grow more slowly than the sample, and decay fades as it grows."""
         is_small = rows <= 2_500
-        long_steps = int(min(12 * np.sqrt(rows), 1_700 * (rows / 20_000) ** 0.3))
+        long_steps = int(min(8 * np.sqrt(rows), 1_700 * (rows / 20_000) ** 0.3))
         return cls(
             width=16 if is_small and inputs <= 3 else 32 if rows <= 2_000_000 else 64,
             depth=2 if rows <= 200_000 else 3,
             steps=control.steps or int(np.clip(14 * np.sqrt(rows), 400, 600)),
             batch=128 if rows <= 50_000 else 256,
             long_steps=0 if is_small or control.steps else long_steps,
-            long_batch=256 if rows <= 200_000 else 512 if rows <= 2_000_000 else 1_024,
+            long_batch=int(np.clip(64 * round((rows / 1_000) ** 0.3 + 0.5), 192, 1_024)),
             rate=control.learning_rate or 0.02,
             weight_decay=0.1 * min(1.0, np.sqrt(4_000 / rows)),
         )
@@ -77,13 +77,11 @@ def fit_net(sample: Sample, ratio: Floats | None, settings: Settings, progress: 
     rows, design = len(sample.y), sample.source.weights
     temper = 0.0 if settings.temper == "auto" else settings.temper
     head, members = QuantileHead(with_grid(settings.levels)), int(sample.folds.max()) + 1
-    # Half-tempered weights judge checkpoints as well as full ones, and with far less noise.
-    judging = tempered(ratio, max(temper, 0.5), design)
-    trainer = Trainer(sample, settings, head, sample.folds, members, judging, progress)
+    # Under "auto" this is the unweighted fit until the weights have shown a clear gain.
+    sampling = tempered(ratio, temper, design)
+    trainer = Trainer(sample, settings, head, sample.folds, members, sampling, progress)
     inputs = trainer.scaling.dense + sum(trainer.scaling.levels)
     plan = Plan.choose(rows, inputs, settings.control)
-    is_even = sample.source.design_weights is None and (ratio is None or not temper)
-    sampling = None if is_even else tempered(ratio, temper, design)
 
     runs: list[Run] = []
     relevance = None
@@ -107,12 +105,14 @@ def fit_net(sample: Sample, ratio: Floats | None, settings: Settings, progress: 
     families, runs, shares = [FAMILIES[k] for k in kept], [runs[k] for k in kept], shares[kept]
 
     if settings.temper == "auto" and ratio is not None and effective_size(ratio) < 0.9 * rows:
-        risk = ratio[trainer.validation.rows.ravel()] ** 0.5 * trainer.validation.weights.ravel()
+        risk = ratio[trainer.validation.rows.ravel()] * trainer.validation.weights.ravel()
         for power in _TEMPERS:
             sampling, branches = tempered(ratio, power, design), []
             for family, run in zip(families, runs, strict=True):
                 steps = max(run.best_step // 7, min(40, plan.steps))
-                schedule = replace(plan.schedule(family, steps, pace=0.25), checks=2)
+                schedule = replace(
+                    plan.schedule(family, steps, pace=0.25), checks=2, keep_last=True
+                )
                 name = f"{family.name}, temper {power:g}"
                 branches.append(trainer.run(name, run.stack, schedule, batch, sampling))
             before, after = (

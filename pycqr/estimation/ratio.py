@@ -97,7 +97,6 @@ def fit_ratio(sample: Sample, settings: Settings, progress: Progress) -> RatioFi
         validation,
         device=settings.device,
         progress=progress,
-        keep_last=is_paper,
     )
     slope = _calibrated_slope(run, is_target[validation.rows], validation)
     if is_paper:  # its ratio stands as trained, unless there is no shift and it is all noise
@@ -125,7 +124,14 @@ def _recipe(
         return (
             RatioHead(loss, "identity" if loss == "least_squares" else "exp", cap),
             replace(shape, width=control.ratio_width or 100, activation="relu", gated=False),
-            Schedule(control.ratio_steps or 1_000, "adam", 1e-4, shape="constant", checks=10),
+            Schedule(
+                control.ratio_steps or 1_000,
+                "adam",
+                1e-4,
+                shape="constant",
+                checks=10,
+                keep_last=True,
+            ),
             min(max(sources, targets), 1_000),
         )
     # No basis: a smooth ratio is all that a smooth quantile function needs, and it costs less

@@ -1,5 +1,6 @@
 """The choices that a fit is made with."""
 
+from bisect import bisect
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Literal
@@ -90,7 +91,7 @@ class Settings:
 
     def folds(self, rows: int) -> int:
         """Large samples lose little by holding out more, and fewer members run faster."""
-        return self.control.members or (5 if rows <= 50_000 else 3 if rows <= 200_000 else 2)
+        return self.control.members or 5 - bisect((10_000, 50_000, 200_000), rows)
 
 
 def is_number(value: Any) -> bool:

@@ -45,9 +45,8 @@ def train(
     device: str,
     progress: Progress,
     row_weights: Floats | None = None,
-    keep_last: bool = False,
 ) -> Run:
-    """Train from `stack` and return the checkpoint of least held-out loss, or else the last.
+    """Train from `stack` and return the checkpoint of least held-out loss.
 
     Each batch holds row numbers, members by rows. `row_weights` multiply the rows' losses.
     """
@@ -86,7 +85,7 @@ def train(
             losses.append(float((objective.losses(values, held_y).double() * held_weights).sum()))
             if not np.isfinite(losses[-1]):
                 break
-            if keep_last or check == 0 or losses[-1] < losses[best]:
+            if schedule.keep_last or check == 0 or losses[-1] < losses[best]:
                 best, kept, validated = check, average.clone(), values
             elif check - best >= schedule.patience:
                 break

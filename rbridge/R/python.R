@@ -22,7 +22,7 @@ connect <- function() {
 
 # A folder called pycqr in the working directory, such as a clone, would hide an editable install.
 import_entry <- function() {
-  reticulate::py_available(initialize = TRUE)
+  suppressWarnings(reticulate::py_config()) # it takes any pyproject.toml for Poetry's
   here <- setwd(R.home())
   on.exit(setwd(here))
   reticulate::import("pycqr.r.entry")
@@ -39,7 +39,13 @@ choose_python <- function() {
     on.exit(Sys.unsetenv("RETICULATE_USE_MANAGED_VENV"))
   }
   own <- own_python()
-  if (!is.null(own)) reticulate::use_python(own, required = FALSE)
+  if (!is.null(own)) {
+    reticulate::use_python(own, required = FALSE)
+    # Each look takes seconds, and is needed only where reticulate would prefer another.
+    if (!has_project_python()) {
+      return(invisible())
+    }
+  }
   config <- tryCatch(
     suppressWarnings(reticulate::py_discover_config("pycqr")),
     error = function(error) missing_python(conditionMessage(error))
@@ -52,6 +58,11 @@ choose_python <- function() {
     missing_python(if (is.null(config)) "no Python was found" else paste(config$python, "lacks it"))
   }
   reticulate::use_python(chosen, required = TRUE)
+}
+
+has_project_python <- function() {
+  marks <- c("venv", ".venv", "virtualenv", ".virtualenv", "Pipfile", "poetry.lock")
+  nzchar(Sys.getenv("VIRTUAL_ENV")) || any(file.exists(marks))
 }
 
 # The conda environment that R itself is in, or else the one that install_pycqr() made.

@@ -117,6 +117,6 @@ test_that("data sets, simulations and studies arrive as R objects", {
   expect_equal(mean(draw$source$y < draw$quantile(draw$source, 0.3)), 0.3, tolerance = 0.1)
   expect_equal(mean(draw$ratio(draw$source)), 1, tolerance = 0.2)
   study <- cqr_study(designs = "univariate_bounded", sizes = 100, estimators = "dqr", repeats = 2,
-                     tau = 0.5, control = quick) |> briefly()
+                     tau = 0.5, control = quick) |> suppressWarnings()
   expect_equal(study$n, c(100, 100))
 })

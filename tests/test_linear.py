@@ -13,6 +13,8 @@ from statsmodels.regression.quantile_regression import QuantReg
 
 import pycqr
 from pycqr.arrays import pinball
+from pycqr.estimation.linear import LinearProblem
+from pycqr.inference.sandwich import one_step_held_out
 
 REFERENCE = pd.read_csv(Path(__file__).with_name("rq_reference.csv"))
 
@@ -107,3 +109,20 @@ def test_a_linear_fits_effect_of_a_plain_term_is_its_coefficient():
     fit = pycqr.cqr("y ~ x0 + x1", frame, tau=[0.25, 0.75], method="linear")
     columns = ["estimate", "std_error"]
     np.testing.assert_allclose(fit.effects()[columns], fit.params_table()[columns][2:], rtol=1e-8)
+
+
+def test_a_newton_step_stands_in_for_refitting_without_each_fold():
+    rng = np.random.default_rng(6)
+    frame, design = problem(rng, 3_000, 20)
+    levels, folds = np.array([0.25, 0.5]), np.arange(3_000) % 5
+    prepared = LinearProblem.prepare(design, frame["y"].to_numpy(), rng.uniform(0.5, 1.5, 3_000))
+    solution = prepared.solve(levels)
+    fitted, refitted, stepped = (
+        prepared.weights @ pinball(prepared.y[:, None] - quantiles, levels)
+        for quantiles in (
+            prepared.x @ solution,
+            prepared.held_out(levels, folds),
+            one_step_held_out(prepared, levels, solution, folds),
+        )
+    )
+    np.testing.assert_allclose(stepped - fitted, refitted - fitted, rtol=0.35)

@@ -31,6 +31,7 @@ def texts(figure):
 @pytest.fixture(autouse=True)
 def no_windows():
     matplotlib.use("agg")
+    plt.close("all")
     yield
     plt.close("all")
 

@@ -84,7 +84,10 @@ def choose_baseline(state: State, baseline: object) -> Baseline | None:
 @saved("comparison")
 def cross_fitted(state: State, baseline: Baseline | None) -> Comparison:
     tau, held = state.settings.levels, models.held_rows(state)
-    quantiles = {THIS_FIT: models.held_out_quantiles(state, state.levels)}
+    if state.settings.method == "linear":  # refitted exactly, as its rivals are
+        quantiles = {THIS_FIT: models.linear_problem(state).held_out(tau, state.data.folds)[held]}
+    else:
+        quantiles = {THIS_FIT: models.held_out_quantiles(state, state.levels)}
     if name := _twin_name(state):
         twin = _twin(state, True)
         quantiles[name] = (

@@ -18,11 +18,13 @@ from pycqr.estimation.quantile_net import CHUNK, NetFit
 from pycqr.estimation.response import IDENTITY
 from pycqr.estimation.settings import Settings
 from pycqr.estimation.weights import tempered
+from pycqr.inference.sandwich import one_step_held_out
 from pycqr.progress import Progress
 
 MOST_HELD_OUT = 200_000  # more rows add time, and no precision that a user could see
 # Each level costs a linear model a fit per fold, so its intervals are built on a few.
 _INTERVAL_LEVELS = (0.05, 0.25, 0.5, 0.75, 0.95)
+_ROWS_FOR_ONE_STEP = 4  # in the thinner tail, for each column of a linear model
 
 
 def train_network(state: State, settings: Settings, cross_fit: bool = False) -> NetFit:
@@ -154,4 +156,8 @@ def held_out_curves(state: State) -> Curves:
 def held_out_quantiles(state: State, levels: Levels) -> Floats:
     if state.settings.method != "linear":
         return held_out_curves(state).quantiles(levels)
-    return linear_problem(state).held_out(np.array(levels), state.data.folds)[held_rows(state)]
+    problem, tau, folds = linear_problem(state), np.array(levels), state.data.folds
+    if len(folds) * min(levels[0], 1 - levels[-1]) < _ROWS_FOR_ONE_STEP * problem.x.shape[1]:
+        return problem.held_out(tau, folds)[held_rows(state)]
+    solution = linear_model(state, levels).solution
+    return one_step_held_out(problem, tau, solution, folds)[held_rows(state)]

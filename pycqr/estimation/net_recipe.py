@@ -57,7 +57,7 @@ class Plan:
         return cls(
             width=16 if is_small and inputs <= 3 else 32 if rows <= 2_000_000 else 64,
             depth=2 if rows <= 200_000 else 3,
-            steps=control.steps or int(np.clip(14 * np.sqrt(rows), 400, 600)),
+            steps=control.steps or int(np.clip(12 * np.sqrt(rows), 400, 600)),
             batch=128 if rows <= 50_000 else 256,
             long_steps=0 if is_small or control.steps else long_steps,
             long_batch=int(np.clip(64 * round((rows / 1_000) ** 0.3 + 0.5), 192, 1_024)),

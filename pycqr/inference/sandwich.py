@@ -122,6 +122,23 @@ def bootstrap(solutions: Floats, contrasts: Floats) -> Covariance:
     return lambda a, b: draws[:, :, a].T @ draws[:, :, b] / (len(draws) - 1)
 
 
+def one_step_held_out(
+    problem: LinearProblem, levels: Floats, solution: Floats, folds: Ints
+) -> Floats:
+    """Each row's quantiles with its fold left out, by a Newton step in place of a refit."""
+    x, weights, count = problem.x, problem.weights, int(folds.max()) + 1
+    quantiles = x @ solution
+    membership = folds[:, None] == np.arange(count)
+    for a, tau in enumerate(levels):
+        residuals = problem.y - quantiles[:, a]
+        curvature = gram(x, weights * _kernel_density(residuals, weights, tau, 1.0))
+        pulls = x.T @ (membership * (weights * (tau - (residuals < 0)))[:, None])
+        # At the optimum the pulls cancel, but for the rows that the fit passes through.
+        pulls -= pulls.mean(axis=1, keepdims=True)
+        quantiles[:, a] -= (x @ _solve(curvature * (1 - 1 / count), pulls))[membership]
+    return quantiles
+
+
 def least_squares(problem: LinearProblem, clusters: Ints | None) -> tuple[Floats, Floats]:
     """The mean regression's coefficients and their robust covariance."""
     x, weights = problem.x, problem.weights

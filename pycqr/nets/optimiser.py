@@ -10,6 +10,7 @@ from pycqr.nets.specs import Schedule, Stack
 
 _MOMENTUM = 0.9
 _SQUARES = 0.99
+_PADDED_UP_TO = 48
 # The quintic Newton-Schulz iteration of Jordan et al. (2024), "Muon".
 _LINEAR, _CUBIC, _QUINTIC = 3.4445, -4.775, 2.0315
 
@@ -33,6 +34,7 @@ class Optimiser:
         if self.kind == "muon":
             self._set_rates(schedule, stack, hidden)
         self.matrices = [self.views(self.update)[name] for name in hidden]
+        self.padded, self.slots = _shared_buffer(self.matrices)
         rest = slice(sum(matrix.numel() for matrix in self.matrices), None)
         self.adam = self.gradient[rest], self.momentum[rest], self.update[rest]
         self.squares = torch.zeros_like(self.flat[rest])
@@ -44,7 +46,8 @@ class Optimiser:
         rates[f"weight{shape.depth}"].mul_(32 / shape.width)
         # These act on a log scale and have far to go: a step's steepness, and the noise's
         # overall size and shape.
-        rates[f"bias{shape.depth}"][:, 1:].mul_(2.5)
+        rates[f"bias{shape.depth}"][:, 1:2].mul_(2.5)
+        rates[f"bias{shape.depth}"][:, 2:].mul_(10)
         if "log_slope" in rates:
             rates["log_slope"].mul_(3)
 
@@ -64,15 +67,34 @@ class Optimiser:
             self.squares.lerp_(gradient.square(), 1 - _SQUARES)
             size = self.squares.div(1 - _SQUARES**number).add_(1e-12).rsqrt_()
             torch.mul(momentum, size, out=update)
-        for matrix in self.matrices:
-            _orthogonalise(matrix if matrix.shape[1] <= matrix.shape[2] else matrix.mT)
+        self._orthogonalise_updates()
         self.update.addcmul_(self.flat, self.decays)
         self.flat.addcmul_(self.update, self.rates, value=-pace)
 
+    def _orthogonalise_updates(self) -> None:
+        if self.padded is None:
+            for matrix in self.matrices:
+                matrix.copy_(_orthogonalised(matrix))
+            return
+        for slot, matrix in zip(self.slots, self.matrices, strict=True):
+            slot.copy_(matrix)
+        self.padded.copy_(_orthogonalised(self.padded))
+        for slot, matrix in zip(self.slots, self.matrices, strict=True):
+            matrix.copy_(slot)
 
-def _orthogonalise(matrices: Tensor) -> None:
-    """Bring the singular values of each wide matrix near one, in place."""
-    x = matrices
+
+def _shared_buffer(matrices: list[Tensor]) -> tuple[Tensor | None, list[Tensor]]:
+    """Small layers are padded with zeros and orthogonalised together, in half the calls."""
+    if not matrices or (widest := max(x.shape[2] for x in matrices)) > _PADDED_UP_TO:
+        return None, []
+    members, rows, _ = matrices[0].shape
+    padded = matrices[0].new_zeros((members * len(matrices), rows, widest))
+    parts = zip(padded.split(members), matrices, strict=True)
+    return padded, [part[:, :, : matrix.shape[2]] for part, matrix in parts]
+
+
+def _orthogonalised(x: Tensor) -> Tensor:
+    """Each matrix with its singular values brought near one."""
     square = torch.bmm(x, x.mT)
     # A tighter bound on the largest singular value than the usual one, so four passes do.
     bound = torch.linalg.vector_norm(square, dim=(1, 2), keepdim=True).add_(1e-12).rsqrt_()
@@ -82,4 +104,4 @@ def _orthogonalise(matrices: Tensor) -> None:
             square = torch.bmm(x, x.mT)
         polynomial = torch.baddbmm(square, square, square, beta=_CUBIC, alpha=_QUINTIC)
         x = torch.baddbmm(x, polynomial, x, beta=_LINEAR)
-    matrices.copy_(x)
+    return x

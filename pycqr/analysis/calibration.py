@@ -11,6 +11,7 @@ from pycqr.analysis.state import Levels, Rows, State, degrees_of_freedom, saved
 from pycqr.arrays import Floats, Ints, chunks, effective_size, thinned
 from pycqr.design.frames import listing
 from pycqr.design.specification import Encoded
+from pycqr.errors import InputError
 from pycqr.estimation.quantile_net import CHUNK
 from pycqr.inference import checking, population
 from pycqr.inference.conformal import Calibration, Recalibration
@@ -31,7 +32,7 @@ class Check:
         By level, the share of responses below their quantile: `expected` from held-out source
         rows, `observed` in the labelled rows, and the `std_error` of the difference.
     nobs
-        The labelled rows used.
+        The labelled rows used. Those that lie beyond the source are left out.
     """
 
     statistic: float
@@ -117,13 +118,17 @@ def intervals(state: State, encoded: Encoded, level: float) -> tuple[Floats, lis
     return ends, reasons
 
 
-def _reach(state: State, encoded: Encoded, level: float) -> tuple[Floats, list[str]]:
-    held, ratio = calibration(state), weighting.estimated_ratio(state)
+def _row_weights(state: State, encoded: Encoded) -> Floats:
+    """What new rows would weigh among the calibration rows."""
+    ratio = weighting.estimated_ratio(state)
     if ratio is None:
-        weights = np.full(len(encoded), held.typical)
-    else:
-        weights = ratio.normaliser.uncapped(ratio.raw(state, encoded))
-    reach, reasons = held.reach(level, weights), []
+        return np.full(len(encoded), calibration(state).typical)
+    return ratio.normaliser.uncapped(ratio.raw(state, encoded))
+
+
+def _reach(state: State, encoded: Encoded, level: float) -> tuple[Floats, list[str]]:
+    held = calibration(state)
+    reach, reasons = held.reach(level, _row_weights(state, encoded)), []
     if count := int(np.isinf(reach).sum()):
         size = held.mass[-1] / held.typical
         reasons.append(
@@ -177,8 +182,17 @@ def check(state: State, labelled: Rows) -> Check:
     drawn = checking.drawn_scores(
         *group.curves.score_range(_response(labelled)), state.settings.rng("check")
     )
+    # Beyond the source, a miss shows that the model extrapolates badly, not that anything changed.
+    kept = ~shift.out_of_range(state, labelled.encoded).rows
+    kept &= _row_weights(state, labelled.encoded) <= 1.5 * source.weights.max()
+    if kept.sum() < FEWEST_TO_CHECK:
+        raise InputError(
+            f"Only {kept.sum()} labelled rows lie where the source has rows to compare them with; "
+            f"at least {FEWEST_TO_CHECK} are needed."
+        )
+    clusters = evidence.clusters_among(group.clusters, kept)
     expected, observed, errors, test = checking.compare_scores(
-        source.drawn, source.weights, source.clusters, drawn, group.weights, group.clusters
+        source.drawn, source.weights, source.clusters, drawn[kept], group.weights[kept], clusters
     )
     columns = {
         "tau": checking.LEVELS,
@@ -186,7 +200,7 @@ def check(state: State, labelled: Rows) -> Check:
         "observed": observed,
         "std_error": errors,
     }
-    return Check(*test, pd.DataFrame(columns), len(labelled))
+    return Check(*test, pd.DataFrame(columns), int(kept.sum()))
 
 
 def recalibrated(state: State, labelled: Rows) -> State:

@@ -89,7 +89,8 @@ class Result(Weighted):
     ) -> pd.DataFrame:
         """Quantiles of the response over the whole target population.
 
-        Columns: `tau`, `estimate`, `std_error`, `conf_low`, `conf_high`.
+        Columns: `tau`, `estimate`, `std_error`, `conf_low`, `conf_high`. Where over 1% of the
+        target is unsupported, the limits widen to hold whatever those rows' responses are.
         """
         level = arguments.probability(level, "level")
         return calibration.population_quantiles(self._state, self._levels(tau), level).copy()

@@ -190,3 +190,21 @@ def test_the_bootstrap_is_the_same_on_a_cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
     with Client(n_workers=2, **options), parallel_config(backend="dask"):
         pd.testing.assert_frame_equal(errors(), serial)
+
+
+def test_population_limits_allow_for_what_the_source_never_saw():
+    rng = np.random.default_rng(0)
+    source, target = (pd.DataFrame({"x": rng.uniform(0, top, 1_000)}) for top in (1, 1.3))
+    source, target = (
+        x.assign(y=x["x"] - 5 * (x["x"] > 1.05) + rng.normal(0, 0.1, 1_000))
+        for x in (source, target)
+    )
+    table = pycqr.cqr("y ~ x", source, target=target, control=QUICK).population_quantiles(
+        [0.1, 0.5]
+    )
+    assert (
+        pd.Series(np.quantile(target["y"], [0.1, 0.5]))
+        .between(table["conf_low"], table["conf_high"])
+        .all()
+    )
+    assert np.isinf(table["conf_low"]).tolist() == [True, False]

@@ -170,8 +170,12 @@ def population_quantiles(state: State, levels: Levels, confidence: float) -> pd.
         df = len(y) - 1 if group.clusters is None else max(int(group.clusters.max()), 1)
     target = _group(state, data.target) if data.target and state.design.blocks else None
     df = max(min(df, effective_size(group.weights) - 1), 1)
-    rng = state.settings.rng("population")
-    found = population.population_quantiles(np.array(levels), confidence, y, group, target, df, rng)
+    rng, beyond = state.settings.rng("population"), None
+    if target and data.labelled is None and (outside := shift.unsupported(state)).is_material:
+        beyond = outside.rows[thinned(len(outside.rows), models.MOST_HELD_OUT)]
+    found = population.population_quantiles(
+        np.array(levels), confidence, y, group, target, beyond, df, rng
+    )
     table = pd.DataFrame(found, columns=["estimate", "std_error", "conf_low", "conf_high"])
     table.insert(0, "tau", levels)
     return table

@@ -187,7 +187,9 @@ def _verdict(state: State, overall: pd.DataFrame, where: str) -> str:
         level = "weighting made no clear difference"
         parts.append(judge(unweighted, "weighting helped", level, "weighting hurt"))
     elif state.settings.weighting == "pretrain" and state.settings.temper == "auto":
-        parts.append("weighting did not help the network, so it was trained without")
+        was_tried = any("temper" in run.name for run in models.network(state).histories)
+        reason = "weighting did not help" if was_tried else "the shift is too slight to matter to"
+        parts.append(f"{reason} the network, so it was trained without weights")
     elif state.settings.method == "linear" and WEIGHTED_LINEAR in overall.index:
         level = "weighting would make no clear difference"
         parts.append(

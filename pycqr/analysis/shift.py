@@ -32,6 +32,11 @@ class Unsupported:
     rows: Flags  # over the target rows that were used
     causes: dict[str, int]  # each variable at fault, and in how many rows
 
+    @property
+    def is_material(self) -> bool:
+        """More than the stray rows that any new sample has."""
+        return bool(self.rows.mean() > 0.01 and self.rows.sum() > 2)
+
 
 @saved("ranges")
 def ranges(state: State) -> dict[str, tuple[float, float]]:
@@ -83,7 +88,7 @@ def check_overlap(state: State, found: Unsupported, may_warn: bool = True) -> No
             "reweighting can help. Check that the units agree, or leave out a variable that only "
             "says which sample a row is from."
         )
-    if may_warn and share > 0.01 and count > 2:
+    if may_warn and found.is_material:
         warn(
             f"{count:,} target rows ({share:.1%}) lie outside the source in {culprits}. Their "
             "quantiles are extrapolations; `shift.unsupported` marks them.",

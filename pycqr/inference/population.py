@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from pycqr.arrays import Floats, Ints
+from pycqr.arrays import Flags, Floats, Ints
 from pycqr.estimation.curves import Curves
 from pycqr.inference.estimates import mean_and_error
 
@@ -27,6 +27,7 @@ def population_quantiles(
     y: Floats,
     labelled: Group,
     target: Group | None,
+    unsupported: Flags | None,
     df: float,
     rng: np.random.Generator,
 ) -> Floats:
@@ -41,14 +42,14 @@ def population_quantiles(
         masses += [np.repeat(target.weights / target.weights.sum() / count, count)]
     values, position = np.unique(np.concatenate(points), return_inverse=True)
     cdf = np.cumsum(np.bincount(position, np.concatenate(masses)))
-    # The correction can make F dip, so take the middle of its two monotone envelopes.
-    cdf = (np.maximum.accumulate(cdf) + np.minimum.accumulate(cdf[::-1])[::-1]) / 2
+    # The responses of unsupported rows could be anything, so the limits allow for either extreme.
+    unknown = np.zeros(len(values))
+    if target is not None and unsupported is not None:
+        guessed = masses[-1] * np.repeat(unsupported, count)
+        unknown = np.cumsum(np.bincount(position[-len(guessed) :], guessed, len(values)))
+    least, most = cdf - unknown, cdf - unknown + unknown[-1]
 
-    def invert(chances: Floats) -> Floats:
-        found = values[np.searchsorted(cdf, chances - 1e-12).clip(max=len(values) - 1)]
-        return np.where(chances <= 0, -np.inf, np.where(chances >= 1, np.inf, found))
-
-    estimates = invert(levels)
+    estimates = _invert(cdf, values, levels)
     below = (y[:, None] <= estimates).astype(float)
     variance = np.zeros(len(levels))
     if target is not None:
@@ -57,8 +58,18 @@ def population_quantiles(
         variance += mean_and_error(aimed_below, target.weights, target.clusters)[1] ** 2
     variance += mean_and_error(below, labelled.weights, labelled.clusters)[1] ** 2
     critical = stdtrit(df, (1 + confidence) / 2)
-    low, high = (invert(levels + sign * critical * np.sqrt(variance)) for sign in (-1, 1))
-    return np.column_stack([estimates, (high - low) / (2 * critical), low, high])
+    down, up = levels - critical * np.sqrt(variance), levels + critical * np.sqrt(variance)
+    errors = (_invert(cdf, values, up) - _invert(cdf, values, down)) / (2 * critical)
+    low = np.where(down > unknown[-1], _invert(most, values, down), -np.inf)
+    high = np.where(up < 1 - unknown[-1], _invert(least, values, up), np.inf)
+    return np.column_stack([estimates, errors, low, high])
+
+
+def _invert(cdf: Floats, values: Floats, chances: Floats) -> Floats:
+    # The correction can make F dip, so take the middle of its two monotone envelopes.
+    cdf = (np.maximum.accumulate(cdf) + np.minimum.accumulate(cdf[::-1])[::-1]) / 2
+    found = values[np.searchsorted(cdf, chances - 1e-12).clip(max=len(values) - 1)]
+    return np.where(chances <= 0, -np.inf, np.where(chances >= 1, np.inf, found))
 
 
 def _draws(curves: Curves, count: int, rng: np.random.Generator) -> Floats:

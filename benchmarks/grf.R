@@ -7,14 +7,14 @@ threads <- as.integer(arguments[2])
 seed <- as.integer(arguments[3])
 levels <- as.numeric(arguments[-(1:3)])
 
-library(grf)
+invisible(loadNamespace("grf")) # so that loading is not timed
 read_matrix <- function(name) as.matrix(read.csv(name, header = FALSE, colClasses = "numeric"))
 x <- read_matrix("x.csv")
 y <- read_matrix("y.csv")[, 1]
 test <- read_matrix("test.csv")
 
 seconds <- system.time({
-  forest <- quantile_forest(
+  forest <- grf::quantile_forest(
     x, y,
     num.trees = 500, quantiles = levels, num.threads = threads, seed = seed
   )

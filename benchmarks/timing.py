@@ -1,6 +1,6 @@
 """Seconds for each feature and each interface, on one thread. Run it on a quiet machine.
 
-    python -m benchmarks.timing [--only features paper linear]
+python -m benchmarks.timing [--only features paper linear]
 """
 
 import argparse

@@ -55,7 +55,8 @@ def test_threads_give_the_serial_answers_and_leave_global_state(two_threads):
     assert global_state() == before
     with ThreadPoolExecutor(4) as pool:
         found = list(pool.map(whole_analysis, range(4)))
-    assert all(map(np.array_equal, found, expected))
+    # Where NumPy shares torch's MKL, its thread count, and so its rounding, is per thread.
+    np.testing.assert_allclose(np.concatenate(found), np.concatenate(expected), atol=1e-9, rtol=0)
     assert global_state() == before
 
 

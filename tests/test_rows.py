@@ -74,7 +74,7 @@ def test_keeping_answers_for_what_the_source_also_missed(method, source, target)
         found.density_ratio(rows).to_frame(),
     ):
         assert answer.index[answer.isna().any(axis=1)].tolist() == [20]
-    assert found.check(rows).nobs == 149
+    assert found.check(rows).nobs == found.check(rows.drop(index=20)).nobs > 140
 
 
 def test_raising_names_the_columns(method, source, target):

@@ -101,6 +101,9 @@ pilot, rest = data.target[in_pilot], data.target[~in_pilot]
 check = fit.check(pilot)
 print(check)
 
+# %% alt="Coverage against the level, in the pilot"
+fit.plot("calibration", test=pilot)
+
 # %% tags=["prose"]
 middle = check.table.set_index("tau").loc[0.5]
 Markdown(f"""

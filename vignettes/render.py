@@ -60,7 +60,7 @@ def render(name: str, output: Path) -> Path:
             text = text.replace(image[0], f"![{image[1]}]({figure})")
     footer = f"Made from [{source.name}]({source.name}) by `python vignettes/render.py {name}`."
     page = output / f"{name}.md"
-    text = re.sub(r"\n{3,}", "\n\n", re.sub(r" +\n", "\n", text)).strip()
+    text = re.sub(r" +\n", "\n", text).strip()
     page.write_text(f"{text}\n\n---\n\n{footer}\n", encoding="utf-8")
     return page
 
@@ -76,7 +76,7 @@ def knit(source: Path, scratch: Path) -> str:
     environment = {"RETICULATE_PYTHON": sys.executable, **os.environ}
     command = ["Rscript", "knit.R", copy.name, "knitted.md"]
     subprocess.run(command, cwd=scratch, env=environment, stdout=subprocess.DEVNULL, check=True)
-    text = (scratch / "knitted.md").read_text(encoding="utf-8")
+    text = re.sub(r"\n{3,}", "\n\n", (scratch / "knitted.md").read_text(encoding="utf-8"))
     return re.sub(r'\A---\ntitle: "(.*?)"\n.*?---\n', r"# \1\n", text, flags=re.DOTALL)
 
 

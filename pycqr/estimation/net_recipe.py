@@ -136,7 +136,7 @@ def _relevance(trainer: Trainer, run: Run) -> Floats:
     """Turn down the inputs that did not clearly help the first network on held-out rows."""
     evidence = importance(run.stack, trainer.head, trainer.inputs, trainer.y, trainer.validation)
     evidence = np.maximum(np.nan_to_num(evidence), 1e-3)
-    halfway = min(2.5, evidence.max() / 2)
+    halfway = min(2.5, float(evidence.max()) / 2)
     return np.maximum(evidence**4 / (evidence**4 + halfway**4), 0.02)
 
 

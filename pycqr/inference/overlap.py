@@ -26,9 +26,8 @@ def area_under_curve(
     """The chance that a target row scores above a source row, with ties counting half."""
     order = np.argsort(source)
     mass = np.r_[0, np.cumsum(source_weights[order])] / source_weights.sum()
-    under, through = (
-        mass[np.searchsorted(source[order], target, side)] for side in ("left", "right")
-    )
+    under = mass[np.searchsorted(source[order], target, "left")]
+    through = mass[np.searchsorted(source[order], target, "right")]
     return float(np.average((under + through) / 2, weights=target_weights))
 
 

@@ -41,12 +41,12 @@ def population_quantiles(
         masses += [np.repeat(-shares / count, count)]
         masses += [np.repeat(target.weights / target.weights.sum() / count, count)]
     values, position = np.unique(np.concatenate(points), return_inverse=True)
-    cdf = np.cumsum(np.bincount(position, np.concatenate(masses)))
+    cdf = np.cumsum(np.bincount(position, np.concatenate(masses)), dtype=float)
     # The responses of unsupported rows could be anything, so the limits allow for either extreme.
     unknown = np.zeros(len(values))
     if target is not None and unsupported is not None:
         guessed = masses[-1] * np.repeat(unsupported, count)
-        unknown = np.cumsum(np.bincount(position[-len(guessed) :], guessed, len(values)))
+        unknown = np.bincount(position[-len(guessed) :], guessed, len(values)).cumsum(dtype=float)
     least, most = cdf - unknown, cdf - unknown + unknown[-1]
 
     estimates = _invert(cdf, values, levels)

@@ -179,7 +179,7 @@ def _shares(weights: Floats) -> Floats:
 def _multipliers(rows: int, clusters: Ints | None, rng: np.random.Generator) -> Floats:
     if clusters is None:
         return rng.exponential(size=rows)
-    return rng.exponential(size=clusters.max() + 1)[clusters]
+    return rng.exponential(size=int(clusters.max()) + 1)[clusters]
 
 
 def _bandwidth(tau: float, rows: float) -> float:

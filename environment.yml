@@ -34,7 +34,7 @@ dependencies:
   - jupytext
   - mkdocs
   - mkdocstrings-python
-  - nbconvert
+  - nbclient
   - pandoc
   - r-ggplot2
   - r-knitr

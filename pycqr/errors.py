@@ -3,6 +3,9 @@
 import os
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 
 class InputError(ValueError):
@@ -25,8 +28,23 @@ class DataWarning(PycqrWarning):
     """The data cannot support part of the answer: too few rows, or an aliased variable."""
 
 
+_silenced: ContextVar[type[PycqrWarning] | None] = ContextVar("silenced", default=None)
+
+
+@contextmanager
+def silenced(category: type[PycqrWarning]) -> Iterator[None]:
+    """For this thread alone, which a warning filter would not be."""
+    token = _silenced.set(category)
+    try:
+        yield
+    finally:
+        _silenced.reset(token)
+
+
 def warn(message: str, category: type[PycqrWarning]) -> None:
     """Warn at the user's line, however deep in the package the cause was found."""
+    if category is _silenced.get():
+        return
     package = os.path.dirname(__file__)
     frame, level = sys._getframe(), 1
     while frame.f_back and (

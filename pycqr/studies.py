@@ -19,7 +19,7 @@ from pycqr.api import cqr
 from pycqr.datasets import Design, Simulation
 from pycqr.datasets.drawing import as_design, repeat_seed
 from pycqr.datasets.simulation import checked_count, checked_levels
-from pycqr.errors import InputError
+from pycqr.errors import InputError, OverlapWarning, silenced
 
 Options = Mapping[str, Any]
 Estimator = Options | Callable[[Simulation], Options]
@@ -67,7 +67,8 @@ def study(
     """Fit estimators to repeated draws from designs, and score them against the truth.
 
     Within a repeat every estimator sees the same rows. Apart from `seconds`, a row of the result
-    does not depend on the number of workers or on what else the study holds.
+    does not depend on the number of workers or on what else the study holds. The fits give no
+    `OverlapWarning`, since their errors already show what extrapolation costs.
 
     Parameters
     ----------
@@ -199,7 +200,7 @@ def _repeat(
         arguments: dict[str, Any] = {**shared, **options, **own}
         if arguments.get("method") != "linear":
             import torch  # noqa: F401  # so that its threads are limited and its import not timed
-        with _one_thread():
+        with _one_thread(), silenced(OverlapWarning):
             start = time.perf_counter()
             try:
                 fit = cqr(data=draw.source, tau=levels, **arguments)

@@ -3,8 +3,6 @@
 import os
 import subprocess
 import sys
-from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,8 +10,6 @@ import pytest
 
 import pycqr
 import pycqr.r
-
-needs_r = pytest.mark.skipif(find_spec("rpy2") is None, reason="rpy2 is not installed")
 
 R_FRAME = """data.frame(
     number = c(1.5, NA, -2), count = c(1L, NA, 3L), flag = c(TRUE, NA, FALSE),
@@ -33,14 +29,9 @@ def r():
 
 
 @pytest.fixture(scope="module")
-def library(r, tmp_path_factory):
-    """This checkout's R package, whatever else is installed."""
-    folder = tmp_path_factory.mktemp("library")
-    source = Path(__file__).parents[1] / "rbridge"
-    command = ["R", "CMD", "INSTALL", "--no-docs", "--no-byte-compile", "-l", folder, source]
-    subprocess.run(command, check=True, capture_output=True)
-    r("function(folder) .libPaths(c(folder, .libPaths()))")(str(folder))
-    return folder
+def library(r, r_library):
+    r("function(folder) .libPaths(c(folder, .libPaths()))")(str(r_library))
+    return r_library
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +71,7 @@ def test_without_rpy2_the_package_works_and_the_bridge_says_what_to_install():
     assert "pip install rpy2" in printed
 
 
-@needs_r
+@pytest.mark.r
 def test_an_r_frame_keeps_its_missing_values_factors_and_dates(r):
     frame = pycqr.r.from_r(r(R_FRAME))
     assert frame.index.tolist() == ["p", "q", "r"]
@@ -95,14 +86,14 @@ def test_an_r_frame_keeps_its_missing_values_factors_and_dates(r):
     assert frame["span"]["p"] == pd.Timedelta(seconds=90)
 
 
-@needs_r
+@pytest.mark.r
 @pytest.mark.parametrize("source", [R_FRAME, f"{R_FRAME}[1, ]", "iris", "airquality[9:5, ]"])
 def test_an_r_frame_comes_back_identical(r, source):
     frame = r(source)
     assert r["identical"](pycqr.r.to_r(pycqr.r.from_r(frame)), frame)[0]
 
 
-@needs_r
+@pytest.mark.r
 @pytest.mark.parametrize("rows", [slice(None), slice(0)])
 def test_a_pandas_frame_comes_back_equal(rows):
     frame = pd.DataFrame(
@@ -119,7 +110,7 @@ def test_a_pandas_frame_comes_back_equal(rows):
     pd.testing.assert_frame_equal(pycqr.r.from_r(pycqr.r.to_r(frame)), frame.astype(kinds))
 
 
-@needs_r
+@pytest.mark.r
 def test_cqr_takes_r_frames(r):
     air = r("transform(airquality, Month = factor(month.abb[Month], month.abb[5:9]))")
     ours = pycqr.cqr("Ozone ~ Solar.R + Month", air, tau=0.37, method="linear")
@@ -131,7 +122,7 @@ def test_cqr_takes_r_frames(r):
         pycqr.cqr("y ~ x", r("1:3"))
 
 
-@needs_r
+@pytest.mark.r
 def test_rq_takes_the_rows_and_weights_of_a_fit(engel, fit):
     theirs = pycqr.r.rq(engel.formula, engel.source, tau=fit.tau, weights=fit)
     assert theirs.params.index.tolist() == ["(Intercept)", "income"]
@@ -142,7 +133,7 @@ def test_rq_takes_the_rows_and_weights_of_a_fit(engel, fit):
         pycqr.r.rq(engel.formula, engel.source[::-1], weights=fit)
 
 
-@needs_r
+@pytest.mark.r
 def test_rs_errors_and_warnings_arrive_as_ours(r, engel):
     r("outside <- seq_len(157)")
     with pytest.raises(pycqr.InputError, match="'outside' not found"):
@@ -151,7 +142,7 @@ def test_rs_errors_and_warnings_arrive_as_ours(r, engel):
         pycqr.r.rq("y ~ 1", {"y": [1.0, 2.0, 3.0, 4.0]})
 
 
-@needs_r
+@pytest.mark.r
 def test_quantreg_can_be_the_baseline(fit):
     theirs = fit.compare(baseline=pycqr.r.RQ, quiet=True)
     assert "linear, unweighted (quantreg)" in theirs["model"].tolist()
@@ -159,7 +150,7 @@ def test_quantreg_can_be_the_baseline(fit):
     np.testing.assert_allclose(theirs["loss"], ours["loss"], rtol=1e-4)
 
 
-@needs_r
+@pytest.mark.r
 def test_r_summarises_plots_and_predicts_from_a_python_fit(r, library, engel, fit, tmp_path):
     handed, target = pycqr.r.to_r(fit), pycqr.r.to_r(engel.target)
     np.testing.assert_array_equal(np.asarray(r["predict"](handed, target)), fit.predict(target))
@@ -176,7 +167,7 @@ def test_r_summarises_plots_and_predicts_from_a_python_fit(r, library, engel, fi
     assert not r("isNamespaceLoaded('reticulate')")[0]
 
 
-@needs_r
+@pytest.mark.r
 def test_the_r_package_fits_inside_rpy2(r, library):
     pycqr.r.connect()
     agree = r("""{
@@ -187,7 +178,7 @@ def test_the_r_package_fits_inside_rpy2(r, library):
     assert agree[0]
 
 
-@needs_r
+@pytest.mark.r
 def test_a_handed_network_outlives_python_which_exits(library, tmp_path):
     path = str(tmp_path / "fit.rds")
     wanted = run_python(

@@ -2,6 +2,7 @@
 
 import os
 
+import distributed
 import joblib
 import numpy as np
 import pandas as pd
@@ -33,9 +34,16 @@ def serial():
     return quick()
 
 
+def test_only_fits_outside_a_study_warn_of_overlap():
+    draw = simulate("univariate_unbounded", 200)
+    with pytest.warns(pycqr.OverlapWarning) as caught:
+        pycqr.study("univariate_unbounded", 200, "dqr", repeats=5, method="linear")
+        pycqr.cqr(draw.formula, draw.source, target=draw.target, weights="none", method="linear")
+    assert len(caught) == 1
+
+
 @pytest.fixture(scope="module")
 def client():
-    distributed = pytest.importorskip("distributed")
     with (
         distributed.LocalCluster(
             n_workers=2,

@@ -1,6 +1,5 @@
 """Every vignette runs, and the claims that its hidden cells assert still hold."""
 
-import os
 import re
 import subprocess
 import sys
@@ -14,9 +13,9 @@ PYTHON = sorted(path.stem for path in VIGNETTES.glob("*.py") if path.stem != "re
 R = sorted(path.stem for path in VIGNETTES.glob("*.Rmd"))
 
 
-def render(name, folder, **environment):
+def render(name, folder, environment=None):
     command = [sys.executable, VIGNETTES / "render.py", name, "--output", folder]
-    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     check_page(folder / f"{name}.md")
 
@@ -33,20 +32,13 @@ def check_page(page):
 
 @pytest.mark.parametrize("name", PYTHON)
 def test_a_python_vignette_runs(name, tmp_path):
-    for module in ("ipykernel", "jupytext", "nbclient"):
-        pytest.importorskip(module)
     render(name, tmp_path)
 
 
 @pytest.mark.r
 @pytest.mark.parametrize("name", R)
-def test_an_r_vignette_runs_on_this_checkout(name, tmp_path):
-    library = tmp_path / "library"
-    library.mkdir()
-    command = ["R", "CMD", "INSTALL", "--no-docs", "--no-byte-compile", "-l", library]
-    subprocess.run([*command, ROOT / "rbridge"], check=True, capture_output=True)
-    libraries = os.pathsep.join(filter(None, [str(library), os.environ.get("R_LIBS")]))
-    render(name, tmp_path, R_LIBS=libraries, RETICULATE_PYTHON=sys.executable)
+def test_an_r_vignette_runs_on_this_checkout(name, tmp_path, r_environment):
+    render(name, tmp_path, r_environment)
 
 
 @pytest.mark.parametrize("name", PYTHON + R)

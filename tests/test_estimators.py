@@ -92,6 +92,16 @@ def test_the_ratio_is_close_to_the_true_one(draw, loss):
     assert ratio.shift.balance["smd_after"].abs().max() < 0.05
 
 
+def test_a_normal_shift_is_learned_about_as_well_as_its_moments_allow():
+    rng, errors = np.random.default_rng(0), []
+    for _ in range(4):
+        source = pd.DataFrame(rng.normal(0, 1, (2_000, 3)), columns=list("abc"))
+        target = pd.DataFrame(rng.normal(0.4, 0.85, (2_000, 3)), columns=list("abc"))
+        true = (stats.norm.pdf(source, 0.4, 0.85) / stats.norm.pdf(source)).prod(axis=1)
+        errors.append((pycqr.density_ratio("~ .", source, target).weights - true).abs().mean() / 2)
+    assert np.mean(errors) < 0.038
+
+
 def test_known_weights_are_used_as_given_unless_capped(draw):
     known = draw.ratio(draw.source) / draw.ratio(draw.source).mean()
     plain, capped = (

@@ -4,6 +4,8 @@ An early-stopped network leaves part of a shift undone, which would bias every a
 target. This is entropy balancing (Hainmueller, 2012), held back where it would cost too much.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import logsumexp, softmax
 
@@ -14,6 +16,16 @@ _MOST_LEVELS = 30
 _MOST_INPUTS = 200
 _ROWS_PER_MOMENT = 20
 _LEAST_SIZE_KEPT = 0.6
+_NETWORK_SHARES = (1.0, 0.5, 0.1)
+
+
+@dataclass(frozen=True)
+class Side:
+    """The source's or the target's rows."""
+
+    moments: Floats
+    logs: Floats  # the network's held-out log ratio
+    weights: Floats
 
 
 def moments(inputs: Inputs, continuous: int, levels: tuple[int, ...]) -> Floats:
@@ -27,9 +39,32 @@ def moments(inputs: Inputs, continuous: int, levels: tuple[int, ...]) -> Floats:
     return np.hstack([dense, np.square(dense[:, :continuous]), *indicators], dtype=float)
 
 
-def balancing_tilt(
-    source: Floats, weights: Floats, target: Floats, target_weights: Floats
-) -> Floats:
+def covers_every_input(dense: int, levels: tuple[int, ...]) -> bool:
+    return dense <= _MOST_INPUTS and all(count <= _MOST_LEVELS for count in levels)
+
+
+def balance(source: Side, target: Side, may_shrink: bool) -> tuple[float, Floats, float]:
+    """The share of the network's log ratio to keep, and the tilt and the offset to add to it.
+
+    Where the moments describe the whole shift, the network adds only error, so it is turned down
+    for as long as that lowers the logistic loss.
+    """
+    total, least = logsumexp(source.logs, b=source.weights), np.inf
+    for share in _NETWORK_SHARES if may_shrink else _NETWORK_SHARES[:1]:
+        weights = source.weights * np.exp(share * source.logs)
+        tilt = _tilt(source.moments, weights, target.moments, target.weights)
+        own, other = (share * side.logs + side.moments @ tilt for side in (source, target))
+        # The tilt moves weight between rows and leaves the total as it was.
+        offset = float(total - logsumexp(own, b=source.weights))
+        loss = np.average(np.logaddexp(0, own + offset), weights=source.weights)
+        loss += np.average(np.logaddexp(0, -other - offset), weights=target.weights)
+        if loss >= least:
+            break
+        least, best = loss, (share, tilt, offset)
+    return best
+
+
+def _tilt(source: Floats, weights: Floats, target: Floats, target_weights: Floats) -> Floats:
     """Coefficients of the moments, to add to the log ratio that gave `weights`."""
     size = effective_size(weights)
     start = np.average(source, 0, weights)

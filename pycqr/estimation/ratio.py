@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit, logsumexp
+from scipy.special import expit
 
 from pycqr.arrays import Covariates, Floats, Ints, chunks, thinned
-from pycqr.estimation.balancing import balancing_tilt, moments
+from pycqr.estimation.balancing import Side, balance, covers_every_input, moments
 from pycqr.estimation.folds import assign_folds, batches, validation_rows
 from pycqr.estimation.sample import Population, Sample
 from pycqr.estimation.scaling import Scaling
@@ -16,6 +16,8 @@ from pycqr.nets.specs import Architecture, Inputs, RatioHead, Run, Schedule, Sta
 from pycqr.progress import Progress
 
 _MOST_ROWS = 200_000  # a side; training cannot visit more
+# In standard errors. The folds share rows and choose the checkpoint, so 1% of equal samples pass.
+_EVIDENCE = 3.0
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ def fit_ratio(sample: Sample, settings: Settings, progress: Progress) -> RatioFi
         slope = float(slope > 0)
     model = RatioModel(scaling, run.stack, head, slope)
     if slope and not is_paper:
-        model = _balanced(model, sample.source, source_folds, sample.target)
+        model = _balanced(model, sample.source, source_folds, sample.target, target_folds)
     return RatioFit(
         model,
         model.log_ratio(sample.source.x, source_folds),
@@ -153,14 +155,18 @@ def ratio_cap(settings: Settings, rows: int) -> float | None:
     return float(np.log(max(rows, 8)) if settings.method == "paper" else np.sqrt(rows))
 
 
-def _balanced(model: RatioModel, source: Population, folds: Ints, target: Population) -> RatioModel:
-    own, other = (thinned(len(side), _MOST_ROWS // 2) for side in (source, target))
-    x, aim = (model.moments(model.scaling.apply(x)) for x in (source.x[own], target.x[other]))
-    weights = source.weights[own] * np.exp(model.log_ratio(source.x[own], folds[own]))
-    tilt = balancing_tilt(x, weights, aim, target.weights[other])
-    # The tilt moves weight between rows and leaves the total as it was.
-    offset = np.log(weights.sum()) - logsumexp(x @ tilt, b=weights)
-    return replace(model, tilt=tilt, offset=float(offset))
+def _balanced(
+    model: RatioModel, source: Population, folds: Ints, target: Population, target_folds: Ints
+) -> RatioModel:
+    def side(population: Population, folds: Ints) -> Side:
+        rows = thinned(len(population), _MOST_ROWS // 2)
+        x = population.x[rows]
+        found = model.moments(model.scaling.apply(x))
+        return Side(found, model.log_ratio(x, folds[rows]), population.weights[rows])
+
+    may_shrink = covers_every_input(model.scaling.dense, model.scaling.levels)
+    share, tilt, offset = balance(side(source, folds), side(target, target_folds), may_shrink)
+    return replace(model, slope=share * model.slope, tilt=tilt, offset=offset)
 
 
 def _clusters(population: Population, members: int) -> Ints | None:
@@ -186,7 +192,7 @@ def _calibrated_slope(run: Run, is_target: Floats, validation: Validation) -> fl
     """
     logs, weights = run.validated[:, 0].astype(float), validation.weights
     score = weights * logs * (is_target - 0.5)
-    if score.sum() <= 2.5 * np.sqrt(np.square(score).sum()):
+    if score.sum() <= _EVIDENCE * np.sqrt(np.square(score).sum()):
         return 0.0
     slope = 1.0
     for _ in range(8):

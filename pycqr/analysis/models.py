@@ -35,7 +35,8 @@ def train_network(state: State, settings: Settings, cross_fit: bool = False) -> 
     with Progress(state.progress, "Quantiles") as progress:
         if settings.method == "net":
             return fit_net(sample(state), ratio, settings, progress)
-        return fit_paper(sample(state), ratio, settings, progress, cross_fit)
+        mass = 1.0 if ratio is None else weighting.truncated_mean(state)
+        return fit_paper(sample(state), ratio, mass, settings, progress, cross_fit)
 
 
 @saved("network")

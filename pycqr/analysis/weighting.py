@@ -69,6 +69,14 @@ def source_ratio(state: State) -> Floats | None:
     return None if raw is None or scaling is None else scaling.capped(raw)
 
 
+def truncated_mean(state: State) -> float:
+    """The source mean of the capped ratio, before it is scaled back to one."""
+    scaling = normaliser(state)
+    assert scaling is not None
+    is_known = state.settings.weighting == "known"  # and so in any unit
+    return scaling.after * (1.0 if is_known else min(scaling.before, 1.0))
+
+
 def training_ratio(state: State) -> Floats | None:
     return None if state.settings.weighting == "none" else source_ratio(state)
 

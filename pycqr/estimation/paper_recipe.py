@@ -17,11 +17,18 @@ _EPOCHS = 100
 
 
 def fit_paper(
-    sample: Sample, ratio: Floats | None, settings: Settings, progress: Progress, cross_fit: bool
+    sample: Sample,
+    ratio: Floats | None,
+    mass: float,
+    settings: Settings,
+    progress: Progress,
+    cross_fit: bool,
 ) -> NetFit:
     """One network at the requested levels, with a tenth of the rows held out.
 
-    With `cross_fit` it is trained on each fold and over the whole grid, for inference.
+    The paper does not scale truncated weights back up, and SGD's steps follow their size, so
+    their mean is `mass`. With `cross_fit` the network is trained on each fold and over the whole
+    grid, for inference.
     """
     rows, control = len(sample.y), settings.control
     levels, folds, members = with_grid(settings.levels), sample.folds, int(sample.folds.max()) + 1
@@ -37,5 +44,5 @@ def fit_paper(
     rate = control.learning_rate or 0.1
     schedule = Schedule(steps, "sgd", rate, shape="plateau", checks=_EPOCHS, patience=_EPOCHS)
     stack = trainer.start(16, 3, 1.0, activation="relu", gated=False)
-    run = trainer.run("paper", stack, schedule, batch, row_weights=weights)
+    run = trainer.run("paper", stack, schedule, batch, row_weights=weights * mass**settings.temper)
     return trainer.result([run], np.ones(1), 1.0, settings.temper, run)

@@ -142,7 +142,7 @@ def report(found: pd.DataFrame) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=200)
-    parser.add_argument("--first", type=int, default=1_000, help="the first repeat's seed")
+    parser.add_argument("--first", type=int, default=2_000, help="the first repeat's seed")
     parser.add_argument("--jobs", type=int, default=1)
     options = parser.parse_args()
     cells = product(DESIGNS, SIZES, range(options.first, options.first + options.repeats))

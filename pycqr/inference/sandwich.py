@@ -68,7 +68,8 @@ def sandwich(
 
     # A row that the line passes through counts as below it with the chance tau.
     signs = np.where(on_line, 0, levels - (residuals < 0))
-    inflation = 1 + 2 * x.shape[1] / effective_size(weights)  # for the rows' leverage
+    # For the rows' leverage, which grows as the thinner tail empties.
+    inflation = 1 + x.shape[1] / (effective_size(weights) * np.minimum(levels, 1 - levels))
 
     @cache
     def scores(a: int) -> Any:
@@ -95,7 +96,7 @@ def sandwich(
         if matching is not None:
             block += slopes[a].T @ of_moments @ slopes[b]
             block -= matching.is_active * (shared[a] @ slopes[b] + (shared[b] @ slopes[a]).T)
-        return block * inflation
+        return block * np.sqrt(inflation[a] * inflation[b])
 
     return covariance
 

@@ -65,6 +65,13 @@ def test_types_do_not_change_any_answer_about_new_rows(method, spelling, target)
         assert_same(found, expected)
 
 
+def test_a_dict_of_values_is_one_row(method, target):
+    found = plain(method)
+    assert_same(found.predict(target.iloc[0].to_dict()), found.predict(target[:1]))
+    with pytest.raises(pycqr.InputError, match="For one row"):
+        found.predict(target.iloc[0])
+
+
 def test_declared_codes_may_arrive_as_floats_or_categories(method, source):
     source["code"] = source.z % 3 * 10
     found = fit(source, "y ~ x + C(code)", method=method)

@@ -20,13 +20,15 @@ def as_frame(data: Any, role: str) -> pd.DataFrame:
     elif library == "rpy2":
         data = read_rpy2_frame(data, role)
     elif isinstance(data, Mapping):
+        is_one_row = len(data) > 0 and all(map(pd.api.types.is_scalar, data.values()))
         try:
-            data = pd.DataFrame(dict(data))
+            data = pd.DataFrame([dict(data)] if is_one_row else dict(data))
         except ValueError as error:
             raise InputError(f"The columns of `{role}` do not make a table: {error}.") from None
     if not isinstance(data, pd.DataFrame):
+        remedy = " For one row, write frame.iloc[[i]]." if isinstance(data, pd.Series) else ""
         raise InputError(
-            f"`{role}` must be a data frame with named columns, not {type(data).__name__}."
+            f"`{role}` must be a data frame with named columns, not {type(data).__name__}.{remedy}"
         )
     if data.columns.inferred_type != "string":
         return data.set_axis([str(name) for name in data.columns], axis="columns")

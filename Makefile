@@ -57,7 +57,7 @@ check-all: lint-python
 	Rscript -e 'found <- lintr::lint_dir(".", exclusions = list("build", "site")); print(found); quit(status = length(found) > 0)'
 	OMP_NUM_THREADS=1 pytest -n 2
 	$(MAKE) check-r
-	mkdocs build --strict --quiet
+	mkdocs build --strict
 
 # Runs the examples and the testthat tests. The profile keeps the check off the network.
 check-r:

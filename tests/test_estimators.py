@@ -122,6 +122,7 @@ def test_temper_is_a_power_of_the_ratio(draw):
     np.testing.assert_allclose(half, full**0.5 / (full**0.5).mean())
 
 
+@pytest.mark.filterwarnings("ignore::pycqr.ConvergenceWarning")
 def test_auto_tempering_weights_a_model_too_small_for_the_whole_source():
     rng = np.random.default_rng(0)
     source = pd.DataFrame(rng.uniform(-3, 3, (4_000, 3)), columns=["a", "b", "c"])

@@ -1,0 +1,50 @@
+"""The examples in the README and the manual run as they are printed."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+
+def examples(page, language):
+    text = (ROOT / page).read_text(encoding="utf-8")
+    return re.findall(rf"^```{language}\n(.*?)^```", text, flags=re.DOTALL | re.MULTILINE)
+
+
+def run(command, code, folder, environment=None):
+    (folder / "example").write_text(code, encoding="utf-8")
+    done = subprocess.run(
+        [command, "example"], cwd=folder, env=environment, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/results.md"])
+def test_a_python_example_prints_a_summary_and_draws(page, tmp_path):
+    printed = run(sys.executable, "\n".join(examples(page, "python")), tmp_path)
+    assert "Average effects at tau = 0.9" in printed
+    assert len(list(tmp_path.glob("process.*"))) == 1
+
+
+def test_the_scikit_learn_examples_find_that_concrete_needs_the_network(tmp_path):
+    code = "\n".join([*examples("docs/scikit-learn.md", "python"), "print(search.best_params_)"])
+    assert "'net'" in run(sys.executable, code, tmp_path)
+
+
+@pytest.mark.r
+@pytest.mark.parametrize("page", ["README.md", "docs/r.md"])
+def test_an_r_example_prints_a_summary_and_draws(page, tmp_path, r_environment):
+    code = "\n".join(x for x in examples(page, "r") if x.startswith("library(pycqr)"))
+    assert "Average effects" in run("Rscript", code, tmp_path, r_environment)
+    assert (tmp_path / "Rplots.pdf").exists()
+
+
+@pytest.mark.r
+def test_the_bridge_example_prints_an_r_summary(tmp_path, r_environment):
+    code = "\n".join(examples("docs/r.md", "python"))
+    assert "Coefficients" in run(sys.executable, code, tmp_path, r_environment)

@@ -54,12 +54,12 @@ class Plan:
         """Rows seen in training grow more slowly than the sample, and decay fades as it grows."""
         is_small = rows <= 2_500
         is_narrow = is_small and inputs <= 3  # such a network bears fewer, longer steps
+        steps = 400 if is_narrow else int(np.clip(12 * np.sqrt(rows), 400, 600))
         long_steps = int(min(8 * np.sqrt(rows), 1_700 * (rows / 20_000) ** 0.3))
         return cls(
             width=16 if is_narrow else 32 if rows <= 2_000_000 else 64,
             depth=2 if rows <= 200_000 else 3,
-            steps=control.steps
-            or (400 if is_narrow else int(np.clip(12 * np.sqrt(rows), 400, 600))),
+            steps=control.steps or steps,
             batch=128 if rows <= 50_000 else 256,
             long_steps=0 if is_small or control.steps else long_steps,
             long_batch=int(np.clip(64 * round((rows / 1_000) ** 0.3 + 0.5), 192, 1_024)),

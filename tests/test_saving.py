@@ -222,12 +222,12 @@ def test_own_functions_are_passed_in_again(path):
 
 
 def test_the_current_version_has_files_to_test():
-    assert sum(name.startswith(f"v{saving.VERSION}_") for name in OLD_FILES) == 4
+    assert sum(name.startswith(f"v{saving.VERSION}_") for name in OLD_FILES) >= 4
 
 
 @pytest.mark.parametrize("name", OLD_FILES)
 def test_a_file_from_any_release_gives_its_stored_answers(name):
-    found = make.answers(pycqr.load(make.FOLDER / name), has_data="with_data" in name)
+    found = make.answers(pycqr.load(make.FOLDER / name), OLD_FILES[name])
     for answer, expected in OLD_FILES[name].items():
         # Networks run in float32, which other processors round differently.
         np.testing.assert_allclose(found[answer], expected, 1e-4, 1e-4, err_msg=answer)

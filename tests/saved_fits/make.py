@@ -17,23 +17,33 @@ FOLDER = Path(__file__).parent
 NEW_ROWS = pd.DataFrame(
     {"x": [-1, 0.2, np.nan], "z": [3, 15, 28], "g": ["a", "b", "c"], "b": [True, False, True]}
 )
+DRIFTED = draw(80, seed=1, shift=0.8).assign(y=lambda rows: rows.y + 1)
+QUESTIONS = {
+    "predict": lambda fit: fit.predict(NEW_ROWS),
+    "predict_interval": lambda fit: fit.predict_interval(NEW_ROWS, 0.6),
+    "cdf": lambda fit: fit.cdf(NEW_ROWS, 2),
+    "density_ratio": lambda fit: fit.density_ratio(NEW_ROWS),
+    "params": lambda fit: fit.params,
+    "bse": lambda fit: fit.bse,
+    "population_quantiles": lambda fit: fit.population_quantiles(),
+    "held_out": lambda fit: fit.summary().performance,
+    "ess": lambda fit: fit.shift.ess,
+    "resid": lambda fit: fit.resid[:3],
+    "weights": lambda fit: fit.weights[:5],
+    "unsupported": lambda fit: fit.shift.unsupported.sum(),
+    "check": lambda fit: fit.check(DRIFTED).table[["tau", "expected"]],
+    "equality": lambda fit: fit.equality_test()["p_value"],
+    "temper": lambda fit: fit.temper,
+    "compare": lambda fit: fit.compare(quiet=True)["loss"],
+    "effects at 0.3": lambda fit: fit.effects(0.3)["std_error"],
+    "covariance": lambda fit: fit.cov_params()[0.5],
+    "nid": lambda fit: fit.params_table(se="nid")["std_error"],
+    "population at 0.3": lambda fit: fit.population_quantiles(0.3, 0.8),
+}
 
 
-def answers(fit, has_data):
-    found = {
-        "predict": fit.predict(NEW_ROWS),
-        "predict_interval": fit.predict_interval(NEW_ROWS, 0.6),
-        "cdf": fit.cdf(NEW_ROWS, 2),
-        "density_ratio": fit.density_ratio(NEW_ROWS),
-        "params": fit.params,
-        "bse": fit.bse,
-        "population_quantiles": fit.population_quantiles(),
-        "held_out": fit.summary().performance,
-        "ess": fit.shift.ess,
-    }
-    if has_data:
-        found["resid"] = fit.resid[:3]
-    return {name: np.ravel(values).tolist() for name, values in found.items()}
+def answers(fit, questions):
+    return {name: np.ravel(QUESTIONS[name](fit)).tolist() for name in questions}
 
 
 def main():
@@ -47,7 +57,7 @@ def main():
         for has_data in (False, True):
             name = f"v{VERSION}_{method}{'_with_data' if has_data else ''}.pycqr"
             fit.save(FOLDER / name, include_data=has_data)
-            expected[name] = answers(fit, has_data)
+            expected[name] = answers(fit, list(QUESTIONS)[: 9 + has_data])
     (FOLDER / f"v{VERSION}.json").write_text(json.dumps(expected) + "\n")
 
 

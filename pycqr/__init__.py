@@ -4,13 +4,12 @@ from importlib import import_module
 from typing import Any
 
 from pycqr import datasets
-from pycqr.analysis.calibration import Check
-from pycqr.api import cqr, density_ratio
+from pycqr.api import cqr, density_ratio, load
+from pycqr.common.settings import Control
 from pycqr.errors import ConvergenceWarning, DataWarning, InputError, OverlapWarning
-from pycqr.estimation.settings import Control
-from pycqr.ratio_result import DensityRatio, Shift
-from pycqr.result import Result
-from pycqr.saving import load
+from pycqr.estimands.drift import Check
+from pycqr.results.result import Result
+from pycqr.results.weighted import DensityRatio, Shift
 from pycqr.studies import study
 
 __version__ = "0.1.0"

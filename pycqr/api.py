@@ -1,21 +1,27 @@
-"""The calls that fit: `cqr` for both stages, `density_ratio` for the first alone."""
+"""The calls that give a result: `cqr` for both stages, `density_ratio` for the first, `load`."""
 
 import inspect
+import os
 import sys
 from collections import ChainMap
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import IO, Any, Literal
 
 from numpy.typing import ArrayLike
 
-from pycqr import arguments
-from pycqr.analysis import models, shift
-from pycqr.analysis.state import State
-from pycqr.assembly import assemble
+from pycqr.common.settings import Control, Method
+from pycqr.design.expressions import unknown_function
+from pycqr.design.formulas import PythonFormula
 from pycqr.errors import ConvergenceWarning, warn
-from pycqr.estimation.settings import Control, Method
-from pycqr.ratio_result import DensityRatio
-from pycqr.result import Result
+from pycqr.estimands.fit import Fit
+from pycqr.estimands.overlap import check_overlap
+from pycqr.inputs import arguments
+from pycqr.inputs.call import read_call
+from pycqr.ratio.protocol import KnownRatio
+from pycqr.results.result import Result
+from pycqr.results.weighted import DensityRatio
+from pycqr.storage import archive
 
 
 def cqr(
@@ -90,13 +96,12 @@ def cqr(
         If an argument or the data cannot be used, naming the cause and the remedy.
     """
     given = _given(locals(), cqr)
-    state = assemble(formula, data, _caller_scope(), has_response=True, **given)
-    _check_overlap(state)
-    if state.settings.method == "linear":
-        models.linear_model(state, state.levels)
-    elif unsettled := models.network(state).unsettled:
-        warn(unsettled, ConvergenceWarning)
-    return Result(state)
+    fit = Fit.begin(read_call(formula, data, _caller_scope(), has_response=True, **given))
+    check_overlap(fit)
+    fit = fit.train()
+    if unsettled := fit.model.log.unsettled:
+        warn(unsettled.message, ConvergenceWarning)
+    return Result(fit)
 
 
 def density_ratio(
@@ -125,9 +130,35 @@ def density_ratio(
     given = _given(locals(), density_ratio)
     arguments.choice(method, "method", ("net", "paper"))
     fixed = {"target": target, "weights": "pretrain", "tau": 0.5, "temper": 1.0}
-    state = assemble(formula, source, _caller_scope(), has_response=False, **given, **fixed)
-    _check_overlap(state)
-    return DensityRatio(state)
+    call = read_call(formula, source, _caller_scope(), has_response=False, **given, **fixed)
+    fit = Fit.begin(call)
+    check_overlap(fit)
+    return DensityRatio(fit)
+
+
+def load(
+    path: str | os.PathLike[str] | IO[bytes],
+    functions: Mapping[str, Callable[..., Any]] | None = None,
+) -> Result:
+    """Open a fit written by `Result.save`. Nothing in the file is run as code.
+
+    Parameters
+    ----------
+    functions
+        Your own functions that the formula calls, by name, such as `{"dose": dose}`. A function
+        that was given as `weights` may be passed as `"weights"`, for `density_ratio`.
+    """
+    functions, fit = functions or {}, archive.read(path)
+    formula = fit.design.formula
+    if isinstance(formula, PythonFormula):
+        for name in sorted(formula.own_functions):
+            if not callable(functions.get(name)):
+                remedy = f"If it is your own, pass functions={{{name!r}: ...}} to load()."
+                raise unknown_function(name, remedy)
+            formula.functions[name] = functions[name]
+    if isinstance(fit.ratio, KnownRatio):
+        fit = replace(fit, ratio=replace(fit.ratio, function=functions.get("weights")))
+    return Result(fit)
 
 
 def _given(values: Mapping[str, Any], function: Any) -> dict[str, Any]:
@@ -141,10 +172,3 @@ def _caller_scope() -> Mapping[str, Any]:
     """The user's names. Only functions are ever taken from them."""
     frame = sys._getframe(1).f_back  # there is none when Python is embedded and called directly
     return ChainMap(dict(frame.f_locals), frame.f_globals) if frame else {}
-
-
-def _check_overlap(state: State) -> None:
-    if state.settings.weighting == "pretrain":
-        shift.check_overlap(state, shift.unsupported(state))
-    elif state.has_target:
-        shift.check_overlap(state, shift.target_out_of_range(state))

@@ -10,7 +10,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 
 import pycqr
-from pycqr.presentation import KINDS
+from pycqr.report.plots import KINDS
 
 
 def main(argv: Sequence[str] | None = None, control: pycqr.Control | None = None) -> None:

@@ -7,9 +7,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from pycqr.common.messages import phrase
+
 
 class InputError(ValueError):
     """The data or an argument cannot be used. The message names the cause and the remedy."""
+
+
+class RowsNotKeptError(InputError):
+    """The question needs the rows of the data, and the fit was saved without them."""
+
+    def __init__(self, message: str = "") -> None:
+        super().__init__(message or "This needs the rows of the data, and " + phrase("no rows"))
 
 
 class PycqrWarning(UserWarning):
@@ -48,7 +57,8 @@ def warn(message: str, category: type[PycqrWarning]) -> None:
     package = os.path.dirname(__file__)
     frame, level = sys._getframe(), 1
     while frame.f_back and (
-        frame.f_code.co_filename.startswith(package) or frame.f_globals["__name__"] == "functools"
+        frame.f_code.co_filename.startswith(package)
+        or frame.f_globals.get("__name__") == "functools"
     ):
         frame, level = frame.f_back, level + 1
-    warnings.warn(message, category, stacklevel=level)
+    warnings.warn(category(message), stacklevel=level)

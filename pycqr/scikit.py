@@ -1,31 +1,32 @@
 """The scikit-learn estimator. It names the columns and hands them to `cqr`."""
 
-import sys
-from collections.abc import Iterator
-from types import FrameType
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pycqr import arguments
 from pycqr.api import cqr
-from pycqr.arrays import Floats
-from pycqr.design.frames import as_frame
+from pycqr.common.arrays import Floats
+from pycqr.common.settings import Control, Method
+from pycqr.design.frames import as_frame, listing
 from pycqr.errors import InputError
-from pycqr.estimation.settings import Control, Method
+from pycqr.inputs import arguments
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin
     from sklearn.metrics import d2_pinball_score
-    from sklearn.pipeline import Pipeline
     from sklearn.utils import Tags, check_array, check_consistent_length
     from sklearn.utils.validation import check_is_fitted, validate_data
 except ImportError as error:
     raise ImportError(
         "ShiftQuantileRegressor needs scikit-learn 1.6 or later: pip install 'scikit-learn>=1.6'"
     ) from error
+
+_TRANSFORM_IT = (
+    "Give both in one form. In a Pipeline, pass transform_input=['X_target'], call "
+    "sklearn.set_config(enable_metadata_routing=True), and give X_target=... to its fit()."
+)
 
 
 class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
@@ -93,9 +94,9 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         source = self._frame(X, "X", reset=True)
         check_consistent_length(source, response)
         if X_target is not None:
-            _require_transformed_target()
             is_wrapped = isinstance(X_target, tuple) and len(X_target) == 1
-            options["target"] = self._frame(X_target[0] if is_wrapped else X_target, "X_target")
+            X_target = X_target[0] if is_wrapped else X_target
+            options["target"] = self._target(X, X_target, source)
         if sample_weight is not None:
             given = arguments.per_row(np.asarray(sample_weight), "sample_weight", source, "X")
             options["survey_weights"] = arguments.weights(given, "sample_weight")
@@ -134,7 +135,18 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         return tags
 
     def _levels(self) -> list[float]:
-        return [arguments.levels(level)[0] for level in np.atleast_1d(self.tau)]
+        return [arguments.taus(level)[0] for level in np.atleast_1d(self.tau)]
+
+    def _target(self, X: Any, X_target: Any, source: pd.DataFrame) -> pd.DataFrame:
+        """A Pipeline hands `X_target` over as it came, unless `transform_input` names it.
+
+        A step is told nothing of its Pipeline, so only the two samples can show that.
+        """
+        if hasattr(X_target, "columns") and not hasattr(X, "columns"):
+            raise InputError(f"`X_target` is a frame, but `X` is an array. {_TRANSFORM_IT}")
+        target = self._frame(X_target, "X_target")
+        _refuse_unscaled(source, target)
+        return target
 
     def _frame(self, X: Any, role: str, reset: bool = False) -> pd.DataFrame:
         """A frame keeps its columns' types. Later columns are matched by position."""
@@ -156,25 +168,14 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         return frame.set_axis(self._columns, axis="columns")
 
 
-def _require_transformed_target() -> None:
-    """A Pipeline hands `X_target` over as it came, unless `transform_input` names it.
-
-    Raw and transformed arrays cannot be told apart, and a step is told nothing of its Pipeline,
-    so the only place to learn of one is the call stack.
-    """
-    for pipeline in _fitting_pipelines():
-        transforms = any(step not in (None, "passthrough") for _, step in pipeline.steps[:-1])
-        if transforms and "X_target" not in (pipeline.transform_input or ()):
-            raise InputError(
-                "This Pipeline would transform `X` but not `X_target`. Build it with "
-                "transform_input=['X_target'], call sklearn.set_config("
-                "enable_metadata_routing=True), and pass X_target=... to its fit()."
-            )
-
-
-def _fitting_pipelines() -> Iterator[Pipeline]:
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        if frame.f_code.co_name == "fit" and isinstance(frame.f_locals.get("self"), Pipeline):
-            yield frame.f_locals["self"]
-        frame = frame.f_back
+def _refuse_unscaled(source: pd.DataFrame, target: pd.DataFrame) -> None:
+    own, other = (x.select_dtypes("number").astype(float) for x in (source, target))
+    is_standardised = (own.mean().abs() < 1e-6) & ((own.std(ddof=0) - 1).abs() < 1e-6)
+    is_rescaled = (own.min().abs() < 1e-9) & ((own.max() - 1).abs() < 1e-9)
+    other = other.reindex(columns=own.columns)
+    is_outside = (other.lt(own.min()) | other.gt(own.max())).mean() > 0.5
+    if len(names := own.columns[(is_standardised | is_rescaled) & is_outside]):
+        raise InputError(
+            f"{listing(names)} is scaled in `X`, but mostly beyond its range in `X_target`. "
+            + _TRANSFORM_IT
+        )

@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pycqr
@@ -12,13 +13,16 @@ TOP = "top files"
 LAYERS = [
     {"r"},
     {TOP},
-    {"analysis"},
-    {"report"},
+    {"results"},
+    {"storage", "report"},
+    {"estimands"},
+    {"inputs"},
+    {"learners"},
+    {"ratio"},
     {"design"},
     {"inference"},
-    {"estimation"},
-    {"nets"},
-    {"errors", "arrays", "progress"},
+    {"solver", "nets"},
+    {"errors", "common"},
 ]
 
 
@@ -65,10 +69,26 @@ def imports(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
+def import_graph():
+    """Each file with the files that it imports, also inside functions."""
+    paths = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path
+        for path in PACKAGE.rglob("*.py")
+    }
+
+    def file_of(name):
+        candidates = (name, f"{name}.__init__", name.rpartition(".")[0])
+        return next((x for x in (*candidates, f"{candidates[2]}.__init__") if x in paths), None)
+
+    return {name: set(filter(None, map(file_of, imports(path)))) for name, path in paths.items()}
+
+
 def test_imports_point_down():
-    upward = []
-    for path in PACKAGE.rglob("*.py"):
-        module = ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts)
-        own = [name for name in imports(path) if name.partition(".")[0] == "pycqr"]
-        upward += [(module, name) for name in own if depth(name) < depth(module)]
-    assert upward == []
+    graph = import_graph()
+    assert [(a, b) for a in graph for b in graph[a] if depth(b) < depth(a)] == []
+
+
+def test_no_files_import_each_other_in_a_cycle():
+    graph = import_graph()
+    order = list(TopologicalSorter(graph).static_order())
+    assert order.index("pycqr.storage.archive") < order.index("pycqr.results.result")

@@ -121,11 +121,16 @@ def test_a_pipeline_prepares_the_target_like_the_source(routing, wrap, source, t
     assert_same(search.predict(X_target), expected.predict(prepare.transform(X_target)))
 
 
-@pytest.mark.parametrize("key", ["X_target", "shiftquantileregressor__X_target"])
-def test_a_pipeline_that_would_not_transform_the_target_is_refused(key, source, target):
-    pipeline = make_pipeline(StandardScaler(), linear())
-    with sklearn.config_context(enable_metadata_routing=key == "X_target"), refused("transform_in"):
-        pipeline.fit(source[["x"]].to_numpy(), source.y, **{key: target[["x"]].to_numpy()})
+@pytest.mark.parametrize("jobs", [1, 2])
+@pytest.mark.parametrize("form", [lambda rows: rows, np.asarray], ids=["frame", "array"])
+def test_a_pipeline_that_would_not_transform_the_target_is_refused(jobs, form, source, target):
+    search = GridSearchCV(
+        make_pipeline(StandardScaler(), linear()), {}, cv=2, n_jobs=jobs, error_score="raise"
+    )
+    with refused("transform_input"):
+        search.fit(
+            form(source[NUMBERS]), source.y, shiftquantileregressor__X_target=form(target[NUMBERS])
+        )
 
 
 def test_a_target_with_other_columns_is_refused(source):

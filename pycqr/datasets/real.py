@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from pycqr.common.messages import phrase
 from pycqr.errors import InputError
 
 
@@ -58,7 +59,7 @@ def load(name: str) -> Dataset:
     if not isinstance(name, str) or name not in catalogue:
         raise InputError(
             f"Unknown data set {name!r}. Choose one of {', '.join(catalogue)}, "
-            "or use `simulate` for the paper's designs."
+            "or use " + phrase("simulate") + " for the paper's designs."
         )
     with files("pycqr.data").joinpath(f"{name}.csv.gz").open("rb") as file:
         rows = pd.read_csv(file, compression="gzip")

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pycqr.common.messages import phrase
 from pycqr.design import functions as known
 from pycqr.design.frames import suggestion
 from pycqr.design.operands import as_number, as_plain, compared, on_present
@@ -208,8 +209,10 @@ parse_expression = lru_cache(maxsize=4096)(Expression)
 def batch_error(text: str) -> InputError:
     return InputError(
         f"{text!r} depends on the other rows in the frame, so it would mean something else in "
-        "the target and in new data. Use center(x) or scale(x), which remember the source's "
-        "values, or write the constant into the formula."
+        "the target and in new data. Use "
+        + phrase("centre")
+        + " or scale(x), which remember the source's "
+        "values, or write the constants, breaks or levels into the formula."
     )
 
 

@@ -66,7 +66,7 @@ class PythonFormula:
     left: str
     right: tuple[tuple[str, ...], ...]  # each term's factors; the intercept has none
     state: dict[str, Any] = field(default_factory=dict)
-    functions: dict[str, Any] = field(default_factory=dict, metadata={"saved": False})
+    functions: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def parse(

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pycqr.arrays import require_memory
+from pycqr.common.arrays import require_memory
 
 MOST_BASIS_COLUMNS = 1_000
 

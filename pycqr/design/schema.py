@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from pycqr.arrays import Floats, Ints
-from pycqr.design.disguises import folded, odd_first, refuse_disguised, refuse_identifier
+from pycqr.common.arrays import Floats, Ints
+from pycqr.design.column_checks import folded, odd_first, refuse_false_factor, refuse_identifier
 from pycqr.design.frames import listing
 from pycqr.errors import InputError
 
@@ -50,7 +50,7 @@ class Column:
         counts = np.bincount(codes + 1, minlength=len(labels) + 1)[1:]
         levels = [x for x, n in zip(labels, counts, strict=True) if n and x is not None]
         if not declared and found != "boolean":
-            refuse_disguised(name, labels, counts, is_categorical=found == "categorical")
+            refuse_false_factor(name, labels, counts, is_categorical=found == "categorical")
         refuse_identifier(name, len(levels), int(counts.sum()))
         if found != "categorical":
             levels.sort(key=level_order)

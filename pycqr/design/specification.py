@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pycqr.arrays import Covariates, Flags, Floats, Matrix, thinned
-from pycqr.design.disguises import numbers_as_text
+from pycqr.common.arrays import Covariates, Flags, Floats, Matrix, thinned
+from pycqr.design.column_checks import numbers_as_text
 from pycqr.design.expressions import batch_error
 from pycqr.design.formulas import Formula
 from pycqr.design.frames import column
@@ -81,8 +81,6 @@ class Design:
 
     def with_terms(self, source: Encoded) -> "Design":
         """Add the linear model's terms, which a network needs only for comparisons."""
-        if self.terms:
-            return self
         return replace(self, terms=self.formula.terms(self.blocks, source[:20].table))
 
     def encode(self, frame: pd.DataFrame, role: str) -> Encoded:
@@ -150,7 +148,7 @@ def response_table(formula: Formula, frame: pd.DataFrame, role: str) -> Table:
         values = column(frame, name, role)
         found = kind_of(name, values)
         if found == "text" and name == formula.response and _holds_digits(values):
-            raise InputError(f"The response {numbers_as_text(name, values)}")
+            raise InputError("The response " + numbers_as_text(name, values))
         is_number = found in ("number", "boolean", "empty")
         variable = Column(name, "number") if is_number else Column.learn(name, values)
         table[name] = variable.cast(values, role)

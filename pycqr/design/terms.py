@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pycqr.arrays import Floats, Matrix, require_memory
+from pycqr.common.arrays import Floats, Matrix, require_memory
 from pycqr.design.frames import listing
 from pycqr.design.functions import PLAIN, Declared
 from pycqr.design.schema import Column, Table, is_missing

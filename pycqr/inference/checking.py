@@ -1,12 +1,14 @@
 """Test whether the response depends on the covariates in the target as it does in the source."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from pycqr.arrays import Floats, Ints, effective_size
+from pycqr.common.arrays import Floats, Ints, effective_size
 from pycqr.inference.estimates import f_test, mean_influence, wald
 
-LEVELS = np.array([0.1, 0.5, 0.9])
+TAUS = np.array([0.1, 0.5, 0.9])
 
 
 def drawn_scores(low: Floats, high: Floats, rng: np.random.Generator) -> Floats:
@@ -15,32 +17,42 @@ def drawn_scores(low: Floats, high: Floats, rng: np.random.Generator) -> Floats:
     return np.where(low == high, low, ndtri(chance).clip(low, high))
 
 
-def compare_scores(
-    source: Floats,
-    weights: Floats,
-    clusters: Ints | None,
-    target: Floats,
-    target_weights: Floats,
-    target_clusters: Ints | None,
-) -> tuple[Floats, Floats, Floats, tuple[float, int, float]]:
-    """The shares below each level's quantile, the errors of their differences, and an F test.
+@dataclass(frozen=True)
+class Shares:
+    """The weighted share of a sample's responses that lie below their quantile at each tau."""
 
-    The reference is the weighted source, not the nominal level, so a model that is imperfect in
-    the same way on both sides is not mistaken for a change.
-    """
-    sides = (source, weights, clusters), (target, target_weights, target_clusters)
-    below = [(scores[:, None] <= ndtri(LEVELS)).astype(float) for scores, _, _ in sides]
-    expected, observed = (np.average(x, 0, side[1]) for x, side in zip(below, sides, strict=True))
-    sizes = np.array([effective_size(side[1]) for side in sides])
-    # Under the null both sides have the pooled shares, which are steadier than either's own.
-    pooled = (sizes @ [expected, observed] + LEVELS) / (sizes.sum() + 1)
-    covariance = (np.minimum.outer(pooled, pooled) - np.outer(pooled, pooled)) * (1 / sizes).sum()
-    df = 1e9
-    for indicators, (_, side_weights, groups) in zip(below, sides, strict=True):
-        if groups is not None:  # add what rows of one cluster share
-            joint, apart = (mean_influence(indicators, side_weights, g)[1] for g in (groups, None))
+    taus: Floats
+    shares: Floats
+    size: float  # effective
+    clustering: Floats  # the covariance added by what the rows of one cluster have in common
+    df: float
+    heaviest: float  # the largest weight
+
+    @classmethod
+    def count(
+        cls, taus: Floats, scores: Floats, weights: Floats, clusters: Ints | None
+    ) -> "Shares":
+        below = (scores[:, None] <= ndtri(taus)).astype(float)
+        clustering, df = np.zeros((len(taus),) * 2), 1e9
+        if clusters is not None:
+            joint, apart = (mean_influence(below, weights, g)[1] for g in (clusters, None))
             variances, directions = np.linalg.eigh(joint.T @ joint - apart.T @ apart)
-            covariance += directions * np.maximum(variances, 0) @ directions.T
-            df = min(df, max(int(groups.max()), 1))
-    test = f_test(*wald(observed - expected, covariance), df)
-    return expected, observed, np.sqrt(np.diag(covariance)), test
+            clustering = directions * np.maximum(variances, 0) @ directions.T
+            df = max(int(clusters.max()), 1)
+        shares, size = np.average(below, 0, weights), effective_size(weights)
+        return cls(taus, shares, size, clustering, df, float(weights.max()))
+
+
+def compare_shares(source: Shares, target: Shares) -> tuple[Floats, tuple[float, int, float]]:
+    """The standard errors of the differences, and an F test that all are zero.
+
+    The reference is the weighted source, not tau itself, so a model that is imperfect in the
+    same way on both sides is not mistaken for a change.
+    """
+    sizes = np.array([source.size, target.size])
+    # Under the null both sides have the pooled shares, which are steadier than either's own.
+    pooled = (sizes @ [source.shares, target.shares] + source.taus) / (sizes.sum() + 1)
+    covariance = (np.minimum.outer(pooled, pooled) - np.outer(pooled, pooled)) * (1 / sizes).sum()
+    covariance += source.clustering + target.clustering
+    test = f_test(*wald(target.shares - source.shares, covariance), min(source.df, target.df))
+    return np.sqrt(np.diag(covariance)), test

@@ -1,20 +1,61 @@
-"""Prediction intervals: how far along its own curve each row must reach to hold the level."""
+"""Prediction intervals: how far along its own curve each row must go to hold a confidence."""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import ndtri
 
-from pycqr.arrays import Floats, weighted_quantile
-from pycqr.estimation.curves import GRID
+from pycqr.common.arrays import Floats, weighted_quantile
+from pycqr.inference.curves import GRID
+
+# Scores are counted in fixed bins, 0.5% apart wherever a reasonable model puts them. Format 2
+# saves the counts alone, so the bins must not change.
+_POSITIVE = np.r_[np.geomspace(0.01, 20, 1_525), np.geomspace(21, 1e12, 500), np.inf]
+BINS = np.r_[-_POSITIVE[::-1], 0, _POSITIVE]
+# A weight says where its row's covariates lie, and a score where its response does. So that the
+# two cannot be paired, rows with neighbouring scores share their weight evenly, in pools as large
+# as moves no interval by over 1%.
+_ROWS_PER_POOLED_ROW, _LARGEST_POOL = 1_000, 3
+
+
+@dataclass(frozen=True)
+class ScoreDistribution:
+    """Sorted scores and their cumulative weight, which is 1 for an average row."""
+
+    values: Floats
+    mass: Floats
+
+    @classmethod
+    def count(cls, scores: Floats, weights: Floats) -> "ScoreDistribution":
+        """A summary whose size is the same for any number of rows."""
+        order = np.argsort(scores, kind="stable")
+        size = np.clip(len(scores) // _ROWS_PER_POOLED_ROW, 1, _LARGEST_POOL)
+        pools = np.arange(len(scores)) * (len(scores) // size) // len(scores)
+        pooled = (np.bincount(pools, weights[order]) / np.bincount(pools))[pools]
+        edges = ((BINS[1:] + BINS[:-1]) / 2).clip(-2e12, 2e12)
+        mass = np.bincount(np.searchsorted(edges, scores[order]), pooled, len(BINS)).cumsum()
+        return cls(BINS, mass.astype(np.float32).astype(float))  # as precise as it is saved
+
+    def binned(self) -> "ScoreDistribution":
+        is_binned = np.array_equal(self.values, BINS)
+        return self if is_binned else self.count(self.values, np.diff(self.mass, prepend=0))
+
+    @property
+    def total(self) -> float:
+        return float(self.mass[-1])
+
+    def at(self, mass: Floats | float) -> Floats:
+        """The least score with this much weight at or under it; infinite if there is less."""
+        return np.append(self.values, np.inf)[np.searchsorted(self.mass, mass * (1 - 1e-12))]
 
 
 @dataclass(frozen=True)
 class Calibration:
     """Weighted conformal prediction (Tibshirani et al., 2019) on held-out source rows."""
 
-    scores: Floats  # sorted: the least s for which the quantiles at -s and s enclose the response
-    mass: Floats  # the cumulative weight
+    both: ScoreDistribution  # of the least s whose quantiles at -s and s enclose the response
+    lower: ScoreDistribution  # of the least s whose quantile at -s is at most the response
+    upper: ScoreDistribution
     typical: float  # the weight of an average target row
 
     @classmethod
@@ -26,35 +67,37 @@ class Calibration:
         Those curves are single members', whose mean squared error exceeds the ensemble's by
         exactly their variance about it. `disagreement` is that variance, in scores.
         """
-        scores = np.maximum(np.maximum(low, -high), 0)
-        variance = float(weighted_quantile(scores, 0.9, weights) / ndtri(0.95)) ** 2
-        scores *= np.sqrt(max(1 - disagreement / max(variance, 1e-12), 0.75))
-        order = np.argsort(scores, kind="stable")
-        typical = float(np.average(weights, weights=weights))
-        return cls(scores[order], np.cumsum(weights[order]), typical)
+        both = np.maximum(np.maximum(low, -high), 0)
+        variance = float(weighted_quantile(both, 0.9, weights) / ndtri(0.95)) ** 2
+        shrinkage = np.sqrt(max(1 - disagreement / max(variance, 1e-12), 0.75))
+        both, lower, upper = both * shrinkage, -high * shrinkage, low * shrinkage
+        count, typical = ScoreDistribution.count, float(np.average(weights, weights=weights))
+        return cls(count(both, weights), count(lower, weights), count(upper, weights), typical)
 
-    def reach(self, level: float, weights: Floats) -> Floats:
-        """Infinite for a row whose own weight is too large a share of all the weight."""
-        found = np.searchsorted(self.mass, level * (self.mass[-1] + weights) * (1 - 1e-12))
-        return np.append(self.scores, np.inf)[found]
+    def ends(self, confidence: float, side: str, weights: Floats) -> Floats:
+        """Each row's two scores: infinite if its own weight is too large a share of the whole."""
+        scores = {"both": self.both, "lower": self.lower, "upper": self.upper}[side]
+        half_width = scores.at(confidence * (scores.total + weights))
+        return np.column_stack([-half_width, half_width])
 
 
 @dataclass(frozen=True)
 class Recalibration:
     """Where labelled target responses fell on their curves."""
 
-    lows: Floats  # each sorted
-    highs: Floats
-    nominal: Floats  # knots of the map from a level's score to the score that attains it
+    lows: ScoreDistribution
+    highs: ScoreDistribution
+    nominal: Floats  # knots of the map from a tau's score to the score that attains it
     attained: Floats
 
     @classmethod
     def learn(cls, low: Floats, high: Floats, drawn: Floats) -> "Recalibration":
         """`drawn` is a score drawn from within each row's range."""
         # A knot needs some rows beyond it.
-        levels = GRID[(np.minimum(GRID, 1 - GRID) * len(drawn) >= 5 - 1e-9)]
-        attained = np.quantile(drawn.clip(-1e6, 1e6), levels, method="weibull")
-        return cls(np.sort(low), np.sort(high), ndtri(levels), attained)
+        taus = GRID[(np.minimum(GRID, 1 - GRID) * len(drawn) >= 5 - 1e-9)]
+        attained = np.quantile(drawn.clip(-1e6, 1e6), taus, method="weibull")
+        lows, highs = (ScoreDistribution.count(x, np.ones(len(x))) for x in (low, high))
+        return cls(lows, highs, ndtri(taus), attained)
 
     def adjust(self, scores: Floats) -> Floats:
         return _through(scores, self.nominal, self.attained)
@@ -62,14 +105,14 @@ class Recalibration:
     def undo(self, scores: Floats) -> Floats:
         return _through(scores, self.attained, self.nominal)
 
-    def ends(self, level: float) -> tuple[float, float]:
-        """Split-conformal order statistics, which share the misses between the two tails."""
-        misses = int((len(self.lows) + 1) * (1 - level) + 1e-9)
-        below, above = misses // 2, misses - misses // 2
+    def ends(self, confidence: float, side: str) -> tuple[float, float]:
+        """Split-conformal order statistics. Two sides share the misses between their tails."""
+        misses = int((self.lows.total + 1) * (1 - confidence) + 1e-9)
+        below, above = (misses // 2, misses - misses // 2) if side == "both" else (misses, misses)
         if not below:
             return -np.inf, np.inf
-        low, high = self.highs[below - 1], self.lows[-above]
-        return float(min(low, high)), float(max(low, high))
+        low, high = float(self.highs.at(below)), float(self.lows.at(self.lows.total + 1 - above))
+        return (min(low, high), max(low, high)) if side == "both" else (low, high)
 
 
 def _through(x: Floats, knots: Floats, values: Floats) -> Floats:

@@ -9,11 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from pycqr.arrays import Covariates, Flags, Floats, Ints, chunks
-from pycqr.inference.estimates import Covariance, cluster_sums, mean_influence
+from pycqr.common.arrays import Covariates, Flags, Floats, Ints, chunks
+from pycqr.inference.estimates import Influence, cluster_sums, mean_influence
 from pycqr.nets.specs import Inputs
 
-MOST_LEVELS = 50  # of one factor, for contrasts and for the basis
+MOST_CONTRASTED_LEVELS = 50  # of one factor, for contrasts and for the basis
 _RIDGE = 1.0
 
 
@@ -64,7 +64,7 @@ def indicated_levels(source: Inputs, changes: list[tuple[Covariates, Covariates]
     """For each factor, its commonest codes and every code that some contrast moves rows across."""
     found: list[Ints] = []
     for j, codes in enumerate(source.codes.T):
-        chosen = [np.argsort(-np.bincount(codes), kind="stable")[:MOST_LEVELS]]
+        chosen = [np.argsort(-np.bincount(codes), kind="stable")[:MOST_CONTRASTED_LEVELS]]
         for low, high in changes:
             moved = low.codes[j] != high.codes[j]
             chosen += [low.codes[j][moved], high.codes[j][moved]]
@@ -80,23 +80,23 @@ def corrected_effects(
     *,
     basis: Floats,
     penalty: Floats,
-    levels: Floats,
+    taus: Floats,
     signs: Floats,
     density: Floats,
     weights: Floats,
     clusters: Ints | None,
-) -> tuple[Floats, Covariance]:
-    """Effects, terms by levels, and their covariance.
+) -> tuple[Floats, Influence]:
+    """Effects, terms by taus, and their influence values.
 
-    `differences` is target rows by terms by levels; `basis_differences` is the target mean of the
+    `differences` is target rows by terms by taus; `basis_differences` is the target mean of the
     same differences of the basis, basis by terms. The rest describe the source rows: `signs` is
     tau minus the indicator and `density` is that of the response at the quantile, both held out.
     """
     estimates = np.empty(differences.shape[1:])
     source, target = [], []
-    for level in range(differences.shape[2]):
-        typical = np.average(density[:, level], weights=weights)
-        roots = np.sqrt(weights * density[:, level] / typical, dtype=np.float32)[:, None]
+    for a in range(differences.shape[2]):
+        typical = np.average(density[:, a], weights=weights)
+        roots = np.sqrt(weights * density[:, a] / typical, dtype=np.float32)[:, None]
         products = np.zeros((basis.shape[1],) * 2)
         for rows in chunks(len(basis), 4_096):
             rooted = basis[rows] * roots[rows]
@@ -106,18 +106,16 @@ def corrected_effects(
         size = np.abs(direction).max(axis=0) + 1e-300  # keeps float32 in range in any units
         representer = basis @ (direction / size).astype(np.float32) * size
         representer *= weights[:, None]
-        terms = representer * signs[:, [level]]
+        terms = representer * signs[:, [a]]
         # A few rows can all fall on one side of their quantile and so show no variance.
-        expected = levels[level] * (1 - levels[level]) * (signs[:, level] != 0) @ representer**2
+        expected = taus[a] * (1 - taus[a]) * (signs[:, a] != 0) @ representer**2
         observed = np.square(terms).sum(axis=0)
         floor = np.divide(expected, observed, out=np.ones_like(observed), where=observed > 0)
-        plug_in, influence = mean_influence(
-            differences[:, :, level], target_weights, target_clusters
-        )
-        estimates[:, level] = plug_in + terms.sum(axis=0)
+        plug_in, influence = mean_influence(differences[:, :, a], target_weights, target_clusters)
+        estimates[:, a] = plug_in + terms.sum(axis=0)
         source.append(cluster_sums(terms, clusters) * np.sqrt(np.maximum(floor, 1)))
         target.append(influence)
-    return estimates, lambda a, b: source[a].T @ source[b] + target[a].T @ target[b]
+    return estimates, Influence({"source": source, "target": target})
 
 
 def aliased(columns: Floats) -> Flags:

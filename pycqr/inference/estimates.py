@@ -1,71 +1,122 @@
-"""Estimates by term and level, their covariances, and the tests that follow from them."""
+"""Estimates by term and tau, their covariances, and the tests that follow from them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import combinations_with_replacement
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
 from scipy.special import fdtrc, stdtr, stdtrit
 
-from pycqr.arrays import Floats, Ints
+from pycqr.common.arrays import Floats, Ints, Taus
+from pycqr.errors import RowsNotKeptError
 
-# The covariance between all terms at one level and all terms at another, by their positions.
-Covariance = Callable[[int, int], Floats]
+MOST_COMPARED_TAUS = 19  # beyond this, covariances between taus are not computed
+_MOST_JOINT = 400  # differences in one test
+_MOST_TABULATED_TERMS = 500  # a saved covariance matrix grows with their square
 
-_MOST_JOINT = 400
+
+class Covariance(Protocol):
+    """Between the estimates at two taus, which are given by their positions."""
+
+    def between(self, a: int, b: int) -> Floats:
+        """Terms by terms."""
+
+    def paired(self, a: int, b: int) -> Floats:
+        """The diagonal of `between`."""
+        return np.diag(self.between(a, b))
 
 
 @dataclass(frozen=True)
-class Estimates:
-    terms: tuple[str, ...]
-    levels: Floats
-    values: Floats  # terms by levels
-    across: Floats  # terms by levels by levels; NaN off the diagonal unless it was asked for
-    df: float
-    notes: tuple[tuple[str, ...], ...]  # why an entry has no standard error, or ""
-    joint: tuple[float, int] = (np.nan, 0)  # Wald statistic and rank: no slope varies with level
+class Analytic(Covariance):
+    """A covariance that is known as a formula."""
+
+    block: Callable[[int, int], Floats]
+
+    def between(self, a: int, b: int) -> Floats:
+        return self.block(a, b)
+
+
+@dataclass(frozen=True)
+class Influence(Covariance):
+    """Each estimate's error as a sum of independent terms, one for each row or cluster.
+
+    `samples` holds, for each independent sample, an array of units by terms for each tau.
+    Estimates that share a sample can be subtracted, since their terms line up.
+    """
+
+    samples: dict[str, list[Floats]]
+
+    def between(self, a: int, b: int) -> Floats:
+        return np.sum([x[a].T @ x[b] for x in self.samples.values()], axis=0)
+
+    def paired(self, a: int, b: int) -> Floats:
+        return np.sum([np.einsum("ij,ij->j", x[a], x[b]) for x in self.samples.values()], axis=0)
+
+    def __sub__(self, other: "Influence") -> "Influence":
+        samples = dict(self.samples)
+        for name, values in other.samples.items():
+            own = samples.get(name) or map(np.zeros_like, values)
+            samples[name] = [x - y for x, y in zip(own, values, strict=True)]
+        return Influence(samples)
+
+
+@dataclass(frozen=True)
+class Tabulated(Covariance):
+    """As much of a covariance as a saved fit keeps. It has no entry for any row."""
+
+    variances: Floats  # taus by terms
+    across: Floats | None  # taus by taus by terms
+    within: Floats | None  # taus by terms by terms
+    whole: Floats | None  # taus by taus by terms by terms
 
     @classmethod
-    def collect(
-        cls,
-        terms: list[str],
-        levels: Floats,
-        values: Floats,
-        covariance: Covariance,
-        df: float,
-        *,
-        across_levels: bool,
-        notes: Any = "",
-        first_slope: int = 0,
-    ) -> "Estimates":
-        count, size = values.shape
-        notes = np.broadcast_to(notes, values.shape)
-        across = np.full((count, size, size), np.nan)
-        slopes = np.flatnonzero((notes == "").all(axis=1) & (np.arange(count) >= first_slope))
-        is_joint = across_levels and 0 < len(slopes) * (size - 1) <= _MOST_JOINT
-        whole = np.zeros((len(slopes), size) * 2 if is_joint else 0)
-        for a, b in combinations_with_replacement(range(size), 2):
-            if a == b or across_levels:
-                block = covariance(a, b)
-                across[:, a, b] = across[:, b, a] = np.diag(block)
-                if is_joint:
-                    whole[:, a, :, b] = block[np.ix_(slopes, slopes)]
-                    whole[:, b, :, a] = whole[:, a, :, b].T
-        across[(notes != "")[:, :, None] | (notes != "")[:, None, :]] = np.nan
-        joint = (np.nan, 0)
-        if is_joint:
-            steps = np.diff(np.diff(whole, axis=1), axis=3)
-            changes = np.diff(values[slopes]).ravel()
-            joint = wald(changes, steps.reshape(len(changes), -1))
+    def of(cls, covariance: Covariance, terms: int, taus: int) -> "Tabulated":
+        variances = np.array([covariance.paired(a, a) for a in range(taus)])
+        is_compared = taus <= MOST_COMPARED_TAUS
+        is_joint = is_compared and taus > 1 and (terms - 1) * (taus - 1) <= _MOST_JOINT
+        across = _pairs(covariance.paired, taus) if is_compared else None
+        within = None
+        if terms <= _MOST_TABULATED_TERMS:
+            within = np.array([covariance.between(a, a) for a in range(taus)])
         return cls(
-            tuple(terms), levels, values, across, df, tuple(map(tuple, notes.tolist())), joint
+            variances, across, within, _pairs(covariance.between, taus) if is_joint else None
         )
 
+    def between(self, a: int, b: int) -> Floats:
+        return _entry(self.within, a) if a == b else _entry(self.whole, (a, b))
+
+    def paired(self, a: int, b: int) -> Floats:
+        return self.variances[a] if a == b else _entry(self.across, (a, b))
+
+    def select(self, taus: list[int]) -> "Tabulated":
+        pairs = np.ix_(taus, taus)
+        parts = ((self.across, pairs), (self.within, taus), (self.whole, pairs))
+        across, within, whole = (None if x is None else x[index] for x, index in parts)
+        return Tabulated(self.variances[taus], across, within, whole)
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    terms: tuple[str, ...]
+    taus: Taus
+    values: Floats  # terms by taus
+    covariance: Covariance
+    df: float
+    notes: Any = ""  # why an entry has no standard error; it broadcasts against `values`
+    first_slope: int = 0  # the terms before it are left out of the joint test
+    joint: tuple[float, int] | None = None  # that test's Wald statistic and rank, if known
+
     @property
+    def note_table(self) -> Any:
+        return np.broadcast_to(self.notes, self.values.shape)
+
+    @cached_property
     def errors(self) -> Floats:
-        return np.sqrt(np.maximum(np.diagonal(self.across, axis1=1, axis2=2), 0))
+        variances = np.column_stack([self.covariance.paired(a, a) for a in range(len(self.taus))])
+        return np.where(self.note_table == "", np.sqrt(np.maximum(variances, 0)), np.nan)
 
     def limits(self, confidence: float) -> tuple[Floats, Floats]:
         margin = stdtrit(self.df, (1 + confidence) / 2) * self.errors
@@ -76,11 +127,61 @@ class Estimates:
         with np.errstate(all="ignore"):
             return 2 * stdtr(self.df, -np.abs(self.values / self.errors))
 
+    def within(self, a: int) -> Floats:
+        """The covariance of all terms at one tau."""
+        is_flagged = np.isnan(self.errors[:, a])
+        return np.where(is_flagged[:, None] | is_flagged, np.nan, self.covariance.between(a, a))
+
+    @cached_property
+    def across(self) -> Floats:
+        """The covariance of each term across taus: terms by taus by taus."""
+        is_flagged = np.isnan(self.errors)
+        blocks = np.moveaxis(_pairs(self.covariance.paired, len(self.taus)), 2, 0)
+        return np.where(is_flagged[:, :, None] | is_flagged[:, None, :], np.nan, blocks)
+
+    @cached_property
     def equality(self) -> list[tuple[float, int, float]]:
         """F, its numerator's degrees of freedom and p: for each term, then for all together."""
         steps = np.diff(np.diff(self.across, axis=1), axis=2)
         tests = [wald(x, cov) for x, cov in zip(np.diff(self.values), steps, strict=True)]
-        return [f_test(statistic, rank, self.df) for statistic, rank in [*tests, self.joint]]
+        tests.append(self.joint or self._joint_test())
+        return [f_test(statistic, rank, self.df) for statistic, rank in tests]
+
+    def tabulated(self) -> "Estimates":
+        covariance = Tabulated.of(self.covariance, *self.values.shape)
+        return replace(self, covariance=covariance, notes=self.note_table)
+
+    def select(self, taus: Taus) -> "Estimates":
+        """Some of the taus of tabulated estimates."""
+        if taus == self.taus:
+            return self
+        assert isinstance(self.covariance, Tabulated)
+        chosen = [self.taus.index(tau) for tau in taus]
+        values, notes = self.values[:, chosen], self.note_table[:, chosen]
+        covariance = self.covariance.select(chosen)
+        return Estimates(self.terms, taus, values, covariance, self.df, notes, self.first_slope)
+
+    def _joint_test(self) -> tuple[float, int]:
+        count, size = self.values.shape
+        is_tested = (self.note_table == "").all(axis=1) & (np.arange(count) >= self.first_slope)
+        if not is_tested.any() or (count - 1) * (size - 1) > _MOST_JOINT:
+            return np.nan, 0
+        whole = _pairs(self.covariance.between, size)[:, :, is_tested][:, :, :, is_tested]
+        steps = np.diff(np.diff(whole, axis=0), axis=1).transpose(2, 0, 3, 1)
+        changes = np.diff(self.values[is_tested]).ravel()
+        return wald(changes, steps.reshape(len(changes), -1))
+
+
+def _pairs(block: Callable[[int, int], Floats], size: int) -> Floats:
+    upper = {pair: block(*pair) for pair in combinations_with_replacement(range(size), 2)}
+    rows = ([upper[a, b] if a <= b else upper[b, a].T for b in range(size)] for a in range(size))
+    return np.array(list(rows))
+
+
+def _entry(table: Floats | None, index: Any) -> Floats:
+    if table is None:
+        raise RowsNotKeptError
+    return table[index]
 
 
 def wald(values: Floats, covariance: Floats) -> tuple[float, int]:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pycqr.arrays import Floats, thinned
+from pycqr.common.arrays import Floats, thinned
 
 
 def supported_range(values: Floats) -> tuple[float, float]:

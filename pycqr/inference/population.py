@@ -9,60 +9,101 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from pycqr.arrays import Flags, Floats, Ints
-from pycqr.estimation.curves import Curves
-from pycqr.inference.estimates import mean_and_error
+from pycqr.common.arrays import Flags, Floats, Ints
+from pycqr.inference.curves import Curves
+from pycqr.inference.estimates import Influence, mean_influence
 
 
 @dataclass(frozen=True)
-class Group:
-    curves: Curves
+class Draws:
+    """A stratified sample from each row's modelled distribution, with the rows' design."""
+
+    values: Floats  # rows by draws
     weights: Floats
     clusters: Ints | None
 
+    @classmethod
+    def take(
+        cls,
+        curves: Curves,
+        weights: Floats,
+        clusters: Ints | None,
+        count: int,
+        rng: np.random.Generator,
+    ) -> "Draws":
+        taus = (np.arange(count) + rng.random((len(curves), 1))) / max(count, 1)
+        values = curves.at(ndtri(taus.clip(1e-9, 1 - 1e-9)))
+        return cls(values, weights / weights.sum(), clusters)
 
-def population_quantiles(
-    levels: Floats,
-    confidence: float,
-    y: Floats,
-    labelled: Group,
-    target: Group | None,
-    unsupported: Flags | None,
-    df: float,
-    rng: np.random.Generator,
-) -> Floats:
-    """Rows of estimate, standard error and limits. The limits invert F, after Woodruff (1952)."""
-    shares = labelled.weights / labelled.weights.sum()
-    points, masses = [y], [shares]
-    if target is not None:
-        count = int(np.clip(2_000_000 // (len(y) + len(target.curves)), 4, 50))
-        expected, aimed = (_draws(group.curves, count, rng) for group in (labelled, target))
-        points += [expected.ravel(), aimed.ravel()]
-        masses += [np.repeat(-shares / count, count)]
-        masses += [np.repeat(target.weights / target.weights.sum() / count, count)]
-    values, position = np.unique(np.concatenate(points), return_inverse=True)
-    cdf = np.cumsum(np.bincount(position, np.concatenate(masses)), dtype=float)
-    # The responses of unsupported rows could be anything, so the limits allow for either extreme.
-    unknown = np.zeros(len(values))
-    if target is not None and unsupported is not None:
-        guessed = masses[-1] * np.repeat(unsupported, count)
-        unknown = np.bincount(position[-len(guessed) :], guessed, len(values)).cumsum(dtype=float)
-    least, most = cdf - unknown, cdf - unknown + unknown[-1]
+    @property
+    def masses(self) -> Floats:
+        count = self.values.shape[1]
+        return np.repeat(self.weights / max(count, 1), count)
 
-    estimates = _invert(cdf, values, levels)
-    below = (y[:, None] <= estimates).astype(float)
-    variance = np.zeros(len(levels))
-    if target is not None:
-        below -= _share_below(expected, estimates)
-        aimed_below = _share_below(aimed, estimates)
-        variance += mean_and_error(aimed_below, target.weights, target.clusters)[1] ** 2
-    variance += mean_and_error(below, labelled.weights, labelled.clusters)[1] ** 2
-    critical = stdtrit(df, (1 + confidence) / 2)
-    down, up = levels - critical * np.sqrt(variance), levels + critical * np.sqrt(variance)
-    errors = (_invert(cdf, values, up) - _invert(cdf, values, down)) / (2 * critical)
-    low = np.where(down > unknown[-1], _invert(most, values, down), -np.inf)
-    high = np.where(up < 1 - unknown[-1], _invert(least, values, up), np.inf)
-    return np.column_stack([estimates, errors, low, high])
+    def share_below(self, thresholds: Floats) -> Floats:
+        count = max(self.values.shape[1], 1)
+        return np.column_stack([(self.values <= x).sum(axis=1) / count for x in thresholds])
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """F at each of `values`. With no target there are no draws, and F is the weighted sample's."""
+
+    values: Floats
+    cdf: Floats
+    unknown: Floats  # the part of F that is a guess for unsupported rows
+    y: Floats
+    labelled: Draws
+    target: Draws | None
+
+    @classmethod
+    def estimate(
+        cls, y: Floats, labelled: Draws, target: Draws | None, unsupported: Flags | None
+    ) -> "Distribution":
+        points, masses = [y], [labelled.weights]
+        if target is not None:
+            points += [labelled.values.ravel(), target.values.ravel()]
+            masses += [-labelled.masses, target.masses]
+        values, position = np.unique(np.concatenate(points), return_inverse=True)
+        cdf = np.cumsum(np.bincount(position, np.concatenate(masses)), dtype=float)
+        unknown = np.zeros(len(values))
+        if target is not None and unsupported is not None:
+            guessed = masses[-1] * np.repeat(unsupported, target.values.shape[1])
+            unknown = np.bincount(position[-len(guessed) :], guessed, len(values)).cumsum()
+        return cls(values, cdf, unknown, y, labelled, target)
+
+    def quantiles(self, taus: Floats) -> Floats:
+        return _invert(self.cdf, self.values, taus)
+
+    def influence(self, thresholds: Floats) -> dict[str, Floats]:
+        """Of F at each threshold: for each sample, units by thresholds."""
+        residuals = (self.y[:, None] <= thresholds) - self.labelled.share_below(thresholds)
+        parts = {"source": (residuals, self.labelled)}
+        if self.target is not None:
+            parts["target"] = self.target.share_below(thresholds), self.target
+        return {name: mean_influence(x, d.weights, d.clusters)[1] for name, (x, d) in parts.items()}
+
+    def inference(
+        self, taus: Floats, confidence: float, df: float
+    ) -> tuple[Floats, Influence, Floats, Floats]:
+        """Quantiles, their influence values, and limits that invert F, after Woodruff (1952)."""
+        estimates = self.quantiles(taus)
+        of_cdf = self.influence(estimates)
+        error = np.sqrt(sum(np.square(x).sum(axis=0) for x in of_cdf.values()))
+        margin = stdtrit(df, (1 + confidence) / 2) * error
+        down, up = taus - margin, taus + margin
+        rise = self.quantiles(up) - self.quantiles(down)
+        sparsity = np.divide(rise, 2 * margin, out=np.zeros(len(taus)), where=margin > 0)
+        with np.errstate(invalid="ignore"):  # an open limit makes the error infinite
+            samples = {
+                name: list(np.where(x == 0, 0, -x * sparsity).T[:, :, None])
+                for name, x in of_cdf.items()
+            }
+        # Unsupported rows could have any response, so the limits allow for either extreme.
+        least, share = self.cdf - self.unknown, self.unknown[-1]
+        low = np.where(down > share, _invert(least + share, self.values, down), -np.inf)
+        high = np.where(up < 1 - share, _invert(least, self.values, up), np.inf)
+        return estimates, Influence(samples), low, high
 
 
 def _invert(cdf: Floats, values: Floats, chances: Floats) -> Floats:
@@ -70,13 +111,3 @@ def _invert(cdf: Floats, values: Floats, chances: Floats) -> Floats:
     cdf = (np.maximum.accumulate(cdf) + np.minimum.accumulate(cdf[::-1])[::-1]) / 2
     found = values[np.searchsorted(cdf, chances - 1e-12).clip(max=len(values) - 1)]
     return np.where(chances <= 0, -np.inf, np.where(chances >= 1, np.inf, found))
-
-
-def _draws(curves: Curves, count: int, rng: np.random.Generator) -> Floats:
-    """A stratified sample from each row's distribution."""
-    levels = (np.arange(count) + rng.random((len(curves), 1))) / count
-    return curves.at(ndtri(levels.clip(1e-9, 1 - 1e-9)))
-
-
-def _share_below(draws: Floats, thresholds: Floats) -> Floats:
-    return np.column_stack([(draws <= threshold).mean(axis=1) for threshold in thresholds])

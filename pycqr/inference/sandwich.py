@@ -8,10 +8,10 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import ndtri
 
-from pycqr.arrays import Floats, Ints, effective_size, weighted_quantile
-from pycqr.estimation.interior_point import gram, scale_rows
-from pycqr.estimation.linear import LinearProblem
-from pycqr.inference.estimates import Covariance, cluster_sums, mean_influence
+from pycqr.common.arrays import Floats, Ints, effective_size, weighted_quantile
+from pycqr.inference.estimates import Analytic, Covariance, Influence, cluster_sums, mean_influence
+from pycqr.solver.interior_point import gram, scale_rows
+from pycqr.solver.problem import LinearProblem
 
 BOOTSTRAP_DRAWS = 200
 
@@ -30,7 +30,7 @@ class Matching:
 
 def sandwich(
     problem: LinearProblem,
-    levels: Floats,
+    taus: Floats,
     solution: Floats,
     contrasts: Floats,
     kind: str,
@@ -48,11 +48,11 @@ def sandwich(
     rounding = 4 * np.spacing(np.abs(problem.y))[:, None]
     on_line = np.abs(residuals) <= 1e-9 * np.median(np.abs(residuals), axis=0) + rounding
     if kind == "nid":
-        densities = [_local_density(problem, tau) for tau in levels]
+        densities = [_local_density(problem, tau) for tau in taus]
     else:
         densities = [
             _kernel_density(residuals[:, a], weights, tau, 0.5 if is_robust else 1.0)
-            for a, tau in enumerate(levels)
+            for a, tau in enumerate(taus)
         ]
     if kind == "ker" and is_robust:
         # quantreg's kernel overstates the density in the tails, and on the rows that the fit is
@@ -62,14 +62,14 @@ def sandwich(
     breads = [_solve(gram(x, weights * density), contrasts) for density in densities]
     if not is_robust:
         middle = gram(x, weights**2)
-        return lambda a, b: (
-            (min(levels[[a, b]]) - levels[a] * levels[b]) * breads[a].T @ middle @ breads[b]
+        return Analytic(
+            lambda a, b: (min(taus[[a, b]]) - taus[a] * taus[b]) * breads[a].T @ middle @ breads[b]
         )
 
     # A row that the line passes through counts as below it with the chance tau.
-    signs = np.where(on_line, 0, levels - (residuals < 0))
+    signs = np.where(on_line, 0, taus - (residuals < 0))
     # For the rows' leverage, which grows as the thinner tail empties.
-    inflation = 1 + x.shape[1] / (effective_size(weights) * np.minimum(levels, 1 - levels))
+    inflation = 1 + x.shape[1] / (effective_size(weights) * np.minimum(taus, 1 - taus))
 
     @cache
     def scores(a: int) -> Any:
@@ -90,7 +90,7 @@ def sandwich(
         shared = [bread.T @ (scores(a).T @ totals) for a, bread in enumerate(breads)]
 
     def covariance(a: int, b: int) -> Floats:
-        both = (on_line[:, a] & on_line[:, b]) * (min(levels[[a, b]]) - levels[a] * levels[b])
+        both = (on_line[:, a] & on_line[:, b]) * (min(taus[[a, b]]) - taus[a] * taus[b])
         middle = _cross(scores(a), scores(b)) + gram(x, weights**2 * both)
         block = breads[a].T @ middle @ breads[b]
         if matching is not None:
@@ -98,12 +98,12 @@ def sandwich(
             block -= matching.is_active * (shared[a] @ slopes[b] + (shared[b] @ slopes[a]).T)
         return block * np.sqrt(inflation[a] * inflation[b])
 
-    return covariance
+    return Analytic(covariance)
 
 
 def resample(
     problem: LinearProblem,
-    levels: Floats,
+    taus: Floats,
     clusters: Ints | None,
     matching: Matching | None,
     rng: np.random.Generator,
@@ -113,24 +113,24 @@ def resample(
 
     groups = np.array_split(rng.integers(2**63, size=BOOTSTRAP_DRAWS), 8)
     task = delayed(_replicates)
-    found = Parallel()(task(problem, levels, clusters, matching, seeds) for seeds in groups)
+    found = Parallel()(task(problem, taus, clusters, matching, seeds) for seeds in groups)
     return np.concatenate(found)
 
 
 def bootstrap(solutions: Floats, contrasts: Floats) -> Covariance:
     draws = contrasts.T @ solutions
-    draws -= draws.mean(axis=0)
-    return lambda a, b: draws[:, :, a].T @ draws[:, :, b] / (len(draws) - 1)
+    draws = (draws - draws.mean(axis=0)) / np.sqrt(len(draws) - 1)
+    return Influence({"bootstrap": list(np.moveaxis(draws, 2, 0))})
 
 
 def one_step_held_out(
-    problem: LinearProblem, levels: Floats, solution: Floats, folds: Ints
+    problem: LinearProblem, taus: Floats, solution: Floats, folds: Ints
 ) -> Floats:
     """Each row's quantiles with its fold left out, by a Newton step in place of a refit."""
     x, weights, count = problem.x, problem.weights, int(folds.max()) + 1
     quantiles = x @ solution
     membership = folds[:, None] == np.arange(count)
-    for a, tau in enumerate(levels):
+    for a, tau in enumerate(taus):
         residuals = problem.y - quantiles[:, a]
         curvature = gram(x, weights * _kernel_density(residuals, weights, tau, 1.0))
         pulls = x.T @ (membership * (weights * (tau - (residuals < 0)))[:, None])
@@ -151,7 +151,7 @@ def least_squares(problem: LinearProblem, clusters: Ints | None) -> tuple[Floats
 
 def _replicates(
     problem: LinearProblem,
-    levels: Floats,
+    taus: Floats,
     clusters: Ints | None,
     matching: Matching | None,
     seeds: Ints,
@@ -169,7 +169,7 @@ def _replicates(
             )
             tilt = matching.source @ _solve(gram(matching.source, _shares(weights)), moved)
             weights *= np.exp(np.clip(matching.temper * tilt, -2, 2))
-        solutions.append(problem.solve(levels, weights))
+        solutions.append(problem.solve(taus, weights))
     return np.array(solutions)
 
 

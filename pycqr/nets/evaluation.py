@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pycqr.arrays import Floats, Ints, chunks
+from pycqr.common.arrays import Floats, Ints, chunks
 from pycqr.nets.heads import make_head
 from pycqr.nets.network import Network, Tape
 from pycqr.nets.runtime import indices, tensor, tensor_mode
@@ -17,7 +17,7 @@ _PADDING = 64
 
 def predict(stack: Stack, head: Head, inputs: Inputs, members: Ints | None = None) -> Floats:
     """The head's values, a row per input: the members' mean, or each row's named member's."""
-    count = len(head.levels) if isinstance(head, QuantileHead) else 1
+    count = len(head.taus) if isinstance(head, QuantileHead) else 1
     values = np.empty((len(inputs), count), dtype=np.float32)
     if members is not None:
         for member in np.unique(members):

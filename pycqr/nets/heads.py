@@ -16,16 +16,16 @@ _LOG_RATIO_BOUND = 30.0
 class Quantiles:
     def __init__(self, spec: QuantileHead, members: int, device: str) -> None:
         self.spec = spec
-        gaps = len(spec.levels) - 1
+        gaps = len(spec.taus) - 1
         mixing = np.column_stack(
             [np.zeros(gaps), np.full(gaps, spec.shared), spec.own * np.eye(gaps)]
         )
         running = np.tri(gaps + 1, gaps, -1)
         self.mixing = tensor(np.tile(mixing, (members, 1, 1)), device)
         self.summing = tensor(np.tile(running - running[spec.middle], (members, 1, 1)), device)
-        self.spacing = tensor(np.diff(ndtri(spec.levels))[:, None], device)
-        self.levels = tensor(spec.levels[:, None], device)
-        self.offset = 0.5 - self.levels
+        self.spacing = tensor(np.diff(ndtri(spec.taus))[:, None], device)
+        self.taus = tensor(spec.taus[:, None], device)
+        self.offset = 0.5 - self.taus
         self.quartiles = spec.nearest(0.25), spec.nearest(0.75)
 
     def values(self, outputs: Tensor) -> Tensor:
@@ -43,7 +43,7 @@ class Quantiles:
 
     def losses(self, values: Tensor, y: Tensor) -> Tensor:
         residuals = y - values
-        return (residuals * self.levels - residuals.clamp(max=0)).mean(1)
+        return (residuals * self.taus - residuals.clamp(max=0)).mean(1)
 
     def gradient(self, outputs: Tensor, y: Tensor) -> Tensor:
         """Of the loss summed over rows and levels."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pycqr.arrays import Floats, thinned
+from pycqr.common.arrays import Floats, thinned
 from pycqr.nets.specs import EMBEDDING_SIZE, ONE_HOT_UP_TO, Architecture, Inputs, Stack
 
 _SLOPE = 3.0
@@ -30,7 +30,7 @@ def initial_stack(
         p["gate"] = np.ones((members, 1, direct))
     if shape.skip:
         p["skip"] = np.zeros((members, 1, direct))
-    for j, levels in enumerate(shape.levels):
+    for j, levels in enumerate(shape.factor_sizes):
         if levels > ONE_HOT_UP_TO:
             p[f"table{j}"] = np.zeros((members, levels, EMBEDDING_SIZE))
     basis = (members, shape.basis_size, shape.continuous, 1)

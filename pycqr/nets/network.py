@@ -40,7 +40,7 @@ class Network:
         self.direct = self.starts[-1]
         self.expands = shape.basis_size * shape.continuous > 0
         factor_starts = self.starts[shape.dense : -1]
-        small = [j for j, size in enumerate(shape.levels) if size <= ONE_HOT_UP_TO]
+        small = [j for j, size in enumerate(shape.factor_sizes) if size <= ONE_HOT_UP_TO]
         self.one_hot = indices(small, device)
         self.one_hot_starts = indices([factor_starts[j] for j in small], device)[:, None]
         self.embedded = {

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from pycqr.arrays import Floats, Ints
+from pycqr.common.arrays import Floats, Ints
 
 ONE_HOT_UP_TO = 128  # a factor with more levels is embedded
 EMBEDDING_SIZE = 8
@@ -35,7 +35,7 @@ class Architecture:
     outputs: int
     dense: int
     continuous: int  # the leading dense columns, which the basis expands
-    levels: tuple[int, ...]
+    factor_sizes: tuple[int, ...]
     basis: Literal["steps", "waves"] = "steps"
     basis_size: int = 0
     activation: Literal["silu", "relu"] = "silu"
@@ -45,7 +45,7 @@ class Architecture:
     @property
     def spans(self) -> list[int]:
         """How many first-layer rows each input takes, before the basis."""
-        factors = [size if size <= ONE_HOT_UP_TO else EMBEDDING_SIZE for size in self.levels]
+        factors = [size if size <= ONE_HOT_UP_TO else EMBEDDING_SIZE for size in self.factor_sizes]
         return [1] * self.dense + factors
 
 
@@ -62,7 +62,7 @@ class Stack:
 class QuantileHead:
     """A middle quantile and positive gaps to the others, so that none can cross."""
 
-    levels: Floats
+    taus: Floats
     shared: float = 0.3  # how far one output moves the logarithm of every gap
     own: float = 0.15  # how far a gap's own output moves it
     link: Literal["exp", "softplus"] = "exp"
@@ -71,14 +71,14 @@ class QuantileHead:
 
     @property
     def outputs(self) -> int:
-        return len(self.levels) + 1
+        return len(self.taus) + 1
 
     @property
     def middle(self) -> int:
         return self.nearest(0.5)
 
-    def nearest(self, level: float) -> int:
-        return int(np.abs(self.levels - level).argmin())
+    def nearest(self, tau: float) -> int:
+        return int(np.abs(self.taus - tau).argmin())
 
 
 @dataclass(frozen=True)
@@ -133,3 +133,12 @@ class Run:
     @property
     def best_step(self) -> int:
         return int(self.steps[np.nanargmin(self.losses)])
+
+
+@dataclass(frozen=True)
+class History:
+    """The held-out loss during one training run."""
+
+    name: str
+    steps: Ints
+    losses: Floats

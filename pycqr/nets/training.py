@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pycqr.arrays import Floats, Ints
+from pycqr.common.arrays import Floats, Ints
+from pycqr.common.progress import Progress
 from pycqr.nets.heads import make_head
 from pycqr.nets.network import Network
 from pycqr.nets.optimiser import Optimiser
 from pycqr.nets.runtime import indices, tensor, tensor_mode
 from pycqr.nets.specs import Head, Inputs, Run, Schedule, Stack, Validation
-from pycqr.progress import Progress
 
 _WARM_UP = 10
 _DECAY_SHARE = 0.7

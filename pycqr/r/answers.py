@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 import pycqr
-from pycqr import arguments, presentation
-from pycqr.analysis import evidence
-from pycqr.analysis.comparison import Baseline
-from pycqr.analysis.contrasts import compared
-from pycqr.analysis.state import degrees_of_freedom
-from pycqr.arrays import Floats, pinball
+from pycqr.common.arrays import Floats
+from pycqr.design.r_formula import INTERCEPT
 from pycqr.errors import InputError
-from pycqr.r.formula import INTERCEPT
+from pycqr.estimands import answers
+from pycqr.estimands import coefficients as linear
+from pycqr.estimands.comparison import Baseline
+from pycqr.estimands.parameters import parameters_of
+from pycqr.inputs import arguments
 from pycqr.r.wording import for_r
-from pycqr.result import Result
+from pycqr.report import plots
+from pycqr.results.result import Result
 
 Options = Mapping[str, Any] | None
 
@@ -64,7 +64,7 @@ def equality(fit: Result, options: Options) -> pd.DataFrame:
 
 def glance(fit: Result) -> pd.DataFrame:
     """One row, as modelsummary requires, so several levels are averaged."""
-    table = evidence.performance(fit._state, fit.tau)[["tau", "loss", "pseudo_r2", "coverage"]]
+    table = answers.performance(fit._fit)[["tau", "loss", "pseudo_r2", "coverage"]]
     if len(table) > 1:
         table = table[["loss", "pseudo_r2"]].mean().to_frame().T
     return table.assign(nobs=fit.nobs, ess=fit.shift.ess)
@@ -72,25 +72,19 @@ def glance(fit: Result) -> pd.DataFrame:
 
 def objective(fit: Result, unit: float) -> dict[str, Floats]:
     """rq's `rho`, and the Laplace likelihood behind its AIC. `unit` is the mean given weight."""
-    tau, rows = np.array(fit.tau), fit.nobs
-    rho = unit * fit.weights.to_numpy() @ pinball(fit.resid.to_numpy(), tau)
-    with np.errstate(divide="ignore"):
-        likelihood = rows * (np.log(tau * (1 - tau) * rows / rho) - 1)
+    rho = unit * linear.objective(fit._fit)
+    likelihood = linear.log_likelihood(fit._fit, rho)
     return {"rho": rho, "likelihood": likelihood, "mean": fit.fittedvalues.to_numpy().mean(axis=0)}
 
 
 def confidence_band(fit: Result, newdata: Any, level: Any, se: Any = None) -> Floats:
     """Limits for a linear fit's quantile itself, at its one level."""
-    if fit.method != "linear" or len(fit.tau) > 1:
+    if len(fit.tau) > 1:
         raise InputError(
-            "interval = 'confidence' needs method='linear' and one level. For bounds on the "
-            "response, use interval = 'prediction'."
+            "interval = 'confidence' needs one level. For bounds on the response, use "
+            "interval = 'prediction'."
         )
-    state, (covariance,) = fit._state, covariances(fit, se)
-    x = state.design.matrix(fit._encode(newdata)[1])
-    errors = np.sqrt(np.asarray((x * (x @ covariance)).sum(axis=1)))
-    reach = stdtrit(_residual_df(fit), (1 + arguments.probability(level, "level")) / 2)
-    return fit.predict(newdata).to_numpy() + np.outer(errors, [-reach, reach])
+    return fit.confidence_band(newdata, level=level, se=se)[["conf_low", "conf_high"]].to_numpy()
 
 
 def compare(fit: Result, test: Any = None, baseline: Any = "auto") -> dict[str, Any]:
@@ -100,7 +94,7 @@ def compare(fit: Result, test: Any = None, baseline: Any = "auto") -> dict[str, 
 
 def shift(fit: Result) -> dict[str, Any]:
     found = fit.shift
-    parts = {field.name: getattr(found, field.name) for field in fields(found)}
+    parts = {name.lstrip("_"): value for name, value in vars(found).items()}
     return {**parts, "balance": found.balance.reset_index(), "text": repr(found)}
 
 
@@ -111,8 +105,8 @@ def check(fit: Result, labelled: pd.DataFrame) -> dict[str, Any]:
 
 def source_rows(fit: Result) -> pd.DataFrame:
     """The response and the raw variables, for a fit that was made in Python."""
-    source = fit._state.data.source
-    return pd.DataFrame({fit._state.design.formula.response: source.y, **source.encoded.table})
+    source = fit._fit.source
+    return pd.DataFrame({fit._fit.design.formula.response: source.y, **source.encoded.table})
 
 
 def plot_data(fit: Result, kind: str, options: Options) -> Any:
@@ -122,7 +116,7 @@ def plot_data(fit: Result, kind: str, options: Options) -> Any:
     if "terms" in given:
         original = dict(zip(_r_terms(fit, terms := _terms(fit)), terms, strict=True))
         given["terms"] = [original.get(x, x) for x in np.atleast_1d(given["terms"]).tolist()]
-    found: Any = presentation.plot_data(fit._state, kind, **given)
+    found: Any = plots.plot_data(fit._fit, kind, **given)
     if kind == "process":
         tables = {x: _renamed(fit, y) for x, y in vars(found).items()}
         found = replace(found, **{**tables, "terms": _r_terms(fit, found.terms)})
@@ -140,13 +134,13 @@ def truth(design: str, frame: pd.DataFrame, tau: Any = None) -> Any:
     draw = pycqr.datasets.simulate(design, 1, n_target=1, n_unlabeled=1, n_test=1)
     if tau is None:
         return draw.ratio(frame)
-    found = draw.quantile(frame, list(arguments.levels(tau)))
+    found = draw.quantile(frame, list(arguments.taus(tau)))
     return {"tau": found.columns.to_numpy(float), "values": found.to_numpy()}
 
 
 def _r_names(fit: Result) -> dict[str, str]:
     """R writes the contrast `g[T.b]` as `gb`. Names that would collide are left as they are."""
-    variables = fit._state.design.variables
+    variables = fit._fit.design.variables
     names = {
         f"{x}[T.{level}]": f"{x}{_r_label(level)}"
         for x in variables
@@ -158,8 +152,7 @@ def _r_names(fit: Result) -> dict[str, str]:
 
 
 def _terms(fit: Result) -> list[str]:
-    is_linear = fit.method == "linear"
-    return fit._state.design.column_names if is_linear else list(compared(fit._state))
+    return parameters_of(fit._fit).terms()
 
 
 def _r_label(level: Any) -> str:
@@ -182,8 +175,6 @@ def _with_statistic(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _residual_df(fit: Result) -> float:
-    if fit.method == "linear":
-        return degrees_of_freedom(fit._state, len(fit._state.design.column_names))
     return fit._estimates().df
 
 

@@ -12,19 +12,21 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import pycqr
-from pycqr import arguments, saving
 from pycqr.design import frames
+from pycqr.design.r_formula import RFormula
 from pycqr.errors import InputError, PycqrWarning
+from pycqr.inputs import arguments
 from pycqr.r import answers
-from pycqr.r.formula import RFormula
 from pycqr.r.linking import protect_torch
 from pycqr.r.values import plain, read_frame
 from pycqr.r.wording import for_r
-from pycqr.ratio_result import Weighted
-from pycqr.result import Result
+from pycqr.results.result import Result
+from pycqr.results.weighted import Weighted
+from pycqr.storage import archive
 
 _open: dict[str, Weighted] = {}
 
@@ -38,12 +40,10 @@ def invoke(name: str, passed: Mapping[str, Any], released: Sequence[str]) -> dic
             given = {key: _read(value) for key, value in (passed or {}).items()}
             reply["value"] = plain(_CALLS[name](**given))
         except InputError as error:
-            reply["error"] = {"kind": "InputError", "message": for_r(str(error))}
+            reply["error"] = {"kind": "InputError", "message": for_r(error)}
         except Exception as error:
             reply["error"] = {"kind": "PythonError", "message": f"{type(error).__name__}: {error}"}
-    reply["warnings"] = [
-        {"kind": x.category.__name__, "message": for_r(str(x.message))} for x in caught
-    ]
+    reply["warnings"] = [{"kind": x.category.__name__, "message": for_r(x.message)} for x in caught]
     for token in released:
         _open.pop(token, None)
     return reply
@@ -51,18 +51,18 @@ def invoke(name: str, passed: Mapping[str, Any], released: Sequence[str]) -> dic
 
 def hold(fit: Weighted, include_data: bool = True) -> dict[str, Any]:
     """What R needs to build its object."""
-    state, file = fit._state, io.BytesIO()
-    saving.write(state, file, include_data and state.rows is not None)
-    content = bytearray(file.getbuffer())
+    core, file = fit._fit, io.BytesIO()
+    samples = core.kept_samples
+    archive.write(core, file, include_data and samples is not None)
+    content, positions = bytearray(file.getbuffer()), samples.source.positions if samples else None
     if not include_data:  # the fit must answer now as it will once it is read back
-        fit = Result(replace(state, rows=None, row_results={}, scratch={}))
-    positions = state.census["source"].positions
+        fit = Result(replace(archive.read(io.BytesIO(content)), design=core.design))
     return {
         "token": _keep(fit),
         "bytes": content,
-        "tau": state.settings.levels,
-        "method": state.settings.method,
-        "weighting": state.settings.weighting,
+        "tau": np.array(core.taus),
+        "method": core.settings.method,
+        "weighting": core.settings.weighting,
         "nobs": fit.nobs,
         "used": None if positions is None else positions + 1,
     }
@@ -70,16 +70,16 @@ def hold(fit: Weighted, include_data: bool = True) -> dict[str, Any]:
 
 def describe(fit: Result) -> dict[str, Any]:
     """A fit that was made in Python. R knows its variables only by name."""
-    state = fit._state
-    formula, labels = state.design.formula, fit._source_index
+    core = fit._fit
+    formula, labels = core.design.formula, fit._source_index if core.kept_samples else pd.Index([])
     is_named = labels.inferred_type == "string" and labels.is_unique
     return {
         **hold(fit),
         "formula": formula.text,
-        "variables": list(state.design.variables),
+        "variables": list(core.design.variables),
         "response": list(formula.response_variables),
-        "columns": state.columns,
-        "has_rows": state.rows is not None,
+        "columns": core.columns,
+        "has_rows": core.kept_samples is not None,
         "labels": labels.to_series() if is_named else None,
     }
 
@@ -115,17 +115,23 @@ def _start() -> str:
     return pycqr.__version__
 
 
-def _fit(formula: Mapping[str, Any], data: Any, model: bool, options: Any) -> dict[str, Any]:
-    language: Any = RFormula(**{**formula, "uses": formula["uses"] or {}})
+def _asking(callback: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda question, request: callback(question, plain(request))
+
+
+def _train(formula: Mapping[str, Any], data: Any, model: bool, options: Any) -> dict[str, Any]:
+    language: Any = RFormula(
+        **{**formula, "uses": formula["uses"] or {}, "callback": _asking(formula["callback"])}
+    )
     if language.response:
         return hold(pycqr.cqr(language, data, **options), model)
     return hold(pycqr.density_ratio(language, data, **options))
 
 
 def _reopen(content: bytes, callback: Any = None) -> str:
-    fit = saving.load(io.BytesIO(content))
-    if isinstance(formula := fit._state.design.formula, RFormula):
-        formula.callback = callback
+    fit = pycqr.load(io.BytesIO(content))
+    if isinstance(formula := fit._fit.design.formula, RFormula):
+        formula.callback = _asking(callback)
     return _keep(fit)
 
 
@@ -139,8 +145,8 @@ def _require_column(name: str, available: Sequence[str], role: str) -> None:
 
 _CALLS: dict[str, Callable[..., Any]] = {
     **answers.CALLS,
-    "fit": _fit,
-    "load": lambda path: describe(saving.load(path)),
+    "fit": _train,
+    "load": lambda path: describe(pycqr.load(path)),
     "recalibrate": _recalibrate,
     "reopen": _reopen,
     "require_column": _require_column,

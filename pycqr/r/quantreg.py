@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from pycqr import arguments
-from pycqr.analysis.comparison import Baseline
-from pycqr.arrays import Floats
+from pycqr.common.arrays import Floats
 from pycqr.design.frames import as_frame
 from pycqr.errors import DataWarning, InputError, warn
+from pycqr.estimands.comparison import Baseline
+from pycqr.inputs import arguments
 from pycqr.r import session
 from pycqr.r.handing import write_frame
-from pycqr.result import Result
+from pycqr.results.result import Result
 
 # The formula sees only the frame and R's packages, never a variable of the R session.
 _FIT = """function(formula, data, tau, weights, method) {
@@ -84,7 +84,7 @@ def rq(
     method
         As in `rq`: `"br"`, `"fn"` or `"pfn"`.
     """
-    frame, levels = as_frame(data, "data"), arguments.levels(tau)
+    frame, levels = as_frame(data, "data"), arguments.taus(tau)
     arguments.choice(method, "method", ("br", "fn", "pfn"))
     if not isinstance(formula, str) or "~" not in formula:
         raise InputError(f"`formula` must be text such as 'y ~ x1 + x2', not {formula!r}.")
@@ -103,12 +103,9 @@ def rq(
 
 
 def _rows_of(fit: Result, frame: pd.DataFrame) -> pd.DataFrame:
-    census = fit._state.census["source"]
-    rows = frame
-    if census.positions is not None and census.given == len(frame):
-        rows = frame.iloc[census.positions]
-    labels = fit.weights.index if fit._state.rows else rows.index
-    if census.given != len(frame) or not rows.index.equals(labels):
+    source, is_whole = fit._fit.samples.source, fit._fit.counts["source"].given == len(frame)
+    rows = frame.iloc[source.positions] if is_whole and source.positions is not None else frame
+    if not (is_whole and rows.index.equals(source.labels)):
         raise InputError("With a fit as `weights`, `data` must be the frame that it was fitted to.")
     return rows
 

@@ -1,33 +1,27 @@
-"""Messages name Python's remedies. These are the same remedies for someone writing R."""
+"""The phrases of `pycqr.common.messages`, for someone writing R."""
 
-import re
+from pycqr.common.messages import worded
 
-_REWRITES = (
-    (r"Use center\(x\) or scale\(x\)", "Use scale(x, scale = FALSE) or scale(x)"),
-    # Only a factor whose levels move with the rows, such as cut(x, 3), can fail like this.
-    (
-        r"has levels in `data` that the source lacks.*",
-        "depends on the other rows in the frame, so it would mean something else in new data. "
-        "Write its breaks or levels into the formula.",
-    ),
-    (r"write C\((.*)\) in the formula", r"write factor(\1) in the formula"),
-    (r"pandas\.to_datetime or pandas\.to_timedelta", "as.Date, as.POSIXct or as.difftime"),
-    (r"pandas\.to_numeric", "as.numeric"),
-    (r"`decimal`, `thousands` and `na_values`", "`dec` and `na.strings`"),
-    (r"control=Control\((\w+)=", r"control = cqr_control(\1 = "),
-    (r"pycqr\.Control\(", "cqr_control("),
-    (r"Control's", "cqr_control()'s"),
-    (r"the fit was saved without them.*", "the fit holds none. Refit with model = TRUE."),
-    (r"`shift\.unsupported`", "shift_report(fit)$unsupported"),
-    (r"pycqr\.r\.RQ", "'quantreg'"),
-    (r"use `simulate`", "use cqr_simulate()"),
-    (r"missing='raise'", "na.fail or missing = 'raise' is set"),
-    (r"\b(missing|method|weights)='", r"\1 = '"),
-    (r"\bor None, not\b", "or NULL, not"),
-)
+R = {
+    "argument": "{0} = {1!r}",
+    "as date": "as.Date, as.POSIXct or as.difftime",
+    "as number": "as.numeric, or read the file with the right `dec` and `na.strings`",
+    "centre": "scale(x, scale = FALSE)",
+    "control": "cqr_control()",
+    "control option": "control = cqr_control({0} = {1})",
+    "factor": "factor({0})",
+    "missing raises": "na.fail or missing = 'raise' is set",
+    "no rows": "the fit holds none. Refit with model = TRUE.",
+    "none": "NULL",
+    "quantreg": "'quantreg'",
+    "simulate": "cqr_simulate()",
+    "unsupported": "shift_report(fit)$unsupported",
+}
 
 
-def for_r(message: str) -> str:
-    for pattern, replacement in _REWRITES:
-        message = re.sub(pattern, replacement, message)
-    return message
+def for_r(message: str | BaseException) -> str:
+    """A message, or that of an error or a warning."""
+    if isinstance(message, BaseException):
+        is_text = len(message.args) == 1 and isinstance(message.args[0], str)
+        message = message.args[0] if is_text else str(message)
+    return worded(message, R)

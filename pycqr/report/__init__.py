@@ -1,1 +1,1 @@
-"""Print and draw finished tables. Nothing here computes statistics or knows about a fit."""
+"""A fit for display: its summary as text, HTML or LaTeX, and its plots."""

@@ -1,24 +1,46 @@
-"""Draw the tables of any plot. This is the first import that loads matplotlib."""
+"""The kinds of plot: the tables behind each, and its figure."""
 
+import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from matplotlib.figure import Figure
+from pycqr.design.frames import listing, suggestion
+from pycqr.errors import InputError
+from pycqr.estimands.fit import Fit
+from pycqr.inputs import arguments
+from pycqr.report.tables.diagnostics import calibration_data, compare_data, training_data
+from pycqr.report.tables.process import process_data
+from pycqr.report.tables.records import PlotData
+from pycqr.report.tables.variables import fit_data, shift_data
 
-from pycqr.report import plot_tables as tables
-from pycqr.report.diagnostic_plots import draw_calibration, draw_compare, draw_training
-from pycqr.report.process_plot import draw_process
-from pycqr.report.variable_plots import draw_fit, draw_shift
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-_PAINTERS: dict[type, Callable[[Any], Figure]] = {
-    tables.ProcessData: draw_process,
-    tables.FitData: draw_fit,
-    tables.ShiftData: draw_shift,
-    tables.CalibrationData: draw_calibration,
-    tables.CompareData: draw_compare,
-    tables.TrainingData: draw_training,
+KINDS: dict[str, Callable[..., PlotData]] = {
+    "process": process_data,
+    "fit": fit_data,
+    "shift": shift_data,
+    "calibration": calibration_data,
+    "compare": compare_data,
+    "training": training_data,
 }
 
 
-def draw(data: tables.PlotData) -> Figure:
-    return _PAINTERS[type(data)](data)
+def plot_data(fit: Fit, kind: str, /, **options: Any) -> PlotData:
+    """The tables behind a plot. A kind's options are the keywords of its function in `KINDS`."""
+    gather = KINDS[arguments.choice(kind, "kind", list(KINDS))]
+    allowed = list(inspect.signature(gather).parameters)[1:]
+    for name in options:
+        if name not in allowed:
+            raise InputError(
+                f"The {kind!r} plot has no option {name!r}.{suggestion(name, allowed)} "
+                f"It takes {listing(allowed) or 'none'}."
+            )
+    return gather(fit, **options)
+
+
+def plot(fit: Fit, kind: str, /, **options: Any) -> "Figure":
+    data = plot_data(fit, kind, **options)
+    from pycqr.report.figures.painters import draw
+
+    return draw(data)

@@ -1,0 +1,1 @@
+"""What every layer shares: array helpers, settings, messages and the memo."""

@@ -1,0 +1,78 @@
+"""A fit's answers for its own population: from what its file stored, or else from its rows."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from pycqr.common.arrays import Taus
+from pycqr.common.memo import memoised
+from pycqr.estimands import balance, drift, held_out, intervals, overlap
+from pycqr.estimands import comparison as comparing
+from pycqr.estimands import population_quantiles as marginal
+from pycqr.estimands.fit import Fit
+from pycqr.estimands.parameters import DEFAULT_ERRORS, parameters_of
+from pycqr.estimands.stored import Comparison, Diagnostics, Stored, StoredEstimates
+from pycqr.inference.estimates import Estimates
+
+_STORED_CONFIDENCES = (0.9, 0.95, 0.99)  # of population quantiles, whose limits need the rows
+
+
+@memoised
+def effects(fit: Fit, taus: Taus, errors: str) -> Estimates:
+    stored = fit.stored.find_estimates("effects", taus, errors)
+    return stored or parameters_of(fit).effects(fit.population, taus, errors)
+
+
+@memoised
+def parameters(fit: Fit, taus: Taus, errors: str) -> Estimates:
+    """Coefficients if the model has them, and otherwise average effects."""
+    kind = parameters_of(fit)
+    if not kind.are_coefficients:
+        return effects(fit, taus, errors)
+    stored = fit.stored.find_estimates(kind.estimand, taus, errors)
+    return stored or kind.estimates(fit.population, taus, errors)
+
+
+def population_quantiles(fit: Fit, taus: Taus, confidence: float) -> pd.DataFrame:
+    if (stored := fit.stored.find_population(taus, confidence)) is not None:
+        return stored
+    return marginal.population_quantiles(fit, fit.population, taus, confidence)
+
+
+def performance(fit: Fit) -> pd.DataFrame:
+    stored = fit.stored.performance
+    return (held_out.performance(fit, fit.population) if stored is None else stored).copy()
+
+
+def diagnostics(fit: Fit) -> Diagnostics:
+    return fit.stored.diagnostics or balance.diagnostics(fit, fit.target)
+
+
+def comparison(fit: Fit, baseline: comparing.Baseline | None) -> Comparison:
+    stored = fit.stored.comparisons.get(baseline.name if baseline else "exact")
+    return stored or comparing.cross_fitted(fit, fit.population, baseline)
+
+
+def to_store(fit: Fit) -> Stored:
+    """All that the fit must answer without its rows. What was asked before makes no difference."""
+    if fit.kept_samples is None:
+        return fit.stored
+    estimates = list(fit.stored.estimates)
+    for estimand, find in {"effects": effects, parameters_of(fit).estimand: parameters}.items():
+        if not fit.stored.find_estimates(estimand, fit.taus, DEFAULT_ERRORS):
+            found = find(fit, fit.taus, DEFAULT_ERRORS).tabulated()
+            estimates.append(StoredEstimates(estimand, DEFAULT_ERRORS, found))
+    tables = [
+        population_quantiles(fit, fit.taus, confidence).assign(confidence=confidence)
+        for confidence in _STORED_CONFIDENCES
+    ]
+    return replace(
+        fit.stored,
+        ranges=overlap.ranges(fit),
+        calibration=intervals.calibration(fit),
+        shares=drift.source_shares(fit),
+        diagnostics=diagnostics(fit),
+        performance=performance(fit),
+        estimates=tuple(estimates),
+        population=pd.concat([fit.stored.population, *tables], ignore_index=True),
+    )

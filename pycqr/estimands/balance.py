@@ -1,0 +1,73 @@
+"""How a population differs from the source, and how far weighting repairs it."""
+
+import numpy as np
+import pandas as pd
+
+from pycqr.common.arrays import Floats, effective_size, thinned
+from pycqr.common.memo import memoised
+from pycqr.design.population import Population
+from pycqr.design.schema import Values, is_missing
+from pycqr.estimands import overlap
+from pycqr.estimands.fit import Fit
+from pycqr.estimands.stored import Diagnostics
+from pycqr.inference.overlap import area_under_curve, moments
+
+_MOST_ROWS = 200_000
+_COLUMNS = ["source", "weighted", "target", "smd_before", "smd_after"]
+
+
+@memoised
+def diagnostics(fit: Fit, target: Population | None) -> Diagnostics:
+    source, ratio = fit.source, fit.ratio_to(target or fit.population)
+    weights, scaling = ratio.training_weights(source, 1.0), ratio.normaliser
+    truncated = 0.0 if ratio.raw is None else np.mean(ratio.raw / scaling.before > scaling.cap)
+    auc = 0.5 if target else np.nan
+    if target and (logs := ratio.estimate):
+        assert logs.source is not None and logs.target is not None
+        own, other = thinned(len(source), _MOST_ROWS), thinned(len(target), _MOST_ROWS)
+        auc = area_under_curve(
+            logs.source[own], source.weights[own], logs.target[other], target.weights[other]
+        )
+    beyond = overlap.unsupported(fit, target) if target else None
+    return Diagnostics(
+        effective_size(weights),
+        auc,
+        float(truncated),
+        _balance(source, weights, target),
+        int(beyond.rows.sum()) if beyond else 0,
+        beyond.causes if beyond else {},
+    )
+
+
+def _balance(source: Population, weights: Floats, target: Population | None) -> pd.DataFrame:
+    """Means, and their differences from the target's in pooled standard deviations."""
+    rows = {}
+    for name, aimed in target.encoded.table.items() if target else ():
+        assert target is not None
+        values = source.encoded.table[name]
+        sides = (values, source.weights), (values, weights), (aimed, target.weights)
+        flagged = any(is_missing(x).any() for x in (values, aimed))
+        found = [_means(name, x, side_weights, flagged) for x, side_weights in sides]
+        for label in found[0]:
+            (before, variance), (after, _), (aim, aim_variance) = (x[label] for x in found)
+            spread = np.sqrt((variance + aim_variance) / 2) or np.inf
+            rows[label] = before, after, aim, (aim - before) / spread, (aim - after) / spread
+    table = pd.DataFrame(list(rows.values()), list(rows), _COLUMNS, dtype=float)
+    return table.rename_axis("variable")
+
+
+def _means(
+    name: str, values: Values, weights: Floats, flagged: bool
+) -> dict[str, tuple[float, float]]:
+    if isinstance(values, pd.Categorical):
+        codes = values.codes.astype(np.intp) + 1
+        shares = np.bincount(codes, weights, len(values.categories) + 1)[1:] / weights.sum()
+        found = {
+            f"{name}[{x}]": (p, p * max(1 - p, 0))
+            for x, p in zip(values.categories, shares, strict=True)
+        }
+    else:
+        found = {name: moments(values, weights)}
+    if flagged:
+        found[f"{name}[missing]"] = moments(is_missing(values) * 1.0, weights)
+    return found

@@ -1,0 +1,123 @@
+"""Everything that a fit knows."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from pycqr.common.arrays import Floats, Taus
+from pycqr.common.memo import Deferred, Memoising, memoised
+from pycqr.common.settings import Settings
+from pycqr.design.population import Population
+from pycqr.design.specification import Design
+from pycqr.errors import InputError, RowsNotKeptError
+from pycqr.estimands.stored import Stored
+from pycqr.inference.conformal import Recalibration
+from pycqr.inputs.call import Call
+from pycqr.inputs.samples import RowCounts, Samples
+from pycqr.learners.protocol import Learner, Model, Training
+from pycqr.learners.registry import LEARNERS
+from pycqr.ratio.classifier import estimate_ratio
+from pycqr.ratio.protocol import AbsentRatio, EstimatedRatio, KnownRatio, Ratio
+from pycqr.ratio.weights import Normaliser
+
+
+@dataclass(frozen=True, eq=False)
+class Fit(Memoising):
+    design: Design
+    settings: Settings
+    counts: dict[str, RowCounts]  # for "source", and for "target" and "unlabeled" if given
+    columns: dict[str, str]  # the arguments that were given as column names
+    ratio: Ratio
+    trained: Model | None  # `None` for stage 1 alone
+    kept_samples: Samples | None  # `None` if it was saved without its rows
+    recalibration: Recalibration | None = None
+    stored: Stored = field(default_factory=Stored)
+
+    @classmethod
+    def begin(cls, call: Call) -> "Fit":
+        """A fit that has trained nothing yet."""
+        samples, settings = call.samples, call.settings
+        source = samples.source.population
+        ratio = ratio_to(samples.population("target"), samples, settings)
+        if call.known_weights is not None:
+            unit = float(call.known_weights.max())
+            values = call.known_weights / unit
+            cap = None if settings.truncate == "auto" else settings.truncate
+            scaling = Normaliser.learn(values, source.weights, cap)
+            ratio = KnownRatio(values, unit, scaling, ratio, call.weight_function)
+        return cls(source.design, settings, call.counts, call.columns, ratio, None, samples)
+
+    def train(self) -> "Fit":
+        fit = replace(self, trained=self.learner.fit(self.training))
+        fit.memo.update(self.memo)
+        return fit
+
+    @property
+    def learner(self) -> Learner:
+        return LEARNERS[self.settings.method]
+
+    @property
+    def model(self) -> Model:
+        if self.trained is None:
+            raise InputError("This needs a fit from cqr(), not a density ratio.")
+        return self.trained
+
+    @property
+    def samples(self) -> Samples:
+        if self.kept_samples is None:
+            raise RowsNotKeptError
+        return self.kept_samples
+
+    @property
+    def training(self) -> Training:
+        ratio = AbsentRatio() if self.settings.weighting == "none" else self.ratio
+        return Training(self.source, self.samples.folds, ratio, self.settings)
+
+    @property
+    def source(self) -> Population:
+        return self.samples.source.population
+
+    @property
+    def target(self) -> Population | None:
+        return self.samples.population("target")
+
+    @property
+    @memoised
+    def population(self) -> Population:
+        """Whom the fit speaks for by default: the target, or else the weighted source."""
+        return self.target or self.source.weighted(self.ratio.inference_weights(self.source))
+
+    @memoised
+    def ratio_to(self, population: Population) -> Ratio:
+        """The fit's own ratio for its own population, and a new estimate for any other."""
+        if population is self.population:
+            return self.ratio
+        return ratio_to(population, self.samples, self.settings)
+
+    @property
+    def taus(self) -> Taus:
+        return self.settings.taus
+
+    @property
+    def has_target(self) -> bool:
+        return "target" in self.counts
+
+    @property
+    def temper(self) -> float:
+        return self.trained.log.temper if self.trained else 1.0
+
+    @property
+    def training_weights(self) -> Floats:
+        return self.training.weights(self.temper)
+
+    def degrees_of_freedom(self, parameters: int = 1) -> float:
+        source = self.counts["source"]
+        return float(source.clusters - 1 if source.clusters else max(source.used - parameters, 1))
+
+
+def ratio_to(target: Population | None, samples: Samples, settings: Settings) -> Ratio:
+    source = samples.source.population
+    if not (target and source.design.blocks):
+        return AbsentRatio()
+    recipe, more = LEARNERS[settings.method].ratio_recipe, samples.population("unlabeled")
+    train = partial(estimate_ratio, source, samples.folds, target, more, recipe, settings)
+    return EstimatedRatio(Deferred(train=train))

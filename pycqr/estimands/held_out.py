@@ -1,0 +1,39 @@
+"""Held-out source rows, which every statement about a population is checked against."""
+
+import numpy as np
+import pandas as pd
+
+from pycqr.common.arrays import pinball
+from pycqr.common.memo import memoised
+from pycqr.design.population import Population
+from pycqr.estimands.fit import Fit
+from pycqr.inference import scoring
+from pycqr.inference.estimates import mean_and_error
+
+
+@memoised
+def held_out_rows(fit: Fit, population: Population) -> Population:
+    """The rows that the model has held-out curves for, weighted to stand for `population`."""
+    rows = fit.training.held_rows
+    return fit.source[rows].weighted(fit.ratio_to(population).inference_weights(fit.source)[rows])
+
+
+@memoised
+def performance(fit: Fit, population: Population) -> pd.DataFrame:
+    """Cross-fitted loss, pseudo R-squared and coverage at the fitted taus."""
+    rows, tau = held_out_rows(fit, population), np.array(fit.taus)
+    quantiles = fit.model.held_out_quantiles(fit.taus)
+    loss, error = mean_and_error(
+        pinball(rows.y[:, None] - quantiles, tau), rows.weights, rows.clusters
+    )
+    coverage, coverage_error = scoring.coverage(quantiles, rows.y, tau, rows.weights, rows.clusters)
+    unconditional = scoring.unconditional_loss(rows.y, tau, rows.weights)
+    columns = {
+        "tau": tau,
+        "loss": loss,
+        "std_error": error,
+        "pseudo_r2": 1 - loss / np.where(unconditional > 0, unconditional, np.nan),
+        "coverage": coverage,
+        "coverage_std_error": coverage_error,
+    }
+    return pd.DataFrame(columns)

@@ -1,0 +1,79 @@
+"""Calibrated prediction intervals."""
+
+import numpy as np
+
+from pycqr.common.arrays import CHUNK, Floats, chunks
+from pycqr.common.memo import memoised
+from pycqr.design.frames import listing
+from pycqr.design.population import Population
+from pycqr.estimands import overlap
+from pycqr.estimands.fit import Fit
+from pycqr.estimands.held_out import held_out_rows
+from pycqr.inference.conformal import Calibration
+
+_ROWS_FOR_DISAGREEMENT = 2_000
+
+
+@memoised
+def calibration(fit: Fit) -> Calibration:
+    if fit.stored.calibration:
+        return fit.stored.calibration
+    rows, target = held_out_rows(fit, fit.population), fit.target
+    # The target's are the only rows that no member has trained on.
+    disagreement = fit.model.disagreement(target.thinned(_ROWS_FOR_DISAGREEMENT)) if target else 0.0
+    return Calibration.learn(*fit.model.held_out().score_range(rows.y), rows.weights, disagreement)
+
+
+def intervals(
+    fit: Fit, rows: Population, confidence: float, side: str = "both"
+) -> tuple[Floats, list[str]]:
+    """The two ends for each row, and the reasons for any that are infinite."""
+    find_scores = _source_scores if fit.recalibration is None else _labelled_scores
+    scores, reasons = find_scores(fit, rows, confidence, side)
+    ends = np.empty_like(scores)
+    for part in chunks(len(rows), 4 * CHUNK):
+        is_finite = np.isfinite(scores[part])
+        found = fit.model.interval_curves(rows[part]).at(np.where(is_finite, scores[part], 0))
+        ends[part] = np.where(is_finite, found, scores[part])
+    ends[~fit.design.answerable(rows.encoded)] = np.nan
+    return ends, reasons
+
+
+def row_weights(fit: Fit, rows: Population) -> Floats:
+    """What new rows would weigh among the calibration rows."""
+    estimate = fit.ratio.estimate
+    if estimate is None:
+        return np.full(len(rows), calibration(fit).typical)
+    return estimate.normaliser.uncapped(np.exp(estimate.model.log_ratio(rows.x)))
+
+
+def _source_scores(
+    fit: Fit, rows: Population, confidence: float, side: str
+) -> tuple[Floats, list[str]]:
+    held = calibration(fit)
+    scores, reasons = held.ends(confidence, side, row_weights(fit, rows)), []
+    if count := int(np.isinf(scores[:, 1]).sum()):
+        reasons.append(
+            f"for {count:,}, too few source rows are like them to calibrate this level (the "
+            f"effective sample size is {held.both.total / held.typical:,.0f})"
+        )
+    outside = overlap.out_of_range(fit, rows)
+    if outside.causes:
+        scores[outside.rows] = -np.inf, np.inf
+        reasons.append(
+            f"{outside.rows.sum():,} lie outside the source in {listing(outside.causes)}"
+        )
+    return scores, reasons
+
+
+def _labelled_scores(
+    fit: Fit, rows: Population, confidence: float, side: str
+) -> tuple[Floats, list[str]]:
+    assert fit.recalibration is not None
+    scores = np.tile(fit.recalibration.ends(confidence, side), (len(rows), 1))
+    needed = int(np.ceil((1 + (side == "both")) / (1 - confidence) - 1 - 1e-9))
+    reason = (
+        f"the labelled rows cannot calibrate this level, which takes at least {needed:,} "
+        "that the model does not rule out"
+    )
+    return scores, [reason] if np.isinf(scores).any() else []

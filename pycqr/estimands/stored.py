@@ -1,0 +1,66 @@
+"""The answers that a fit carries in its file, because they cannot be computed without the rows."""
+
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from pycqr.common.arrays import Taus
+from pycqr.inference.checking import Shares
+from pycqr.inference.conformal import Calibration
+from pycqr.inference.estimates import Estimates
+
+
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    ess: float
+    auc: float
+    truncated: float
+    balance: pd.DataFrame
+    unsupported: int  # target rows
+    causes: dict[str, int]  # each variable at fault, and in how many of them
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    table: pd.DataFrame
+    verdict: str
+
+
+@dataclass(frozen=True, eq=False)
+class StoredEstimates:
+    estimand: str  # "effects" or "coefficients"
+    errors: str
+    estimates: Estimates
+
+
+@dataclass(frozen=True, eq=False)
+class Stored:
+    """Empty in a fit that was never saved. Where it has an answer, that answer stands."""
+
+    ranges: dict[str, tuple[float, float]] | None = None
+    calibration: Calibration | None = None
+    shares: Shares | None = None
+    diagnostics: Diagnostics | None = None
+    performance: pd.DataFrame | None = None
+    estimates: tuple[StoredEstimates, ...] = ()
+    population: pd.DataFrame | None = None  # a row for each tau and `confidence`
+    comparisons: dict[str, Comparison] = field(default_factory=dict)  # by baseline
+    # Format 1 kept these two for each row. They are read from such a file, and never written.
+    weights: pd.Series | None = None
+    unsupported: pd.Series | None = None
+
+    def find_estimates(self, estimand: str, taus: Taus, errors: str) -> Estimates | None:
+        found = [
+            x.estimates
+            for x in self.estimates
+            if (x.estimand, x.errors) == (estimand, errors) and set(taus) <= set(x.estimates.taus)
+        ]
+        return min(found, key=lambda x: len(x.taus)).select(taus) if found else None
+
+    def find_population(self, taus: Taus, confidence: float) -> pd.DataFrame | None:
+        if self.population is None:
+            return None
+        table = self.population
+        table = table[(table["confidence"] == confidence) & table["tau"].isin(taus)]
+        table = table.drop_duplicates("tau").sort_values("tau", ignore_index=True)
+        return table.drop(columns="confidence") if len(table) == len(taus) else None

@@ -1,1 +1,0 @@
-"""The two stages and the linear solver: arrays in, frozen dataclasses out."""

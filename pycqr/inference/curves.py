@@ -1,0 +1,100 @@
+"""Whole conditional distributions, read from each row's quantiles at a grid of levels."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from pycqr.common.arrays import Floats
+from pycqr.inference.response import ResponseMap
+
+GRID = np.array([0.01, 0.025, 0.05, 0.1, 0.25, 0.375, 0.5, 0.625, 0.75, 0.9, 0.95, 0.975, 0.99])
+
+
+def with_grid(taus: Any) -> Floats:
+    return np.union1d(GRID, taus)
+
+
+@dataclass(frozen=True)
+class Curves:
+    """A *score* is the normal quantile of a level. Latent quantiles are linear in it between
+    the grid's levels and beyond them, which is exact for normal noise."""
+
+    scores: Floats
+    latent: Floats  # rows by grid levels, in order along each row
+    mapping: ResponseMap
+
+    def __len__(self) -> int:
+        return len(self.latent)
+
+    def __getitem__(self, rows: Any) -> "Curves":
+        return replace(self, latent=self.latent[rows])
+
+    def quantiles(self, taus: Any) -> Floats:
+        return self.at(ndtri(np.asarray(taus, dtype=float))[None, :])
+
+    def at(self, scores: Floats) -> Floats:
+        """The response at each score. `scores` has one row for all, or one for each row."""
+        knots = self.scores
+        left = (np.searchsorted(knots, scores, side="right") - 1).clip(0, len(knots) - 2)
+        low, high = (self._columns(index) for index in (left, left + 1))
+        inner = scores.clip(knots[0], knots[-1])
+        share = (inner - knots[left]) / (knots[left + 1] - knots[left])
+        latent = np.minimum(low + share * (high - low), high)
+        if (inner != scores).any():
+            down, up = self._tail_slopes()
+            latent += (scores - inner) * np.where(scores < inner, down[:, None], up[:, None])
+        return self.mapping.response(latent)
+
+    def score_range(self, y: Floats) -> tuple[Floats, Floats]:
+        """The least and greatest score at which each row's quantile is `y`.
+
+        They differ where `y` holds a point mass.
+        """
+        low, high = self.mapping.latent_range(y)
+        return self.latent_score(low, np.less), self.latent_score(high)
+
+    def cdf(self, y: Floats) -> Floats:
+        return ndtr(self.latent_score(self.mapping.latent_range(y)[1]))
+
+    def density(self, taus: Floats, half_width: float = 0.35) -> Floats:
+        """At each level's quantile, from the quantiles `half_width` scores to either side."""
+        scores = ndtri(taus)[None, :]
+        rise = self.at(scores + half_width) - self.at(scores - half_width)
+        # Bounded relative to the typical row, since it is infinite inside a point mass.
+        typical = [np.median(x[x > 0]) if x.any() else 1.0 for x in rise.T]
+        mass = np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi) * 2 * half_width
+        return mass / np.maximum(rise, 0.1 * np.array(typical))
+
+    def _columns(self, index: Any) -> Floats:
+        if len(index) == 1:
+            return self.latent[:, index[0]].astype(float)
+        return np.take_along_axis(self.latent, index, axis=1).astype(float)
+
+    def _tail_slopes(self) -> tuple[Floats, Floats]:
+        """Each tail's slope over its outer levels, and not far below the overall one."""
+        knots, latent = self.scores, self.latent
+        inner = np.searchsorted(knots, [knots[0] + 0.6, knots[-1] - 0.6]) - [0, 1]
+        down, up, overall = (
+            (latent[:, b].astype(float) - latent[:, a]) / (knots[b] - knots[a])
+            for a, b in ((0, inner[0]), (inner[1], -1), (0, -1))
+        )
+        least = np.maximum(0.05 * overall, 1e-300)
+        return np.maximum(down, least), np.maximum(up, least)
+
+    def latent_score(self, latent: Floats, is_passed: np.ufunc = np.less_equal) -> Floats:
+        """The inverse of each row's curve. `is_passed` picks the end of a flat stretch."""
+        knots = self.scores
+        passed = is_passed(self.latent, latent[:, None]).sum(axis=1)
+        left = (passed - 1).clip(0, len(knots) - 2)
+        rows = np.arange(len(latent))
+        low, high = self.latent[rows, left].astype(float), self.latent[rows, left + 1].astype(float)
+        down, up = self._tail_slopes()
+        with np.errstate(all="ignore"):
+            inside = knots[left] + (latent - low) / (high - low) * np.diff(knots)[left]
+            below, above = knots[0] + (latent - low) / down, knots[-1] + (latent - high) / up
+        scores = np.where(passed == 0, below, np.where(passed == len(knots), above, inside))
+        # A curve that is flat throughout is a point mass, with nothing left in its tails.
+        is_point = self.latent[:, 0] == self.latent[:, -1]
+        return np.where(is_point, np.where(passed == 0, -np.inf, np.inf), scores)

@@ -1,0 +1,188 @@
+"""From the arguments of a call to samples that are checked and ready to train on."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import pandas as pd
+
+from pycqr.common.arrays import Floats
+from pycqr.common.settings import Settings
+from pycqr.design.expressions import unknown_function
+from pycqr.design.formulas import Formula, PythonFormula
+from pycqr.design.frames import as_frame, listing
+from pycqr.design.specification import Design
+from pycqr.errors import DataWarning, InputError, warn
+from pycqr.inputs import arguments
+from pycqr.inputs.samples import RowCounts, Sample, Samples
+from pycqr.inputs.selection import Selection, select_rows, select_source
+from pycqr.learners.protocol import FEWEST_ROWS
+from pycqr.learners.registry import LEARNERS
+from pycqr.nets.folds import assign_folds
+
+FEWEST_CLUSTERS = 5
+
+
+@dataclass(frozen=True)
+class Call:
+    settings: Settings
+    samples: Samples
+    counts: dict[str, RowCounts]  # for "source", and for "target" and "unlabeled" if given
+    columns: dict[str, str]  # the arguments that were given as column names
+    known_weights: Floats | None
+    weight_function: Callable[..., Any] | None
+
+
+def read_call(
+    formula: Any,
+    data: Any,
+    scope: Mapping[str, Any],
+    *,
+    has_response: bool,
+    target: Any,
+    weights: Any,
+    unlabeled: Any,
+    survey_weights: Any,
+    target_weights: Any,
+    cluster: Any,
+    **choices: Any,
+) -> Call:
+    """`scope` is where the user's own functions are looked up."""
+    frame = as_frame(data, "data")
+    settings = arguments.settings(
+        weights=weights, has_target=target is not None, columns=frame.columns, **choices
+    )
+    for name, value in (("unlabeled", unlabeled), ("target_weights", target_weights)):
+        if value is not None and target is None:
+            raise InputError(
+                f"`{name}` serves to estimate the density ratio, so it needs `target`."
+            )
+
+    known = weights if settings.weighting == "known" else None
+    per_row = {"weights": known, "survey_weights": survey_weights, "cluster": cluster}
+    given = {**per_row, "target_weights": target_weights}
+    columns = {name: value for name, value in given.items() if isinstance(value, str)}
+    formula = _formula(formula, frame, given, scope, has_response)
+    weight_function = known if callable(known) else None
+    if weight_function:
+        per_row["weights"] = call_weights(weight_function, frame)
+
+    selection, counts = Selection(frame, "data"), {}
+    selection.attach(**per_row)
+    sample, counts["source"] = select_source(formula, selection, settings.missing)
+    if not sample.population.design.blocks:  # then the weighted sample quantiles are exact
+        temper = 1.0 if settings.temper == "auto" else settings.temper
+        settings = replace(settings, method="linear", temper=temper)
+    learner = LEARNERS[settings.method]
+    source = learner.prepare(sample.population)
+    known_weights = selection.weights("weights")
+    _require_rows(settings, learner.fewest_rows(source), counts["source"], selection, has_response)
+    count = min(settings.folds(len(source)), source.cluster_count or len(source))
+    folds = assign_folds(len(source), count, source.clusters, settings.rng("folds"))
+
+    others: dict[str, Sample] = {}
+    if target is not None:
+        others["target"], counts["target"] = read_population(
+            source.design, settings, columns, target, "target", target_weights=target_weights
+        )
+    if unlabeled is not None:
+        column = columns.get("survey_weights")
+        if counts["source"].has_design_weights and column is None:
+            raise InputError("With `unlabeled`, give `survey_weights` as a column of both frames.")
+        others["unlabeled"], counts["unlabeled"] = read_population(
+            source.design, settings, columns, unlabeled, "unlabeled", survey_weights=column
+        )
+    if has_response:
+        learner.check(source)
+    samples = Samples(replace(sample, population=source), folds, **others)
+    return Call(settings, samples, counts, columns, known_weights, weight_function)
+
+
+def read_population(
+    design: Design,
+    settings: Settings,
+    columns: dict[str, str],
+    data: Any,
+    role: str,
+    **weights: Any,
+) -> tuple[Sample, RowCounts]:
+    frame = as_frame(data, role)
+    selection, cluster = Selection(frame, role), columns.get("cluster")
+    selection.attach(cluster=cluster if cluster in frame.columns else None, **weights)
+    sample, counts = select_rows(design, selection, settings.missing)
+    if counts.used < FEWEST_ROWS:
+        raise InputError(
+            f"`{role}` has {counts.used} usable rows; describing a population takes at least "
+            f"{FEWEST_ROWS}. To predict for a few rows, pass them to predict()."
+        )
+    return replace(sample, labels=frame.index if role == "target" else None), counts
+
+
+def call_weights(function: Callable[..., Any], frame: pd.DataFrame) -> Any:
+    try:
+        return function(frame.copy(deep=False))
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"The `weights` function failed on the frame: {error!r}") from error
+
+
+def _formula(
+    formula: Any,
+    frame: pd.DataFrame,
+    per_row: Mapping[str, Any],
+    scope: Mapping[str, Any],
+    has_response: bool,
+) -> Formula:
+    if hasattr(formula, "evaluate"):  # already in another language, such as R's
+        return formula
+    # A dot leaves out the weight and cluster columns, whether given by name or as the column.
+    names = (x if isinstance(x, str) else getattr(x, "name", None) for x in per_row.values())
+    reserved = {name for name in names if isinstance(name, str)}
+    parsed = PythonFormula.parse(formula, list(frame.columns), reserved)
+    if bool(parsed.response) != has_response:
+        wanted = (
+            "a response, as in 'y ~ x1 + x2'" if has_response else "no response, as in '~ x1 + x2'"
+        )
+        raise InputError(f"The formula {formula!r} must have {wanted}.")
+    if parsed.response and not parsed.response_variables:
+        raise InputError(f"The response of {formula!r} must use a column.")
+    right = {name for used in parsed.uses.values() for name in used}
+    if parsed.response and right.issuperset(parsed.response_variables):
+        raise InputError(
+            f"{listing(parsed.response_variables)} is on both sides of {formula!r}. "
+            "Drop it from the right."
+        )
+    for name in parsed.own_functions:
+        first, *path = name.split(".")
+        found = scope.get(first)
+        for attribute in path:
+            found = getattr(found, attribute, None)
+        if (first in frame.columns and path) or not callable(found):
+            raise unknown_function(name, "Define or import it where you call pycqr.")
+        parsed.functions[name] = found
+    return parsed
+
+
+def _require_rows(
+    settings: Settings, fewest: int, counts: RowCounts, selection: Selection, has_response: bool
+) -> None:
+    rows, dropped = counts.used, selection.describe()
+    has = f"`data` has {rows:,} usable rows" + (f" (leaving out {dropped})" if dropped else "")
+    if settings.weighting == "pretrain":
+        fewest = max(fewest, FEWEST_ROWS)
+    if rows < fewest:
+        raise InputError(f"{has}; this model needs at least {fewest:,}.")
+    if 0 < counts.clusters < FEWEST_CLUSTERS:
+        raise InputError(
+            f"`cluster` has {counts.clusters} groups; folds and standard errors need at least "
+            f"{FEWEST_CLUSTERS}. To adjust for a few groups, put them in the formula."
+        )
+    extreme = max(settings.taus, key=lambda tau: abs(tau - 0.5))
+    needed = max(math.ceil(1 / min(extreme, 1 - extreme) - 1e-6), FEWEST_ROWS)
+    if has_response and rows < needed:
+        warn(
+            f"{has}, too few to estimate tau = {extreme}: it takes at least {needed:,}.",
+            DataWarning,
+        )

@@ -1,0 +1,47 @@
+"""The rows that a fit was given, and how many of them it could use."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from pycqr.common.arrays import Ints
+from pycqr.design.population import Population
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    """How many rows of one frame were given and used, and why the others were not."""
+
+    given: int
+    dropped: dict[str, int]
+    filled_in: int  # rows used although a covariate was missing
+    clusters: int
+    has_design_weights: bool
+
+    @property
+    def used(self) -> int:
+        return self.given - sum(self.dropped.values())
+
+
+@dataclass(frozen=True)
+class Sample:
+    """The usable rows of one frame."""
+
+    population: Population
+    labels: pd.Index | None = None  # of the source's usable rows, or of all the target's rows
+    positions: Ints | None = None  # of the usable rows in the frame, unless all are
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Everything that has an entry for each row. A saved file leaves it out by default."""
+
+    source: Sample
+    folds: Ints
+    target: Sample | None = None
+    unlabeled: Sample | None = None
+    labelled: Sample | None = None  # the target rows that recalibrated the fit
+
+    def population(self, role: str) -> Population | None:
+        sample = getattr(self, role)
+        return sample.population if sample else None

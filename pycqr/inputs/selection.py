@@ -1,0 +1,180 @@
+"""Choose the usable rows of each frame, keep everything aligned with them, and count the rest."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycqr.common.arrays import Flags, Floats, Ints, mean_one
+from pycqr.common.messages import phrase
+from pycqr.design.formulas import Formula
+from pycqr.design.frames import as_frame, listing
+from pycqr.design.population import Population
+from pycqr.design.schema import factorize, is_missing
+from pycqr.design.specification import Design, Encoded, read_response, response_table
+from pycqr.errors import InputError
+from pycqr.inputs import arguments
+from pycqr.inputs.samples import RowCounts, Sample
+
+MOST_ROWS = 2**31 - 1
+
+
+@dataclass
+class Selection:
+    """A frame on its way to being a `Sample`. Per-row values are dropped together with its rows."""
+
+    frame: pd.DataFrame
+    role: str
+    values: dict[str, pd.Series] = field(default_factory=dict)
+    dropped: dict[str, int] = field(default_factory=dict)
+    positions: Any = None
+
+    def __post_init__(self) -> None:
+        self.given = len(self.frame)
+        if not 0 < self.given <= MOST_ROWS:
+            raise InputError(f"`{self.role}` has {self.given:,} rows; it needs 1 to {MOST_ROWS:,}.")
+
+    def keep_columns(self, formula: Formula, with_response: bool) -> None:
+        """Only the formula's, so that dropping rows copies no others."""
+        names = {name for used in formula.uses.values() for name in used}
+        if with_response:
+            names.update(formula.response_variables)
+        if names <= set(self.frame.columns):  # else the error lists the columns that there are
+            self.frame = self.frame.loc[:, self.frame.columns.isin(names)]
+
+    def attach(self, **given: Any) -> None:
+        for name, values in given.items():
+            if values is not None:
+                self.values[name] = arguments.per_row(values, name, self.frame, self.role)
+
+    def drop(self, rows: Flags, reason: str) -> None:
+        if not rows.any():
+            return
+        self.dropped[reason] = self.dropped.get(reason, 0) + int(rows.sum())
+        if rows.all():
+            raise InputError(f"No row of `{self.role}` can be used: {self.describe()}.")
+        kept = np.flatnonzero(~rows)
+        self.positions = kept if self.positions is None else self.positions[kept]
+        self.frame = self.frame.iloc[kept]
+        self.values = {name: values.iloc[kept] for name, values in self.values.items()}
+
+    def describe(self) -> str:
+        return ", ".join(f"{count:,} with {reason}" for reason, count in self.dropped.items())
+
+    def weights(self, name: str) -> Floats | None:
+        return arguments.weights(self.values[name], name) if name in self.values else None
+
+    def drop_unweighted(self) -> None:
+        for name in [name for name in self.values if name != "cluster"]:
+            is_zero = arguments.numbers(self.values[name], name) == 0
+            if is_zero.all():
+                raise InputError(f"`{name}` is zero in every row. Some weights must be positive.")
+            self.drop(is_zero, "zero weight")
+
+    def clusters(self) -> Ints | None:
+        if "cluster" not in self.values:
+            return None
+        codes, labels = factorize("cluster", self.values["cluster"])
+        if (unknown := np.array([*(label is None for label in labels), True])[codes]).any():
+            raise InputError(
+                f"`cluster` is missing in {unknown.sum():,} rows of `{self.role}`. "
+                "Drop them, or give each a cluster of its own."
+            )
+        return pd.factorize(codes)[0]  # numbered as met, whatever the type of the labels
+
+    def finish(
+        self, design: Design, encoded: Encoded, y: Floats | None
+    ) -> tuple[Sample, RowCounts]:
+        weights = self.weights(
+            "target_weights" if "target_weights" in self.values else "survey_weights"
+        )
+        weights = mean_one(weights) if weights is not None and np.ptp(weights) > 0 else None
+        rows = Population(design, encoded, weights, self.clusters(), y)
+        filled = int(encoded.missing(encoded.blocks).sum())
+        counts = RowCounts(
+            self.given, self.dropped, filled, rows.cluster_count, weights is not None
+        )
+        return Sample(rows, self.frame.index, self.positions), counts
+
+
+def select_source(formula: Formula, source: Selection, missing: str) -> tuple[Sample, RowCounts]:
+    source.keep_columns(formula, with_response=True)
+    source.drop_unweighted()
+    if formula.response:
+        source.drop(_lacks_response(formula, source, missing), "a missing response")
+    design, encoded = Design.learn(formula, source.frame)
+    if missing != "keep" and (absent := encoded.missing(design.blocks)).any():
+        _refuse_missing(encoded, source.role, missing)
+        source.drop(absent, "missing covariates")
+        # Levels and transforms must be learned from the rows that stay.
+        formula.forget()
+        design, encoded = Design.learn(formula, source.frame)
+    y = read_response(formula, source.frame, "data") if formula.response else np.zeros(len(encoded))
+    return source.finish(design, encoded, y)
+
+
+def select_rows(
+    design: Design, rows: Selection, missing: str, with_response: bool = False
+) -> tuple[Sample, RowCounts]:
+    """The rows of a later frame that the fit can answer for."""
+    rows.keep_columns(design.formula, with_response)
+    rows.drop_unweighted()
+    if with_response:
+        rows.drop(_lacks_response(design.formula, rows, "drop"), "a missing response")
+    encoded = design.encode(rows.frame, rows.role)
+    _refuse_missing(encoded, rows.role, missing)
+    usable = design.answerable(encoded)
+    if not usable.any():
+        raise InputError(
+            f"Every row of `{rows.role}` misses one of {listing(_with_missing(encoded))}, which "
+            "the fit has no missing values to learn from. Fill them in or drop the variable."
+        )
+    rows.drop(~usable, "missing covariates")
+    y = read_response(design.formula, rows.frame, rows.role) if with_response else None
+    return rows.finish(design, encoded[usable], y)
+
+
+def labelled_rows(
+    design: Design, columns: dict[str, str], frame: Any, role: str, fewest: int
+) -> Population:
+    """Target rows with responses, under the fit's cluster and weight columns if they have them."""
+    selection = Selection(as_frame(frame, role), role)
+    for name in ("cluster", "target_weights"):
+        if columns.get(name) in selection.frame.columns:
+            selection.attach(**{name: columns[name]})
+    rows = select_rows(design, selection, "drop", with_response=True)[0].population
+    if len(rows) < fewest:
+        raise InputError(f"`{role}` has {len(rows):,} usable rows; at least {fewest} are needed.")
+    return rows
+
+
+def _lacks_response(formula: Formula, rows: Selection, missing: str) -> Flags:
+    absent = np.any(
+        [is_missing(x) for x in response_table(formula, rows.frame, rows.role).values()], axis=0
+    )
+    if missing == "raise" and absent.any():
+        raise InputError(
+            f"{formula.response!r} is missing in {absent.sum():,} rows of `{rows.role}`, and "
+            + phrase("missing raises")
+            + ". Fill them in, or pass "
+            + phrase("argument", "missing", "drop")
+            + "."
+        )
+    return absent
+
+
+def _with_missing(encoded: Encoded) -> list[str]:
+    return [label for label in encoded.blocks if encoded.missing([label]).any()]
+
+
+def _refuse_missing(encoded: Encoded, role: str, missing: str) -> None:
+    if missing == "raise" and (labels := _with_missing(encoded)):
+        raise InputError(
+            f"{listing(labels)} of `{role}` is missing in {encoded.missing(labels).sum():,} rows, "
+            "and "
+            + phrase("missing raises")
+            + ". Fill them in, or pass "
+            + phrase("argument", "missing", "keep")
+            + " or 'drop'."
+        )

@@ -1,0 +1,116 @@
+"""One sample, prepared once for the several training runs of a fit."""
+
+from typing import Any
+
+import numpy as np
+
+from pycqr.common.arrays import Floats, Ints, pinball
+from pycqr.common.progress import Progress
+from pycqr.common.settings import Settings
+from pycqr.design.population import Population
+from pycqr.inference.response import ResponseMap
+from pycqr.learners.ensemble import Ensemble
+from pycqr.learners.protocol import TrainingLog, Unsettled
+from pycqr.nets.folds import batches, validation_rows
+from pycqr.nets.initial import initial_stack
+from pycqr.nets.scaling import Scaling
+from pycqr.nets.specs import Architecture, History, QuantileHead, Run, Schedule, Stack
+
+
+class Trainer:
+    """Every run holds out the same folds and is judged on the same rows, so runs compare."""
+
+    def __init__(
+        self,
+        source: Population,
+        settings: Settings,
+        head: QuantileHead,
+        folds: Ints,
+        members: int,
+        judging_weights: Floats,
+        progress: Progress,
+    ) -> None:
+        self.settings, self.head, self.progress = settings, head, progress
+        self.folds, self.members, self.rng = folds, members, settings.rng("quantiles")
+        self.scaling = Scaling.learn(source.x)
+        self.mapping = ResponseMap.learn(source.y)
+        self.inputs = self.scaling.apply(source.x)
+        self.y = self.mapping.latent(source.y, self.rng).astype(np.float32)
+        most = 1_200 if len(folds) <= 50_000 else 4_000
+        self.validation = validation_rows(folds, members, judging_weights, most, self.rng)
+        self.histories: list[History] = []
+
+    def start(
+        self, width: int, depth: int, gain: float, relevance: Floats | None = None, **options: Any
+    ) -> Stack:
+        scaling, control = self.scaling, self.settings.control
+        shape = Architecture(
+            self.members,
+            control.width or width,
+            control.depth or depth,
+            self.head.outputs,
+            scaling.dense,
+            scaling.continuous,
+            scaling.factor_sizes,
+            **options,
+        )
+        return initial_stack(shape, self.inputs, self.rng, gain, relevance)
+
+    def run(
+        self,
+        name: str,
+        stack: Stack,
+        schedule: Schedule,
+        batch: int,
+        sampling: Floats | None = None,
+        row_weights: Floats | None = None,
+    ) -> Run:
+        from pycqr.nets.training import train
+
+        size = self.settings.control.batch_size or batch
+        run = train(
+            stack,
+            self.head,
+            schedule,
+            self.inputs,
+            self.y,
+            batches(self.folds, self.members, sampling, size, self.rng),
+            self.validation,
+            device=self.settings.device,
+            progress=self.progress,
+            row_weights=row_weights,
+        )
+        self.histories.append(History(name, run.steps, run.losses))
+        return run
+
+    def held_out(self, runs: list[Run], shares: Floats) -> Floats:
+        """The blend's quantiles on the validation rows, one row after another."""
+        blend = np.sum([float(x) * run.validated for run, x in zip(runs, shares, strict=True)], 0)
+        return np.moveaxis(blend, 1, 2).reshape(-1, len(self.head.taus))
+
+    def row_losses(self, quantiles: Floats) -> Floats:
+        # Clipped so that a gross outlier cannot round the differences away.
+        y = self.y[self.validation.rows.ravel(), None].clip(-100, 100)
+        return pinball(y - quantiles, self.head.taus.astype(np.float32)).mean(axis=1)
+
+    def loss(self, quantiles: Floats) -> float:
+        return float((self.row_losses(quantiles) * self.validation.weights.ravel()).sum())
+
+    def result(
+        self, runs: list[Run], shares: Floats, spread: float, temper: float, longest: Run
+    ) -> tuple[Ensemble, TrainingLog]:
+        """`longest` is the run that tells whether training settled."""
+        stacks = tuple(run.stack for run in runs)
+        ensemble = Ensemble(self.scaling, self.mapping, self.head, stacks, shares, spread)
+        return ensemble, TrainingLog(temper, tuple(self.histories), _unsettled(longest))
+
+
+def _unsettled(run: Run) -> Unsettled | None:
+    if not np.isfinite(run.losses[-1]) or run.losses[-1] > 3 * run.losses[0]:
+        return Unsettled(diverged=True, steps=run.planned)
+    halfway = run.losses[len(run.losses) // 2]
+    # A loss that falls towards zero means a response with no noise, not a fit cut short.
+    is_falling = run.loss < min(0.85 * halfway, halfway - 0.005 * run.losses[0])
+    if run.best_step == run.planned and (is_falling or run.planned < 50):
+        return Unsettled(diverged=False, steps=run.planned)
+    return None

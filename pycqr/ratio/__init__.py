@@ -1,0 +1,1 @@
+"""Stage 1: the ratio protocol, and known, estimated and absent density ratios."""

@@ -1,0 +1,99 @@
+"""Tilt an estimated ratio until the weighted source has the target's means and variances.
+
+An early-stopped network leaves part of a shift undone, which would bias every average over the
+target. This is entropy balancing (Hainmueller, 2012), held back where it would cost too much.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from pycqr.common.arrays import Floats, effective_size
+from pycqr.nets.specs import Inputs
+
+_MOST_FACTOR_LEVELS = 30
+_MOST_INPUTS = 200
+_ROWS_PER_MOMENT = 20
+_LEAST_SIZE_KEPT = 0.6
+_NETWORK_SHARES = (1.0, 0.5, 0.1)
+
+
+@dataclass(frozen=True)
+class Side:
+    """The source's or the target's rows."""
+
+    moments: Floats
+    logs: Floats  # the network's held-out log ratio
+    weights: Floats
+
+
+def moments(inputs: Inputs, continuous: int, factor_sizes: tuple[int, ...]) -> Floats:
+    """Each input, the square of each continuous one, and the indicators of small factors."""
+    dense = inputs.dense[:, :_MOST_INPUTS]
+    indicators = [
+        inputs.codes[:, [j]] == np.arange(1, count)
+        for j, count in enumerate(factor_sizes)
+        if count <= _MOST_FACTOR_LEVELS
+    ]
+    return np.hstack([dense, np.square(dense[:, :continuous]), *indicators], dtype=float)
+
+
+def covers_every_input(dense: int, factor_sizes: tuple[int, ...]) -> bool:
+    return dense <= _MOST_INPUTS and all(count <= _MOST_FACTOR_LEVELS for count in factor_sizes)
+
+
+def balance(source: Side, target: Side, may_shrink: bool) -> tuple[float, Floats, float]:
+    """The share of the network's log ratio to keep, and the tilt and the offset to add to it.
+
+    Where the moments describe the whole shift, the network adds only error, so it is turned down
+    for as long as that lowers the logistic loss.
+    """
+    total, least = logsumexp(source.logs, b=source.weights), np.inf
+    for share in _NETWORK_SHARES if may_shrink else _NETWORK_SHARES[:1]:
+        weights = source.weights * np.exp(share * source.logs)
+        tilt = _tilt(source.moments, weights, target.moments, target.weights)
+        own, other = (share * side.logs + side.moments @ tilt for side in (source, target))
+        # The tilt moves weight between rows and leaves the total as it was.
+        offset = float(total - logsumexp(own, b=source.weights))
+        loss = np.average(np.logaddexp(0, own + offset), weights=source.weights)
+        loss += np.average(np.logaddexp(0, -other - offset), weights=target.weights)
+        if loss >= least:
+            break
+        least, best = loss, (share, tilt, offset)
+    return best
+
+
+def _tilt(source: Floats, weights: Floats, target: Floats, target_weights: Floats) -> Floats:
+    """Coefficients of the moments, to add to the log ratio that gave `weights`."""
+    size = effective_size(weights)
+    start = np.average(source, 0, weights)
+    scale = np.sqrt((source.var(axis=0) + target.var(axis=0)) / 2) + 1e-12
+    # Matching a moment also matches its sampling noise, so with many go only part of the way.
+    affordable = 2 / (1 / size + 1 / effective_size(target_weights)) / _ROWS_PER_MOMENT
+    share = min(1.0, np.sqrt(affordable / source.shape[1]))
+    x = (source - start - share * (np.average(target, 0, target_weights) - start)) / scale
+    logs = np.log(np.maximum(weights, 1e-300))
+    for ridge in (0.005, 0.05, 0.5, 5.0):
+        tilt = _minimise_dual(x, logs, ridge)
+        if effective_size(softmax(logs + x @ tilt)) >= _LEAST_SIZE_KEPT * size:
+            return tilt / scale
+    return np.zeros(len(scale))
+
+
+def _minimise_dual(x: Floats, logs: Floats, ridge: float) -> Floats:
+    """Damped Newton steps towards weights under which each column of `x` has mean zero."""
+
+    def dual(tilt: Floats) -> float:
+        return float(logsumexp(logs + x @ tilt) + ridge / 2 * tilt @ tilt)
+
+    tilt = np.zeros(x.shape[1])
+    for _ in range(8):
+        shares = softmax(logs + x @ tilt)
+        mean = shares @ x
+        curvature = x.T @ (x * shares[:, None]) - np.outer(mean, mean) + ridge * np.eye(len(tilt))
+        step = np.linalg.solve(curvature, mean + ridge * tilt)
+        if step @ curvature @ step < 1e-8:
+            break
+        tilt = min((tilt - step * size for size in (1, 0.5, 0.1)), key=dual)
+    return tilt

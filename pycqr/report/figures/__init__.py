@@ -1,0 +1,1 @@
+"""Draw finished tables with matplotlib. Nothing here knows about a fit."""

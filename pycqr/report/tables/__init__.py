@@ -1,0 +1,1 @@
+"""Gather from a fit what each summary and plot shows. Python and R draw from these."""

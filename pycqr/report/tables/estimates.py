@@ -1,0 +1,28 @@
+"""Estimates as long tables."""
+
+import numpy as np
+import pandas as pd
+
+from pycqr.inference.estimates import Estimates
+
+
+def as_table(estimates: Estimates, confidence: float) -> pd.DataFrame:
+    low, high = estimates.limits(confidence)
+    terms = np.repeat(np.array(estimates.terms, dtype=object), len(estimates.taus))
+    columns = {
+        "term": pd.Series(terms, dtype="str"),
+        "tau": np.tile(estimates.taus, len(estimates.terms)),
+        "estimate": estimates.values.ravel(),
+        "std_error": estimates.errors.ravel(),
+        "conf_low": low.ravel(),
+        "conf_high": high.ravel(),
+        "p_value": estimates.p_values.ravel(),
+        "note": pd.Series(estimates.note_table.ravel().tolist(), dtype="str"),
+    }
+    return pd.DataFrame(columns)
+
+
+def equality_table(estimates: Estimates) -> pd.DataFrame:
+    table = pd.DataFrame(estimates.equality, columns=["statistic", "df", "p_value"])
+    table.insert(0, "term", [*estimates.terms, "(all)"])
+    return table[table["term"] != "Intercept"].reset_index(drop=True)

@@ -1,0 +1,214 @@
+"""A fit in words: the repr, and the facts, tables and notes of the summary."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from pycqr.common.arrays import effective_size
+from pycqr.estimands import answers, effects
+from pycqr.estimands.fit import Fit
+from pycqr.estimands.parameters import parameters_of
+from pycqr.inference.effects import MOST_CONTRASTED_LEVELS
+from pycqr.inference.estimates import MOST_COMPARED_TAUS
+from pycqr.inputs.samples import RowCounts
+from pycqr.report import markup, numbers
+from pycqr.report.summary import Summary
+from pycqr.report.tables.estimates import as_table, equality_table
+
+_FLAGS = {
+    effects.POINT_MASS: (
+        "many quantiles sit on a value that the response repeats, where standard errors do not hold"
+    ),
+    effects.ALIASED: "the source never varies this term apart from the others",
+    effects.UNDEFINED: "the variable cannot be moved, or moving it leaves a transform's domain",
+}
+_SAMPLES = {"source": "Source rows", "target": "Target rows", "unlabeled": "Unlabelled rows"}
+
+
+def brief(fit: Fit) -> str:
+    """Only what the fit already knows, so that printing it starts no work."""
+    rows = ", ".join(f"{counts.used:,} {role}" for role, counts in fit.counts.items())
+    facts = _model_facts(fit) | {"Rows": rows, "Weights": _weights(fit)}
+    if fit.settings.weighting != "none":
+        if fit.kept_samples is None:
+            size = answers.diagnostics(fit).ess
+        else:  # with known weights, the diagnostics would train a ratio for their AUC
+            size = effective_size(fit.ratio.training_weights(fit.source, 1.0))
+        facts["Effective size"] = _effective(fit, size)
+    return "\n".join([_title(fit), *markup.fact_lines(facts)])
+
+
+def summary(fit: Fit, confidence: float, errors: str) -> Summary:
+    """Built only from what a fit saved without its data keeps."""
+    estimates = answers.parameters(fit, fit.taus, errors)
+    table = as_table(estimates, confidence)
+    equality = None
+    if 2 <= len(fit.taus) <= MOST_COMPARED_TAUS and fit.design.blocks:
+        equality = equality_table(estimates)
+    samples = [
+        (role, x.given, x.used, x.filled_in, x.clusters, x.has_design_weights)
+        for role, x in fit.counts.items()
+    ]
+    found = answers.diagnostics(fit)
+    unsupported = unsupported_share(fit) if fit.has_target else np.nan
+    facts = {
+        **_model_facts(fit),
+        **{_SAMPLES[role]: _rows(counts) for role, counts in fit.counts.items()},
+        "Weights": _weights(fit),
+        **dict(_shift_facts(fit)),
+        "Std errors": _errors(fit, errors),
+    }
+    return Summary(
+        title=_title(fit),
+        facts=facts,
+        samples=pd.DataFrame(
+            samples, columns=["sample", "given", "used", "filled_in", "clusters", "design_weights"]
+        ),
+        shift={
+            "ess": found.ess,
+            "auc": found.auc,
+            "truncated": found.truncated,
+            "unsupported": unsupported,
+        },
+        confidence=confidence,
+        estimand=parameters_of(fit).title,
+        effects=table,
+        equality=equality,
+        performance=answers.performance(fit),
+        notes=(*_reading_notes(fit), *_cautions(fit, table, equality)),
+    )
+
+
+def population(fit: Fit) -> str:
+    """Whom effects and held-out scores describe."""
+    if _has_shift(fit):
+        return "the target"
+    return "the weighted source" if _is_weighted(fit) else "the source"
+
+
+def unsupported_share(fit: Fit) -> float:
+    return answers.diagnostics(fit).unsupported / fit.counts["target"].used
+
+
+def _has_shift(fit: Fit) -> bool:
+    return fit.has_target and bool(fit.design.blocks)
+
+
+def _is_weighted(fit: Fit) -> bool:
+    return fit.settings.weighting == "known" or fit.counts["source"].has_design_weights
+
+
+def _title(fit: Fit) -> str:
+    title = "Quantile regression" + (" under covariate shift" if fit.has_target else "")
+    return title + ("" if fit.recalibration is None else ", recalibrated")
+
+
+def _model_facts(fit: Fit) -> dict[str, str]:
+    method = fit.settings.method
+    description = fit.learner.description if fit.design.blocks else "sample quantiles"
+    return {
+        "Formula": fit.design.formula.text,
+        "Method": f"{method} ({description})",
+        "Levels": numbers.levels(fit.taus),
+    }
+
+
+def _rows(counts: RowCounts) -> str:
+    parts = [f"{counts.used:,}"]
+    if counts.dropped:
+        reasons = ", ".join(f"{count:,} with {why}" for why, count in counts.dropped.items())
+        parts = [f"{counts.used:,} of {counts.given:,} (dropped {reasons})"]
+    if counts.filled_in:
+        parts.append(f"{counts.filled_in:,} with missing covariates filled in")
+    if counts.clusters:
+        parts.append(f"{counts.clusters:,} clusters")
+    if counts.has_design_weights:
+        parts.append("design weights")
+    return "; ".join(parts)
+
+
+def _weights(fit: Fit) -> str:
+    settings = fit.settings
+    if settings.weighting != "known":
+        text = "design weights only" if _is_weighted(fit) else "none"
+        if fit.has_target and not fit.design.blocks:
+            return f"{text}, as there are no covariates to match the target on"
+        if settings.weighting == "none":
+            return text + (" in training; inference is for the target" if fit.has_target else "")
+    column = f" ({fit.columns['weights']})" if "weights" in fit.columns else ""
+    text = f"known{column}" if settings.weighting == "known" else "estimated density ratio"
+    temper = fit.temper
+    how = ["chosen by held-out risk"] if settings.temper == "auto" else []
+    how += [] if temper else ["trained unweighted"]
+    return f"{text}, temper {temper:g}" + (f" ({': '.join(how)})" if how else "")
+
+
+def _effective(fit: Fit, size: float) -> str:
+    return f"{size:,.0f} rows ({size / fit.counts['source'].used:.0%} of the source)"
+
+
+def _shift_facts(fit: Fit) -> Iterator[tuple[str, str]]:
+    found = answers.diagnostics(fit)
+    if fit.has_target or _is_weighted(fit):
+        capped = f"; {numbers.share(found.truncated)} of weights truncated"
+        yield "Effective size", _effective(fit, found.ess) + (capped if found.truncated else "")
+    if not _has_shift(fit):
+        return
+    yield "Shift", f"AUC {found.auc:.2f} (0.5 is no shift, 1 no overlap)"
+    gaps = found.balance[["smd_before", "smd_after"]].abs().fillna(0)
+    before, after = (f"{gaps[x].max():.2f} ({gaps[x].idxmax()})" for x in gaps)
+    yield "Balance", f"largest standardised difference {before}; weighted, {after}"
+    text = "no target rows"
+    if count := found.unsupported:
+        text = f"{count:,} target row{'s' * (count > 1)} ({numbers.share(unsupported_share(fit))})"
+    if causes := sorted(found.causes.items(), key=lambda cause: -cause[1]):
+        text += ", outside the source in " + ", ".join(f"{x} ({n:,})" for x, n in causes[:8])
+        text += f" and {len(causes) - 8} more" if len(causes) > 8 else ""
+    yield "Unsupported", text
+
+
+def _errors(fit: Fit, errors: str) -> str:
+    text = parameters_of(fit).describe_errors(errors)
+    return text + (", cluster-robust" if fit.counts["source"].clusters else "")
+
+
+def _reading_notes(fit: Fit) -> Iterator[str]:
+    formula, whom = fit.design.formula, population(fit)
+    if not parameters_of(fit).are_coefficients:
+        units = "per unit of a number"
+        kinds = {variable.kind for variable in fit.design.variables.values()}
+        units += ", per day of a date or duration" if kinds & {"date", "duration"} else ""
+        units += ", or from a factor's first level" if "factor" in kinds else ""
+        yield f"An effect is the change in the quantile {units}, averaged over {whom}."
+    yield (
+        f"Held-out scores are cross-fitted and describe {whom}. Coverage is the share of "
+        "responses below the quantile, and should be near tau."
+    )
+    if [formula.response.strip("`")] != list(formula.response_variables):
+        yield (
+            f"The response is transformed: predictions, effects and losses are on the scale of "
+            f"{formula.response}."
+        )
+
+
+def _cautions(fit: Fit, table: pd.DataFrame, equality: pd.DataFrame | None) -> Iterator[str]:
+    if fit.recalibration is not None:
+        yield (
+            "The fit was recalibrated on labelled target rows. Its predictions follow them; the "
+            "tables above still describe the source's model."
+        )
+    if not parameters_of(fit).are_coefficients:
+        for name, variable in fit.design.variables.items():
+            if len(variable.levels) > MOST_CONTRASTED_LEVELS:
+                yield (
+                    f"{name} has {len(variable.levels):,} levels. The fit uses them all; effects "
+                    f"are listed for the {MOST_CONTRASTED_LEVELS - 1} commonest, against the first."
+                )
+    if unsettled := fit.model.log.unsettled:
+        yield unsettled.message
+    for flag in table["note"].unique():
+        if flag:
+            yield f"Marked '{flag}': {_FLAGS.get(flag, 'no standard error can be given')}."
+    if equality is not None and not equality["df"].all():
+        yield "Equality across levels is not tested for marked terms, nor jointly for very many."

@@ -1,0 +1,1 @@
+"""The objects that users hold. They cast frames, delegate and label."""

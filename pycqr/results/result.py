@@ -1,0 +1,225 @@
+"""The result of `cqr`. It turns frames into arrays and back, and delegates the rest."""
+
+import os
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+from pycqr.design.frames import as_frame, listing
+from pycqr.design.population import Population
+from pycqr.errors import DataWarning, OverlapWarning, warn
+from pycqr.estimands import answers, bands, comparison, drift, effects, intervals, quantiles
+from pycqr.inputs import arguments
+from pycqr.inputs.selection import labelled_rows
+from pycqr.report import plots
+from pycqr.report.summary import Summary
+from pycqr.report.tables import overview
+from pycqr.report.tables.estimates import as_table
+from pycqr.results.parameters import Errors, Parameters
+from pycqr.storage import archive
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Result(Parameters):
+    """A fitted quantile regression. Inference is computed on first request and then cached.
+
+    Wherever `tau` may be `None`, that means the fitted levels. `se` chooses a linear fit's
+    standard errors: `"ker"` (the default) and `"nid"` are the sandwiches of `summary.rq`, and
+    `"boot"` is a bootstrap of 200 draws.
+    """
+
+    @property
+    def method(self) -> str:
+        """`"net"`, `"paper"` or `"linear"`. A formula with no covariates is always `"linear"`."""
+        return self._fit.settings.method
+
+    @property
+    def temper(self) -> float:
+        """The power of the ratio that training used: 0 is unweighted, 1 fully weighted."""
+        return self._fit.temper
+
+    def predict(self, newdata: Any = None, tau: ArrayLike | None = None) -> pd.DataFrame:
+        """Conditional quantiles: a row for each row of `newdata`, a column for each level.
+
+        Without `newdata`, the source rows. A row is NaN if it misses a covariate that the fit
+        saw no missing values of.
+        """
+        index, rows = self._encode(newdata)
+        taus = self._taus(tau)
+        found = quantiles.predict(self._fit, rows, taus)
+        return pd.DataFrame(found, index, pd.Index(taus, name="tau"), copy=False)
+
+    def predict_interval(self, newdata: Any, level: float = 0.9) -> pd.DataFrame:
+        """`lower` and `upper` bounds that hold the response of `level` of the target's rows.
+
+        Where the source cannot support the level they are infinite, and an `OverlapWarning`
+        says why.
+        """
+        level = arguments.probability(level, "level")
+        index, rows = self._encode(newdata)
+        ends, reasons = intervals.intervals(self._fit, rows, level)
+        if count := int(np.isinf(ends).any(axis=1).sum()):
+            why = "; ".join(reasons)
+            warn(
+                f"{count:,} of {len(ends):,} intervals at level {level:g} are infinite: {why}.",
+                OverlapWarning,
+            )
+        return pd.DataFrame(ends, index, ["lower", "upper"], copy=False)
+
+    def confidence_band(
+        self, newdata: Any, tau: ArrayLike | None = None, level: float = 0.95, se: Errors = None
+    ) -> pd.DataFrame:
+        """Confidence limits for the fitted quantile itself, not for a new response.
+
+        Columns: `row` (the label in `newdata`), `tau`, `estimate`, `std_error`, `conf_low` and
+        `conf_high`.
+        """
+        level, taus = arguments.probability(level, "level"), self._taus(tau)
+        index, rows = self._encode(newdata)
+        errors, df = bands.standard_errors(self._fit, rows, taus, self._errors(se))
+        estimates = quantiles.predict(self._fit, rows, taus).ravel()
+        margin = stdtrit(df, (1 + level) / 2) * errors.ravel()
+        columns = {
+            "row": index.to_flat_index().repeat(len(taus)),
+            "tau": np.tile(taus, len(rows)),
+            "estimate": estimates,
+            "std_error": errors.ravel(),
+            "conf_low": estimates - margin,
+            "conf_high": estimates + margin,
+        }
+        return pd.DataFrame(columns, copy=False)
+
+    def cdf(self, newdata: Any, y: Any) -> pd.Series:
+        """P(Y <= y given x). `y` is one number, a column name, or a value for each row."""
+        frame = as_frame(newdata, "newdata")
+        if isinstance(y, int | float | np.number):
+            values = np.full(len(frame), float(y))
+        else:
+            values = arguments.numbers(arguments.per_row(y, "y", frame, "newdata"), "y")
+        chances = quantiles.cdf(self._fit, self._encode(frame)[1], values)
+        return pd.Series(chances, frame.index, name="cdf")
+
+    def population_quantiles(
+        self, tau: ArrayLike | None = None, level: float = 0.95
+    ) -> pd.DataFrame:
+        """Quantiles of the response over the whole target population.
+
+        Columns: `tau`, `estimate`, `std_error`, `conf_low`, `conf_high`. Where over 1% of the
+        target is unsupported, the limits widen to hold whatever those rows' responses are.
+        """
+        level = arguments.probability(level, "level")
+        return answers.population_quantiles(self._fit, self._taus(tau), level)
+
+    @property
+    def fittedvalues(self) -> pd.DataFrame:
+        """The quantiles at the source rows."""
+        return self.predict()
+
+    @property
+    def resid(self) -> pd.DataFrame:
+        """The response minus `fittedvalues`."""
+        return self.fittedvalues.rsub(self._fit.source.y, axis="index")
+
+    def effects(
+        self, tau: ArrayLike | None = None, level: float = 0.95, se: Errors = None
+    ) -> pd.DataFrame:
+        """Each raw variable's effect on each quantile, averaged over the target.
+
+        A number's effect is per unit (per day for dates); a factor's is a contrast with its
+        first level, for its 50 commonest levels. Columns: `term`, `tau`, `estimate`,
+        `std_error`, `conf_low`, `conf_high`, `p_value`, and `note`, which says why a row has no
+        standard error: `"point mass"`, `"aliased"` or `"undefined"`.
+        """
+        level = arguments.probability(level, "level")
+        table = as_table(answers.effects(self._fit, self._taus(tau), self._errors(se)), level)
+        if len(aliased := table["term"][table["note"] == effects.ALIASED].unique()):
+            warn(
+                f"The effects of {listing(aliased, 8)} are aliased: the source never varies them "
+                "apart from other terms. Drop a constant variable, or one of each collinear set.",
+                DataWarning,
+            )
+        return table
+
+    def summary(self, level: float = 0.95, se: Errors = None) -> Summary:
+        """The samples, the shift, the effects and the held-out fit.
+
+        It prints as text, and has `as_text()`, `as_html()` and `as_latex()`. Its facts and
+        tables are attributes. `level` is the confidence of the limits.
+        """
+        return overview.summary(self._fit, arguments.probability(level, "level"), self._errors(se))
+
+    def compare(
+        self, test: Any = None, *, baseline: Any = "auto", quiet: bool = False
+    ) -> pd.DataFrame:
+        """This fit, its unweighted twin, and weighted and unweighted linear fits, by level.
+
+        They are scored on `test`, labelled target rows, or else by cross-fitted loss weighted
+        towards the target. Columns: `model`, `tau`, `loss`, `std_error`, `coverage`,
+        `difference` (positive when this fit is better) and `difference_std_error`. A one-line
+        verdict is printed unless `quiet`, and kept in `.attrs["verdict"]`.
+
+        `baseline` chooses who fits the unweighted linear model: `"statsmodels"`, `"exact"` (our
+        solver) or `pycqr.r.RQ`. `"auto"` is statsmodels unless the design is large.
+        """
+        fit = self._fit
+        chosen = comparison.choose_baseline(fit, baseline)
+        if test is None:
+            found = answers.comparison(fit, chosen)
+        else:
+            found = comparison.on_test(fit, self._labelled(test, "test", 2), chosen)
+        table = found.table.copy()
+        table.attrs["verdict"] = found.verdict
+        if not quiet:
+            print(found.verdict)
+        return table
+
+    def check(self, labelled: Any) -> drift.Check:
+        """Test, on target rows with responses, that only the covariates have shifted.
+
+        The rows must be a random sample of the target.
+        """
+        rows = self._labelled(labelled, "labelled", drift.FEWEST_TO_CHECK)
+        return drift.check(self._fit, rows)
+
+    def recalibrate(self, labelled: Any) -> "Result":
+        """A new fit, corrected by a random sample of target rows with responses.
+
+        Its quantiles, `cdf`, intervals and population quantiles follow the labelled rows. Its
+        effects, coefficients and held-out scores still describe the source's model.
+        """
+        rows = self._labelled(labelled, "labelled", drift.FEWEST_TO_RECALIBRATE)
+        return Result(drift.recalibrated(self._fit, rows))
+
+    def plot(self, kind: str = "process", **options: Any) -> "Figure":
+        """A matplotlib Figure, which `pyplot.show()` shows and `.savefig(path)` writes.
+
+        The kinds, with their options:
+
+        - `"process"` (`terms`, `tau`, `level`): each of `params` across levels, with a band.
+        - `"fit"` (`variable`, `tau`): quantile curves over one variable, and both samples.
+        - `"shift"` (`variable`): balance before and after weighting, and the weights.
+        - `"calibration"` (`test`, `tau`, `level`): coverage against the level.
+        - `"compare"` (`test`, `baseline`, `level`): the table of `compare`.
+        - `"training"`: the held-out loss of each training run.
+        """
+        return plots.plot(self._fit, kind, **options)
+
+    def save(self, path: str | os.PathLike[str], include_data: bool = False) -> None:
+        """Write one file that `pycqr.load` opens. It is replaced whole or not at all.
+
+        By default it holds no covariates, responses or row labels, and serves predictions,
+        intervals and the summary. `include_data=True` adds the formula's columns, which fitted
+        values, new effects, comparisons and most plots need.
+        """
+        archive.save(self._fit, path, include_data)
+
+    def __repr__(self) -> str:
+        return overview.brief(self._fit)
+
+    def _labelled(self, frame: Any, role: str, fewest: int) -> Population:
+        return labelled_rows(self._fit.design, self._fit.columns, frame, role, fewest)

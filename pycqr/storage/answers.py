@@ -1,0 +1,112 @@
+"""Format 2: the answers that stand in for the rows. None has an entry for any row."""
+
+from typing import Any
+
+import numpy as np
+
+from pycqr.estimands.stored import Comparison, Diagnostics, Stored, StoredEstimates
+from pycqr.inference.checking import Shares
+from pycqr.inference.conformal import BINS, Calibration, Recalibration, ScoreDistribution
+from pycqr.inference.estimates import Estimates, Tabulated
+from pycqr.storage.fields import (
+    INTEGER,
+    NUMBER,
+    TEXT,
+    Field,
+    Sizes,
+    array,
+    items,
+    maybe,
+    pairs,
+    record,
+    require,
+    table,
+)
+
+
+def _read_scores(node: Any, sizes: Sizes) -> ScoreDistribution:
+    # Format 1's reader gives the scores themselves, so that its intervals stay as they were.
+    values, mass = node.get("values", BINS), array("f").read(node["mass"], {}).astype(float)
+    require(values.shape == mass.shape, "its arrays disagree on the scores")
+    return ScoreDistribution(values, mass)
+
+
+def _estimates(**parts: Any) -> Estimates:
+    shape, notes = parts["values"].shape, np.array(parts["notes"], dtype=str)
+    require(shape == (len(parts["terms"]), len(parts["taus"])), "its estimates lack labels")
+    require(shape == parts["covariance"].variances.T.shape, "its estimates lack variances")
+    return Estimates(**{**parts, "notes": notes.reshape(shape)})
+
+
+_COLUMN, _TEXTS = array("f", "entries"), items(TEXT).then(list, list)
+_SCORES = Field(lambda x: {"mass": x.binned().mass.astype(np.float32)}, _read_scores)
+RECALIBRATION = record(
+    Recalibration,
+    lows=_SCORES,
+    highs=_SCORES,
+    nominal=array("f", "knots"),
+    attained=array("f", "knots"),
+)
+_COVARIANCE = record(
+    Tabulated,
+    variances=array("f", "taus", "terms"),
+    across=maybe(array("f", "taus", "taus", "terms")),
+    within=maybe(array("f", "taus", "terms", "terms")),
+    whole=maybe(array("f", "taus", "taus", "terms", "terms")),
+)
+_ESTIMATES = record(
+    _estimates,
+    terms=items(TEXT),
+    taus=items(NUMBER),
+    values=array("f", "terms", "taus"),
+    covariance=_COVARIANCE,
+    df=NUMBER,
+    notes=items(items(TEXT)),
+    first_slope=INTEGER,
+    joint=maybe(items(NUMBER)),
+)
+_BALANCE = table(
+    variable=_TEXTS,
+    **dict.fromkeys(("source", "weighted", "target", "smd_before", "smd_after"), _COLUMN),
+).then(lambda x: x.reset_index(), lambda x: x.set_index("variable"))
+SHARES = record(
+    Shares,
+    taus=array("f", "taus"),
+    shares=array("f", "taus"),
+    size=NUMBER,
+    clustering=array("f", "taus", "taus"),
+    df=NUMBER,
+    heaviest=NUMBER,
+)
+
+
+def _numbers(names: str) -> dict[str, Field]:
+    return dict.fromkeys(names.split(), _COLUMN)
+
+
+_SCORED = _numbers("tau loss std_error coverage difference difference_std_error")
+STORED = record(
+    Stored,
+    ranges=maybe(pairs(items(NUMBER))),
+    calibration=maybe(
+        record(Calibration, both=_SCORES, lower=_SCORES, upper=_SCORES, typical=NUMBER)
+    ),
+    shares=maybe(SHARES),
+    diagnostics=maybe(
+        record(
+            Diagnostics,
+            ess=NUMBER,
+            auc=NUMBER,
+            truncated=NUMBER,
+            balance=_BALANCE,
+            unsupported=INTEGER,
+            causes=pairs(INTEGER),
+        )
+    ),
+    performance=maybe(
+        table(**_numbers("tau loss std_error pseudo_r2 coverage coverage_std_error"))
+    ),
+    estimates=items(record(StoredEstimates, estimand=TEXT, errors=TEXT, estimates=_ESTIMATES)),
+    population=maybe(table(**_numbers("tau estimate std_error conf_low conf_high confidence"))),
+    comparisons=pairs(record(Comparison, table=table(model=_TEXTS, **_SCORED), verdict=TEXT)),
+)

@@ -1,0 +1,104 @@
+"""Format 2: the formula, the schema and the settings."""
+
+from typing import Any
+
+from scipy import sparse
+
+from pycqr.common.settings import Control, Settings
+from pycqr.design.formulas import PythonFormula
+from pycqr.design.r_formula import RFormula
+from pycqr.design.schema import Column
+from pycqr.design.specification import Design
+from pycqr.design.terms import Block, Part, Term
+from pycqr.inputs.samples import RowCounts
+from pycqr.storage.fields import (
+    FLAG,
+    INTEGER,
+    LABEL,
+    NUMBER,
+    TEXT,
+    TREE,
+    Field,
+    array,
+    items,
+    maybe,
+    pairs,
+    record,
+)
+
+_NAMES = items(TEXT)
+_FORMULAS = {
+    "python": record(PythonFormula, text=TEXT, left=TEXT, right=items(_NAMES), state=TREE),
+    "r": record(
+        RFormula,
+        text=TEXT,
+        response=TEXT,
+        response_variables=_NAMES,
+        uses=pairs(_NAMES),
+        factors=_NAMES,
+        bare=_NAMES,
+        numbered=_NAMES,
+    ),
+}
+
+
+def _write_formula(formula: Any) -> dict[str, Any]:
+    language = "r" if isinstance(formula, RFormula) else "python"
+    return {"language": language, **_FORMULAS[language].write(formula)}
+
+
+def _coding(data: Any, indices: Any, indptr: Any, shape: Any) -> sparse.csr_array:
+    matrix = sparse.csr_array((data, indices, indptr), shape)
+    matrix.check_format()  # SciPy does not check the indices when it multiplies
+    return matrix
+
+
+_COLUMN = record(Column, name=TEXT, kind=TEXT, levels=items(LABEL))
+_CODING = record(
+    _coding,
+    data=array("fi", "entries"),
+    indices=array("i", "entries"),
+    indptr=array("i", "rows"),
+    shape=items(INTEGER),
+)
+_PART = record(Part, block=TEXT, coding=maybe(_CODING))
+DESIGN = record(
+    Design,
+    formula=Field(_write_formula, lambda node, _: _FORMULAS[node["language"]].read(node, {})),
+    variables=pairs(_COLUMN),
+    blocks=pairs(record(Block, column=_COLUMN, fill=array("f", "columns"), has_missing=FLAG)),
+    terms=items(record(Term, parts=items(_PART), names=_NAMES)),
+)
+_CONTROL = record(
+    Control,
+    width=LABEL,
+    depth=LABEL,
+    members=LABEL,
+    steps=LABEL,
+    batch_size=LABEL,
+    learning_rate=LABEL,
+    ratio_loss=LABEL,
+    ratio_width=LABEL,
+    ratio_steps=LABEL,
+)
+SETTINGS = record(
+    Settings,
+    taus=items(NUMBER),
+    method=TEXT,
+    weighting=TEXT,
+    temper=LABEL,
+    truncate=LABEL,
+    missing=TEXT,
+    seed=INTEGER,
+    control=_CONTROL,
+)
+COUNTS = pairs(
+    record(
+        RowCounts,
+        given=INTEGER,
+        dropped=pairs(INTEGER),
+        filled_in=INTEGER,
+        clusters=INTEGER,
+        has_design_weights=FLAG,
+    )
+)

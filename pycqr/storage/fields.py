@@ -1,0 +1,114 @@
+"""The kinds of field in a saved fit. Each writes plain values and checks what it reads."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+Sizes = dict[str, int]  # the lengths of a record's named axes, as far as they have been read
+
+
+@dataclass(frozen=True)
+class Field:
+    write: Callable[[Any], Any]
+    read: Callable[[Any, Sizes], Any]
+    attribute: str | None = None  # of the object, where it differs from the name in the file
+
+    def of(self, attribute: str) -> "Field":
+        return Field(self.write, self.read, attribute)
+
+    def then(self, write: Callable[[Any], Any], read: Callable[[Any], Any]) -> "Field":
+        """For an object that is stored in this field's form."""
+        return Field(lambda x: self.write(write(x)), lambda x, sizes: read(self.read(x, sizes)))
+
+
+def require(holds: Any, problem: str) -> None:
+    if not holds:
+        raise ValueError(problem)
+
+
+def scalar(*types: type) -> Field:
+    def read(node: Any, sizes: Sizes) -> Any:
+        require(
+            isinstance(node, types), f"a {type(node).__name__} stands for a {types[0].__name__}"
+        )
+        return node
+
+    return Field(lambda x: x.item() if isinstance(x, np.generic) else x, read)
+
+
+TEXT, INTEGER, FLAG, NUMBER = scalar(str), scalar(int), scalar(bool), scalar(float, int)
+LABEL = scalar(str, float, int, type(None))
+
+
+def array(kinds: str, *axes: str) -> Field:
+    """`kinds` are NumPy's. Axes of one name have one length throughout a record."""
+
+    def read(node: Any, sizes: Sizes) -> Any:
+        require(node.dtype.kind in kinds, f"an array holds {node.dtype}")
+        for axis, size in zip(axes, node.shape, strict=True) if axes else ():
+            require(sizes.setdefault(axis, size) == size, f"its arrays disagree on the {axis}")
+        return node
+
+    return Field(np.asarray, read)
+
+
+def maybe(field: Field) -> Field:
+    return Field(
+        lambda x: None if x is None else field.write(x),
+        lambda x, sizes: None if x is None else field.read(x, sizes),
+    )
+
+
+def items(field: Field) -> Field:
+    return Field(
+        lambda values: [field.write(x) for x in values],
+        lambda nodes, sizes: tuple(field.read(x, sizes) for x in nodes),
+    )
+
+
+def pairs(field: Field) -> Field:
+    """A mapping as a list of pairs, so that no user's name becomes a key of the file."""
+    return Field(
+        lambda values: [[LABEL.write(key), field.write(x)] for key, x in values.items()],
+        lambda nodes, sizes: {key: field.read(x, sizes) for key, x in nodes},
+    )
+
+
+def record(build: Callable[..., Any], /, **fields: Field) -> Field:
+    """The keywords are the names in the file, which never change."""
+
+    def write(value: Any) -> dict[str, Any]:
+        return {name: x.write(getattr(value, x.attribute or name)) for name, x in fields.items()}
+
+    def read(node: Any, outer: Sizes) -> Any:
+        sizes: Sizes = {}
+        return build(
+            **{x.attribute or name: x.read(node[name], sizes) for name, x in fields.items()}
+        )
+
+    return Field(write, read)
+
+
+def table(**columns: Field) -> Field:
+    return Field(
+        lambda frame: {name: x.write(frame[name]) for name, x in columns.items()},
+        lambda node, _: pd.DataFrame({name: x.read(node[name], {}) for name, x in columns.items()}),
+    )
+
+
+def _write_tree(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {"pairs": pairs(TREE).write(value)}
+    return items(TREE).write(value) if isinstance(value, list | tuple) else LABEL.write(value)
+
+
+def _read_tree(node: Any, sizes: Sizes) -> Any:
+    if isinstance(node, dict):
+        return pairs(TREE).read(node["pairs"], sizes)
+    return list(items(TREE).read(node, sizes)) if isinstance(node, list) else node
+
+
+TREE = Field(_write_tree, _read_tree)  # nested mappings and lists of scalars and arrays

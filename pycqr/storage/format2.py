@@ -1,0 +1,100 @@
+"""Format 2: a whole fit as a description of plain values and arrays, and back."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pycqr.design.population import Population
+from pycqr.design.specification import Design, Encoded
+from pycqr.estimands import answers
+from pycqr.estimands.fit import Fit, ratio_to
+from pycqr.learners.paper import PaperModel
+from pycqr.learners.registry import LEARNERS
+from pycqr.ratio.protocol import AbsentRatio
+from pycqr.storage import models
+from pycqr.storage.answers import RECALIBRATION, STORED
+from pycqr.storage.design import COUNTS, DESIGN, SETTINGS
+from pycqr.storage.fields import TEXT, maybe, pairs, require
+from pycqr.storage.samples import samples_field
+
+
+def describe(fit: Fit, with_rows: bool) -> dict[str, Any]:
+    return {
+        "design": DESIGN.write(fit.design),
+        "settings": SETTINGS.write(fit.settings),
+        "counts": COUNTS.write(fit.counts),
+        "columns": pairs(TEXT).write(fit.columns),
+        "ratio": models.write_ratio(fit.ratio, with_rows),
+        "model": fit.trained and models.write_model(fit.trained, with_rows),
+        "recalibration": maybe(RECALIBRATION).write(fit.recalibration),
+        "answers": STORED.write(fit.stored if with_rows else answers.to_store(fit)),
+        "samples": samples_field(fit.design).write(fit.samples) if with_rows else None,
+    }
+
+
+def build(node: dict[str, Any]) -> Fit:
+    """Raises `ValueError`, or whatever a malformed part leads to, if the parts do not fit."""
+    design, settings = DESIGN.read(node["design"], {}), SETTINGS.read(node["settings"], {})
+    require(settings.method in LEARNERS, "its method is unknown")
+    samples = maybe(samples_field(design)).read(node["samples"], {})
+    target = samples and samples.population("target")
+    fit = Fit(
+        design,
+        settings,
+        COUNTS.read(node["counts"], {}),
+        pairs(TEXT).read(node["columns"], {}),
+        models.read_ratio(
+            node["ratio"], ratio_to(target, samples, settings) if samples else AbsentRatio()
+        ),
+        None,
+        samples,
+        maybe(RECALIBRATION).read(node["recalibration"], {}),
+        STORED.read(node["answers"], {}),
+    )
+    if node["model"]:
+        fit = replace(fit, trained=models.read_model(node["model"], samples and fit.training))
+    _require_row_counts(fit, node["ratio"])
+    _try_models(fit, has_estimate=node["ratio"]["estimate"] is not None)
+    return fit
+
+
+def _require_row_counts(fit: Fit, ratio: dict[str, Any]) -> None:
+    if (samples := fit.kept_samples) is None:
+        stored = fit.stored
+        parts = stored.calibration, stored.shares, stored.diagnostics, stored.performance
+        require(all(x is not None for x in parts), "it holds neither rows nor answers")
+        return
+    estimate, known, source = ratio["estimate"] or {}, ratio["known"] or {}, samples.source
+    per_row: dict[str, list[Any]] = {
+        "source": [fit.source, samples.folds, source.labels, source.positions],
+        "target": [fit.target, samples.target and samples.target.positions, estimate.get("target")],
+    }
+    per_row["source"] += [estimate.get("source"), known.get("values")]
+    for role, parts_of_role in per_row.items():
+        sizes = {len(x) for x in parts_of_role if x is not None}
+        wanted = {fit.counts[role].used} if role in fit.counts else set()
+        require(sizes == wanted, f"its arrays disagree on the {role}'s rows")
+
+
+def _try_models(fit: Fit, has_estimate: bool) -> None:
+    """Running the models on made-up rows shows that all their arrays fit the design."""
+    rows = _made_up_rows(fit.design)
+    if has_estimate:
+        assert fit.ratio.estimate is not None
+        replace(fit.ratio.estimate.model, slope=1.0).log_ratio(rows.x)
+    if model := fit.trained:
+        require(model.quantiles(rows, fit.taus).shape == (2, len(fit.taus)), "its model is damaged")
+        if isinstance(model, PaperModel) and model.process.value:
+            model.curves(rows)
+
+
+def _made_up_rows(design: Design) -> Population:
+    """Each number's median, with each factor's first level and then its last."""
+    blocks = {
+        label: block.column.categorical(np.array([0, len(block.column.levels) - 1]))
+        if block.is_factor
+        else np.tile(block.fill, (2, 1))
+        for label, block in design.blocks.items()
+    }
+    return Population(design, Encoded(2, {}, blocks))

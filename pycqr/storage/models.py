@@ -1,0 +1,174 @@
+"""Format 2: the density ratio and the quantile model."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from pycqr.common.memo import Deferred
+from pycqr.errors import InputError
+from pycqr.inference.response import ResponseMap
+from pycqr.learners.ensemble import Ensemble
+from pycqr.learners.linear import LinearModel
+from pycqr.learners.network import NetworkModel
+from pycqr.learners.paper import PaperModel, cross_fit
+from pycqr.learners.protocol import Model, Training, TrainingLog, Unsettled
+from pycqr.nets.scaling import Scaling
+from pycqr.nets.specs import Architecture, History, QuantileHead, RatioHead, Stack
+from pycqr.ratio.classifier import RatioEstimate, RatioModel
+from pycqr.ratio.protocol import EstimatedRatio, KnownRatio, Ratio
+from pycqr.ratio.weights import Normaliser
+from pycqr.storage.fields import (
+    FLAG,
+    INTEGER,
+    NUMBER,
+    TEXT,
+    array,
+    items,
+    maybe,
+    pairs,
+    record,
+    require,
+)
+
+_SCALING = record(
+    Scaling,
+    columns=array("i", "columns"),
+    centre=array("f", "columns"),
+    scale=array("f", "columns"),
+    continuous=INTEGER,
+    flagged=array("i", "flags"),
+    factor_sizes=items(INTEGER),
+)
+_ARCHITECTURE = record(
+    Architecture,
+    members=INTEGER,
+    width=INTEGER,
+    depth=INTEGER,
+    outputs=INTEGER,
+    dense=INTEGER,
+    continuous=INTEGER,
+    factor_sizes=items(INTEGER),
+    basis=TEXT,
+    basis_size=INTEGER,
+    activation=TEXT,
+    skip=FLAG,
+    gated=FLAG,
+)
+
+
+def _stack(**parts: Any) -> Stack:
+    members = {len(x) for x in parts["parameters"].values()}
+    require(members == {parts["architecture"].members}, "its arrays disagree on the members")
+    return Stack(**parts)
+
+
+_STACK = record(
+    _stack, architecture=_ARCHITECTURE, parameters=pairs(array("f")), relevance=array("f", "inputs")
+)
+_HISTORY = record(History, name=TEXT, steps=array("i", "checks"), losses=array("f", "checks"))
+_NORMALISER = record(Normaliser, before=NUMBER, cap=NUMBER, after=NUMBER)
+_ESTIMATE = record(
+    RatioEstimate,
+    model=record(
+        RatioModel,
+        scaling=_SCALING,
+        stack=_STACK,
+        head=record(RatioHead, loss=TEXT, link=TEXT, cap=NUMBER),
+        slope=NUMBER,
+        tilt=maybe(array("f", "moments")),
+        offset=NUMBER,
+    ),
+    normaliser=_NORMALISER,
+    history=_HISTORY,
+    source=maybe(array("f", "source rows")),
+    target=maybe(array("f", "target rows")),
+)
+_KNOWN = record(dict, values=maybe(array("f", "rows")), unit=NUMBER, scaling=_NORMALISER)
+
+_RESPONSE_MAP = record(
+    ResponseMap,
+    centre=NUMBER,
+    scale=NUMBER,
+    extent=NUMBER,
+    masses=array("f", "masses"),
+    starts=array("f", "masses"),
+    stops=array("f", "masses"),
+    has_floor=FLAG,
+    has_ceiling=FLAG,
+)
+_HEAD = record(
+    QuantileHead,
+    taus=array("f", "taus"),
+    shared=NUMBER,
+    own=NUMBER,
+    link=TEXT,
+    smoothing=NUMBER,
+    balance=NUMBER,
+)
+_ENSEMBLE = record(
+    Ensemble,
+    scaling=_SCALING,
+    mapping=_RESPONSE_MAP,
+    head=_HEAD,
+    stacks=items(_STACK),
+    shares=array("f", "stacks"),
+    spread=NUMBER,
+)
+_LOG = record(
+    TrainingLog,
+    temper=NUMBER,
+    histories=items(_HISTORY),
+    unsettled=maybe(record(Unsettled, diverged=FLAG, steps=INTEGER)),
+)
+_NETWORK = record(NetworkModel, ensemble=_ENSEMBLE, log=_LOG)
+_MODELS = {
+    "network": _NETWORK,
+    "paper": record(
+        PaperModel,
+        network=_ENSEMBLE,
+        process=maybe(_NETWORK).then(lambda process: process.value, Deferred),
+        log=_LOG,
+    ),
+    "linear": record(LinearModel, lines=pairs(array("f", "columns")), log=_LOG),
+}
+
+
+def write_ratio(ratio: Ratio, with_rows: bool) -> dict[str, Any]:
+    """With the rows, an estimate that has not been trained yet is left to be trained later."""
+    known = ratio if isinstance(ratio, KnownRatio) else None
+    estimated = known.stand_in if known else ratio
+    estimate = estimated.trained.value if isinstance(estimated, EstimatedRatio) else None
+    if not with_rows:
+        known = known and replace(known, values=None)
+        estimate = ratio.estimate and replace(ratio.estimate, source=None, target=None)
+    return {"known": maybe(_KNOWN).write(known), "estimate": maybe(_ESTIMATE).write(estimate)}
+
+
+def read_ratio(node: Any, untrained: Ratio) -> Ratio:
+    estimate = maybe(_ESTIMATE).read(node["estimate"], {})
+    ratio = EstimatedRatio(Deferred(estimate)) if estimate else untrained
+    known = maybe(_KNOWN).read(node["known"], {})
+    return KnownRatio(**known, stand_in=ratio) if known else ratio
+
+
+def write_model(model: Model, with_rows: bool) -> dict[str, Any]:
+    match model:
+        case NetworkModel():
+            kind = "network"
+        case PaperModel():
+            kind = "paper"
+            if not with_rows:
+                model.process.get()
+        case LinearModel():
+            kind, model = "linear", model if with_rows else model.with_grid()
+        case _:
+            raise InputError(f"A {type(model).__name__} has no saved form.")
+    return {"kind": kind, **_MODELS[kind].write(model)}
+
+
+def read_model(node: Any, training: Training | None) -> Model:
+    model = replace(_MODELS[node["kind"]].read(node, {}), training=training)
+    if training and isinstance(model, PaperModel):
+        process = model.process.value and replace(model.process.value, training=training)
+        model = replace(model, process=Deferred(process, partial(cross_fit, training)))
+    return model

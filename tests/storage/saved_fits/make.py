@@ -1,0 +1,69 @@
+"""Write the fits of the current format version that every later release must open.
+
+Run `python -m tests.storage.saved_fits.make` once for each new version.
+Released files never change.
+"""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import pycqr
+from pycqr.storage.archive import VERSION
+from tests.samples import LEVELS, METHODS, draw, put
+
+FOLDER = Path(__file__).parent
+NEW_ROWS = pd.DataFrame(
+    {"x": [-1, 0.2, np.nan], "z": [3, 15, 28], "g": ["a", "b", "c"], "b": [True, False, True]}
+)
+DRIFTED = draw(80, seed=1, shift=0.8).assign(y=lambda rows: rows.y + 1)
+QUESTIONS = {
+    "predict": lambda fit: fit.predict(NEW_ROWS),
+    "predict_interval": lambda fit: fit.predict_interval(NEW_ROWS, 0.6),
+    "cdf": lambda fit: fit.cdf(NEW_ROWS, 2),
+    "density_ratio": lambda fit: fit.density_ratio(NEW_ROWS),
+    "params": lambda fit: fit.params,
+    "bse": lambda fit: fit.bse,
+    "population_quantiles": lambda fit: fit.population_quantiles(),
+    "held_out": lambda fit: fit.summary().performance,
+    "ess": lambda fit: fit.shift.ess,
+    "resid": lambda fit: fit.resid[:3],
+    "weights": lambda fit: fit.weights[:5],
+    "unsupported": lambda fit: fit.shift.unsupported.sum(),
+    "check": lambda fit: fit.check(DRIFTED).table[["tau", "expected"]],
+    "equality": lambda fit: fit.equality_test()["p_value"],
+    "temper": lambda fit: fit.temper,
+    "compare": lambda fit: fit.compare(quiet=True)["loss"],
+    "effects at 0.3": lambda fit: fit.effects(0.3)["std_error"],
+    "covariance": lambda fit: fit.cov_params()[0.5],
+    "nid": lambda fit: fit.params_table(se="nid")["std_error"],
+    "population at 0.3": lambda fit: fit.population_quantiles(0.3, 0.8),
+}
+# A file with data holds the models alone, and a later release may improve what is inferred.
+WITH_DATA = ("predict", "cdf", "density_ratio", "resid", "weights")
+WITHOUT_DATA = (*list(QUESTIONS)[:9], "check", "equality", "covariance")
+
+
+def answers(fit, questions):
+    return {name: np.ravel(QUESTIONS[name](fit)).tolist() for name in questions}
+
+
+def main():
+    source = put(draw(120), "x", range(6), np.nan).rename(index="row {}".format)
+    target = draw(80, seed=1, shift=0.8)
+    control = pycqr.Control(width=6, members=2, steps=150, ratio_width=4)
+    expected = {}
+    for method in METHODS:
+        options = {"tau": LEVELS, "target": target, "method": method, "missing": "keep"}
+        fit = pycqr.cqr("y ~ scale(x) + bs(z, df=3) + g + b", source, control=control, **options)
+        for has_data in (False, True):
+            name = f"v{VERSION}_{method}{'_with_data' if has_data else ''}.pycqr"
+            fit.save(FOLDER / name, include_data=has_data)
+            expected[name] = answers(fit, WITH_DATA if has_data else WITHOUT_DATA)
+    (FOLDER / f"v{VERSION}.json").write_text(json.dumps(expected) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -7,6 +7,7 @@ draws, so `--models pycqr` is a quick comparison. pycqr's own scores are never c
 import argparse
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,8 +18,8 @@ import torch
 from threadpoolctl import threadpool_limits
 
 import pycqr
-from benchmarks.peers import PEERS, Model, timed
-from benchmarks.problems import LEVELS, SUITES, Array, Problem, simulated, suite
+from benchmarks.peers import PEERS, PEERS_OF_SUITE, Model, timed
+from benchmarks.problems import LEVELS, PUBLIC, SUITES, Array, Problem, simulated, suite
 
 RESULTS = Path(__file__).with_name("results")
 SETTING = ["problem", "n"]
@@ -32,7 +33,7 @@ def _pycqr(problem: Problem, threads: int, **options: Any) -> Array:
     fit = pycqr.cqr(
         problem.formula,
         problem.source,
-        target=problem.target,
+        target=problem.target if problem.is_shifted else None,
         tau=LEVELS,
         seed=problem.seed,
         progress=False,
@@ -48,7 +49,7 @@ MODELS = OURS | PEERS
 def _available(name: str, threads: int) -> bool:
     """Whether the model is installed. The small untimed fit also pays for its lazy imports."""
     try:
-        MODELS[name](simulated("multivariate_bounded", 200, 0), threads)
+        MODELS[name](replace(simulated("multivariate_bounded", 200, 0), segment="x1 > 0"), threads)
     except ImportError as error:
         print(f"Skipping {name}: {error}", file=sys.stderr)
         return False
@@ -134,6 +135,7 @@ def _ratios(scores: pd.DataFrame, model: str, listed: pd.Series | None) -> pd.Da
         "CatBoost": ["catboost"],
         "the better CatBoost": ["catboost", "catboost_weighted"],
         "the best peer": list(PEERS),
+        "linear": ["linear"],
         "pycqr_unweighted": ["pycqr_unweighted"],
     }
     means = _by_setting(scores)
@@ -189,8 +191,8 @@ def _arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--suite", choices=SUITES, required=True)
     add("--tasks", type=Path, help="a folder of real tasks (default: the shipped data)")
-    add("--repeats", type=int, help="default: 2 for simulations, 1 for real tasks")
-    add("--models", nargs="*", choices=MODELS, default=list(MODELS), help="default: all")
+    add("--repeats", type=int, help="default: 2 for simulations, 1 for real, else 3")
+    add("--models", nargs="*", choices=MODELS, help="default: ours, and the suite's peers")
     add("--refresh", nargs="+", choices=PEERS, default=[], help="peers to run even if cached")
     add("--only", nargs="+", metavar="PROBLEM", help="run just these designs or tasks")
     add("--threads", type=int, default=1, help="for every model (default: 1)")
@@ -200,7 +202,9 @@ def _arguments() -> argparse.Namespace:
     if args.tasks and not any(args.tasks.glob("*/task.json")):
         parser.error(f"no folder in {args.tasks} has a task.json")
     if args.repeats is None:
-        args.repeats = 1 if args.suite == "real" else 2
+        args.repeats = {"real": 1, "segment": 3, "small": 3}.get(args.suite, 2)
+    if args.models is None:
+        args.models = [*OURS, *PEERS_OF_SUITE[args.suite]]
     return args
 
 
@@ -216,7 +220,9 @@ def main() -> None:
     listed = None
     if args.tasks and (args.tasks / "peers.csv").exists():
         listed = pd.read_csv(args.tasks / "peers.csv").groupby("task")["pinball"].min()
-    measure = "Target pinball loss" if args.suite == "real" else "L1 distance to the true quantile"
+    measure = (
+        "Target pinball loss" if args.suite in ("real", *PUBLIC) else "L1 to the true quantile"
+    )
     report(results, measure, listed)
 
 

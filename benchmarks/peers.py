@@ -9,7 +9,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, wraps
 from pathlib import Path
 from typing import Any
@@ -70,10 +70,13 @@ def _frames(problem: Problem, *, fill: bool = False) -> tuple[pd.DataFrame, Arra
     return both.iloc[:n], problem.source[problem.response].to_numpy(dtype=float), both.iloc[n:]
 
 
-def _matrices(problem: Problem, *, fill: bool = False) -> tuple[Array, Array, Array]:
+def _matrices(
+    problem: Problem, *, fill: bool = False, drop_first: bool = False
+) -> tuple[Array, Array, Array]:
     """The same with one-hot factors, for the forests."""
     x, y, test = _frames(problem, fill=fill)
-    return pd.get_dummies(x).to_numpy(dtype=float), y, pd.get_dummies(test).to_numpy(dtype=float)
+    x, test = (pd.get_dummies(rows, drop_first=drop_first) for rows in (x, test))
+    return x.to_numpy(dtype=float), y, test.to_numpy(dtype=float)
 
 
 def _split(problem: Problem) -> list[Any]:
@@ -160,19 +163,32 @@ def realmlp(problem: Problem, threads: int) -> Array:
     return model.fit(x, y).predict(test)
 
 
-def grf(problem: Problem, threads: int) -> Outcome:
-    """Needs `Rscript` on the path, with the grf package."""
+def catboost_on_segment(problem: Problem, threads: int) -> Outcome:
+    """Told the segment, and trained on its rows alone, as a user might do."""
+    return catboost(replace(problem, source=problem.source.query(problem.segment)), threads)
+
+
+def in_r(script: str, problem: Problem, threads: int) -> Outcome:
+    """Needs `Rscript` on the path, with the package that the script is named after."""
     if not shutil.which("Rscript"):
         raise ImportError("Rscript is not on the path")
     with tempfile.TemporaryDirectory() as folder:
-        for name, values in zip(("x", "y", "test"), _matrices(problem), strict=True):
+        matrices = _matrices(problem, drop_first=script == "qgam")
+        for name, values in zip(("x", "y", "test"), matrices, strict=True):
             pd.DataFrame(values).to_csv(
                 Path(folder, f"{name}.csv"), header=False, index=False, na_rep="NA"
             )
-        arguments = [Path(__file__).with_name("grf.R"), folder, threads, problem.seed, *LEVELS]
-        subprocess.run(["Rscript", *map(str, arguments)], check=True)
+        arguments = [
+            Path(__file__).with_name(f"{script}.R"),
+            folder,
+            threads,
+            problem.seed,
+            *LEVELS,
+        ]
+        if subprocess.run(["Rscript", *map(str, arguments)]).returncode:
+            raise ImportError(f"R could not run {script}")
         predicted = np.loadtxt(Path(folder, "predicted.csv"), delimiter=",", ndmin=2)
-        return Outcome(predicted, *np.loadtxt(Path(folder, "seconds.csv")))
+        return Outcome(np.sort(predicted), *np.loadtxt(Path(folder, "seconds.csv")))
 
 
 @timed
@@ -193,7 +209,7 @@ def _weighted(peer: Callable[..., Outcome], problem: Problem, threads: int) -> O
     return peer(problem, threads, problem.weights)
 
 
-# grf's quantile forest and RealMLP take no weights.
+# grf's quantile forest and RealMLP take no weights. qgam is too slow for any but small tasks.
 PEERS: dict[str, Model] = {
     "catboost": catboost,
     "catboost_weighted": partial(_weighted, catboost),
@@ -201,8 +217,16 @@ PEERS: dict[str, Model] = {
     "lightgbm_weighted": partial(_weighted, lightgbm),
     "quantile_forest": quantile_forest,
     "quantile_forest_weighted": partial(_weighted, quantile_forest),
-    "grf": grf,
+    "catboost_on_segment": catboost_on_segment,
+    "grf": partial(in_r, "grf"),
+    "qgam": partial(in_r, "qgam"),
     "realmlp": realmlp,
     "linear": linear,
     "linear_weighted": partial(_weighted, linear),
+}
+_BROAD = [name for name in PEERS if name not in ("catboost_on_segment", "qgam")]
+PEERS_OF_SUITE = {
+    **dict.fromkeys(("paper", "own", "unseen", "real"), _BROAD),
+    "segment": ["catboost", "catboost_on_segment"],
+    "small": ["catboost", "qgam", "linear"],
 }

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from formulaic import Formula
 from numpy.typing import NDArray
 
 import pycqr
-from benchmarks import designs
+from benchmarks import designs, public_tasks
 from pycqr import datasets
 from pycqr.datasets.drawing import repeat_seed
 
@@ -21,7 +21,8 @@ Array = NDArray[np.float64]
 
 LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
 PAPER_SIZES = (512, 2048)
-SUITES = ("paper", "own", "unseen", "real")
+SUITES = ("paper", "own", "unseen", "real", "segment", "small")
+PUBLIC = {"segment": public_tasks.SEGMENT, "small": public_tasks.SMALL}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,8 @@ class Problem:
     test_response: Array
     truth: Array | None = None
     true_ratio: Array | None = None
+    is_shifted: bool = True
+    segment: str = ""  # a query for the source rows that are like the target
 
     @property
     def covariates(self) -> list[str]:
@@ -78,6 +81,8 @@ def suite(name: str, repeats: int, tasks: Path | None = None) -> Iterator[Proble
     for repeat in range(repeats):
         if name == "real":
             yield from _folder(tasks, repeat) if tasks else _shipped(repeat)
+        elif name in PUBLIC:
+            yield from (public(label, task, repeat) for label, task in PUBLIC[name].items())
         elif name == "paper":
             yield from _simulations(datasets.designs(), PAPER_SIZES, repeat)
         else:
@@ -103,6 +108,11 @@ def simulated(design: str | datasets.Design, n: int, repeat: int) -> Problem:
         truth=draw.quantile(draw.test, LEVELS).to_numpy(),
         true_ratio=draw.ratio(draw.source).to_numpy(),
     )
+
+
+def public(name: str, task: public_tasks.Task, repeat: int) -> Problem:
+    problem = _real(name, repeat, task.formula, *task.split(repeat))
+    return replace(problem, is_shifted=bool(task.segment), segment=task.segment)
 
 
 def _simulations(

@@ -35,6 +35,7 @@ def cqr(
     unlabeled: Any = None,
     temper: float | Literal["auto"] = "auto",
     truncate: float | Literal["auto"] | None = "auto",
+    bounds: tuple[float | None, float | None] | Literal["auto"] | None = "auto",
     survey_weights: Any = None,
     target_weights: Any = None,
     cluster: Any = None,
@@ -69,10 +70,14 @@ def cqr(
         More source covariates, without responses, for estimating the ratio.
     temper
         Train on the ratio to this power, from 0 to 1. For `"net"` with an estimated ratio,
-        `"auto"` chooses 0, 0.5 or 1 by held-out target loss; otherwise it is 1.
+        `"auto"` stacks unweighted and weighted fits by held-out target loss; otherwise it is 1.
     truncate
         A cap on the ratio, scaled to mean 1. `"auto"` caps an estimated ratio at the root of
         the number of rows (their logarithm for `"paper"`), and leaves known weights alone.
+    bounds
+        Known limits of the response, such as `(0, 100)`; either may be `None`. Quantiles and
+        limits stay inside them, but a linear fit's `predict` is left as `rq`'s. `"auto"` keeps
+        the sign of a response that has only one.
     survey_weights, target_weights
         Design weights of the source and of the target rows: a column name or an array.
     cluster

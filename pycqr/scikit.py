@@ -40,7 +40,7 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         `"pretrain"`, `"none"`, or `None` for `"pretrain"` whenever `fit` is given `X_target`.
     random_state
         The `seed` of `pycqr.cqr`, or a `RandomState` to draw one from.
-    method, temper, truncate, missing, device, control
+    method, temper, truncate, bounds, missing, device, control
         As in `pycqr.cqr`.
 
     Attributes
@@ -60,6 +60,7 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         weights: Literal["pretrain", "none"] | None = None,
         temper: float | Literal["auto"] = "auto",
         truncate: float | Literal["auto"] | None = "auto",
+        bounds: tuple[float | None, float | None] | Literal["auto"] | None = "auto",
         missing: Literal["keep", "drop", "raise"] | None = None,
         random_state: int | np.random.RandomState | None = 0,
         device: Any = "cpu",
@@ -70,6 +71,7 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         self.weights = weights
         self.temper = temper
         self.truncate = truncate
+        self.bounds = bounds
         self.missing = missing
         self.random_state = random_state
         self.device = device

@@ -87,6 +87,7 @@ class Settings:
     missing: str
     seed: int
     control: Control
+    bounds: tuple[float, float] = (-np.inf, np.inf)  # of the response
     device: str = "cpu"
     progress: bool | str = False
 

@@ -169,8 +169,11 @@ def _verdict(fit: Fit, overall: pd.DataFrame, where: str) -> str:
         level = "weighting made no clear difference"
         parts.append(judge(unweighted, "weighting helped", level, "weighting hurt"))
     elif fit.settings.weighting == "pretrain" and fit.settings.temper == "auto":
-        was_tried = any("temper" in run.name for run in fit.model.log.histories)
-        reason = "weighting did not help" if was_tried else "the shift is too slight to matter to"
+        reason = (
+            "weighting did not help"
+            if fit.model.log.gain
+            else "the shift is too broad to matter to"
+        )
         parts.append(f"{reason} the network, so it was trained without weights")
     elif is_linear and WEIGHTED_LINEAR in overall.index:
         level = "weighting would make no clear difference"

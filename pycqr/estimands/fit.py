@@ -70,7 +70,8 @@ class Fit(Memoising):
     @property
     def training(self) -> Training:
         ratio = AbsentRatio() if self.settings.weighting == "none" else self.ratio
-        return Training(self.source, self.samples.folds, ratio, self.settings)
+        folds, fine = self.samples.folds, self.samples.fine_folds
+        return Training(self.source, folds, folds if fine is None else fine, ratio, self.settings)
 
     @property
     def source(self) -> Population:

@@ -35,6 +35,7 @@ def intervals(
         is_finite = np.isfinite(scores[part])
         found = fit.model.interval_curves(rows[part]).at(np.where(is_finite, scores[part], 0))
         ends[part] = np.where(is_finite, found, scores[part])
+    ends = ends.clip(*fit.settings.bounds)
     ends[~fit.design.answerable(rows.encoded)] = np.nan
     return ends, reasons
 

@@ -45,5 +45,6 @@ def population_quantiles(
     found, df = distribution(fit, population)
     values, influence, low, high = found.inference(np.array(taus), confidence, df)
     errors = Estimates(("quantile",), taus, values[None], influence, df).errors[0]
+    values, low, high = (x.clip(*fit.settings.bounds) for x in (values, low, high))
     columns = {"estimate": values, "std_error": errors, "conf_low": low, "conf_high": high}
     return pd.DataFrame({"tau": taus, **columns})

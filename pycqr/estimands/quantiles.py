@@ -16,7 +16,9 @@ def predict(fit: Fit, rows: Population, taus: Taus) -> Floats:
             quantiles[part] = fit.model.quantiles(rows[part], taus)
         else:
             scores = fit.recalibration.adjust(ndtri(taus))
-            quantiles[part] = fit.model.interval_curves(rows[part]).at(scores[None, :])
+            quantiles[part] = (
+                fit.model.interval_curves(rows[part]).at(scores[None, :]).clip(*fit.settings.bounds)
+            )
     quantiles[~fit.design.answerable(rows.encoded)] = np.nan
     return quantiles
 
@@ -29,5 +31,7 @@ def cdf(fit: Fit, rows: Population, y: Floats) -> Floats:
         else:
             scores = fit.model.interval_curves(rows[part]).score_range(y[part])[1]
             chances[part] = ndtr(fit.recalibration.undo(scores))
+    least, most = fit.settings.bounds
+    chances[y < least], chances[y >= most] = 0, 1
     chances[np.isnan(y) | ~fit.design.answerable(rows.encoded)] = np.nan
     return chances

@@ -5,14 +5,16 @@ it removes the units, draws in extreme values, and spreads each point mass over 
 so that a quantile inside the mass comes back exactly on it.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import ndtri
 
 from pycqr.common.arrays import Flags, Floats, Ints, robust_spread, thinned
+from pycqr.common.warp import Warp
 
 _LINEAR_RANGE = 8.0
+UNBOUNDED = (-np.inf, np.inf)
 
 
 def _none() -> Floats:
@@ -29,14 +31,20 @@ class ResponseMap:
     stops: Floats = field(default_factory=_none)
     has_floor: bool = False  # a mass at the least value, such as zero, is a bound
     has_ceiling: bool = False
+    bounds: tuple[float, float] = UNBOUNDED  # of the response
+    warp: Warp | None = None  # comes before the centre and the scale
+    span: tuple[float, float] = UNBOUNDED  # of the source's responses
 
     @classmethod
-    def learn(cls, y: Floats) -> "ResponseMap":
-        sample = y[thinned(len(y), 100_000)]
-        centre = float(np.median(sample))
-        scale = robust_spread(sample - centre)
-        low, high = y.min(), y.max()
-        plain = cls(centre, scale, float(max(high - centre, centre - low) / scale))
+    def learn(
+        cls, y: Floats, bounds: tuple[float, float] = UNBOUNDED, warp: Warp | None = None
+    ) -> "ResponseMap":
+        sample, low, high = y[thinned(len(y), 100_000)], y.min(), y.max()
+        warped, ends = (warp(x) if warp else x for x in (sample, np.array([low, high])))
+        centre = float(np.median(warped))
+        scale = robust_spread(warped - centre)
+        plain = cls(centre, scale, float(np.abs(ends - centre).max() / scale), bounds=bounds)
+        plain = replace(plain, warp=warp, span=(float(low), float(high)))
         values, counts = np.unique(sample, return_counts=True)
         found = np.flatnonzero(_point_masses(counts))
         if not len(found):
@@ -50,8 +58,14 @@ class ResponseMap:
         starts -= widths[position < 0].sum() + widths[position == 0].sum() / 2
         starts += (np.diff(position) - between)[position[1:] <= 0].sum()
         masses = values[found]
-        ends = bool(masses[0] == low), bool(masses[-1] == high)
-        return cls(centre, scale, plain.extent, masses, starts, starts + widths, *ends)
+        return replace(
+            plain,
+            masses=masses,
+            starts=starts,
+            stops=starts + widths,
+            has_floor=bool(masses[0] == low),
+            has_ceiling=bool(masses[-1] == high),
+        )
 
     def latent(self, y: Floats, rng: np.random.Generator) -> Floats:
         """For training: a response in a point mass lands anywhere in the mass's interval."""
@@ -65,10 +79,34 @@ class ResponseMap:
             low[y <= self.masses[0]] = high[y < self.masses[0]] = -np.inf
         if self.has_ceiling:
             high[y >= self.masses[-1]] = low[y > self.masses[-1]] = np.inf
+        least, most = self.bounds
+        if np.isfinite(self.bounds).any():
+            low, high = np.where(y <= least, -np.inf, low), np.where(y >= most, np.inf, high)
+            low[y > most], high[y < least] = np.inf, -np.inf
         return low, high
 
     def response(self, latent: Floats) -> Floats:
-        latent = np.asarray(latent, dtype=float)
+        return self._near_bounds(self._unbounded(np.asarray(latent, dtype=float))).clip(
+            *self.bounds
+        )
+
+    def recast(self, latent: Floats, other: "ResponseMap") -> Floats:
+        """Values on the `other` latent scale, on this one. Maps with point masses are shared."""
+        is_same = (self.centre, self.scale, self.warp) == (other.centre, other.scale, other.warp)
+        return (
+            latent if is_same else self._compress(other._unbounded(np.asarray(latent, dtype=float)))
+        )
+
+    def _near_bounds(self, y: Floats, undo: bool = False) -> Floats:
+        """Past the last response, approach a bound that no row attains, never meeting it."""
+        for bound, last in zip(self.bounds, self.span, strict=True):
+            if np.isfinite(bound) and (gap := last - bound) and np.isfinite(gap):
+                past = np.maximum((last - y) / gap, 0)  # in lengths of the gap
+                moved = past / np.maximum(1 - past, 1e-12) if undo else past / (1 + past)
+                y = np.where(past > 0, last - gap * moved, y)
+        return y
+
+    def _unbounded(self, latent: Floats) -> Floats:
         if not len(self.masses):
             return self._expand(latent)
         least = self.starts[0] if self.has_floor else -np.inf
@@ -82,7 +120,7 @@ class ResponseMap:
         return np.where(inside, fences[passed], y.clip(fences[passed], fences[passed + 1]))
 
     def _interval(self, y: Floats) -> tuple[Floats, Floats]:
-        compressed = self._compress(y)
+        compressed = self._compress(self._near_bounds(y, undo=True))
         if not len(self.masses):
             return compressed, compressed
         # Between masses, run from the end of one interval to the start of the next.
@@ -97,6 +135,9 @@ class ResponseMap:
         return np.where(y == self.masses[below], self.starts[below], high), high
 
     def _compress(self, y: Floats) -> Floats:
+        if self.warp:  # linear beyond the source, where an exponential would run away
+            inner, (down, up) = y.clip(*self.span), self.warp.slope(np.array(self.span))
+            y = self.warp(inner) + (y - inner) * np.where(y < inner, down, up)
         z = (y - self.centre) / self.scale
         inner = z.clip(-self.extent, self.extent)
         slope = np.hypot(1, self.extent / _LINEAR_RANGE)
@@ -107,7 +148,12 @@ class ResponseMap:
         inner = compressed.clip(-edge, edge)
         slope = np.hypot(1, self.extent / _LINEAR_RANGE)
         z = _LINEAR_RANGE * np.sinh(inner / _LINEAR_RANGE) + (compressed - inner) * slope
-        return self.centre + self.scale * z
+        y = self.centre + self.scale * z
+        if not self.warp:
+            return y
+        ends = np.array(self.span)
+        inner, (down, up) = y.clip(*self.warp(ends)), self.warp.slope(ends)
+        return self.warp.undo(inner) + (y - inner) / np.where(y < inner, down, up)
 
 
 IDENTITY = ResponseMap(0.0, 1.0, 0.0)

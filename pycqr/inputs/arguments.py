@@ -1,6 +1,7 @@
 """Check each argument and return its clean value, before any work is done."""
 
 from collections.abc import Iterable, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -78,8 +79,8 @@ def settings(
         choice(learner.default_missing if missing is None else missing, "missing", _MISSING),
         int(seed),
         control or Control(),
-        str(device),
-        choice(progress, "progress", ("auto", True, False)),
+        device=str(device),
+        progress=choice(progress, "progress", ("auto", True, False)),
     )
 
 
@@ -98,6 +99,35 @@ def taus(tau: Any) -> Taus:
         hint = " Write a percentage as a fraction: 0.5 for 50." if (wrong > 1).any() else ""
         raise InputError(f"`tau` must lie strictly between 0 and 1, not {listing(wrong)}.{hint}")
     return tuple(np.unique(values).tolist())
+
+
+def bounds(given: Any, y: Floats) -> tuple[float, float]:
+    """The limits of the response. "auto" keeps the sign of a response that has only one."""
+    least, most = float(y.min()), float(y.max())
+    if _is(given, "auto"):
+        return 0.0 if least >= 0 < most else -np.inf, 0.0 if most <= 0 > least else np.inf
+    pair = (None, None) if given is None else given
+    is_pair = isinstance(pair, list | tuple | np.ndarray) and len(pair) == 2
+    if not (is_pair and all(x is None or isinstance(x, Real) for x in pair)):
+        raise InputError(
+            "`bounds` must be 'auto' or the response's two limits, either of which may be "
+            + phrase("none")
+            + f", not {given!r}."
+        )
+    low, high = (
+        side if x is None or np.isnan(x) else float(x)
+        for x, side in zip(pair, (-np.inf, np.inf), strict=True)
+    )
+    if not low < high:
+        raise InputError(
+            f"The lower of `bounds` must come first, but they are {low:g} and {high:g}."
+        )
+    if least < low or most > high:
+        raise InputError(
+            f"The response runs from {least:g} to {most:g}, beyond `bounds` of {low:g} to "
+            f"{high:g}. Give them on the scale of the formula's left side, or mend those rows."
+        )
+    return low, high
 
 
 def probability(value: Any, name: str) -> float:

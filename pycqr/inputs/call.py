@@ -7,11 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from pycqr.common.arrays import Floats
+from pycqr.common.arrays import Floats, Ints
 from pycqr.common.settings import Settings
 from pycqr.design.expressions import unknown_function
 from pycqr.design.formulas import Formula, PythonFormula
 from pycqr.design.frames import as_frame, listing
+from pycqr.design.population import Population
 from pycqr.design.specification import Design
 from pycqr.errors import DataWarning, InputError, warn
 from pycqr.inputs import arguments
@@ -46,6 +47,7 @@ def read_call(
     survey_weights: Any,
     target_weights: Any,
     cluster: Any,
+    bounds: Any = None,
     **choices: Any,
 ) -> Call:
     """`scope` is where the user's own functions are looked up."""
@@ -74,12 +76,11 @@ def read_call(
     if not sample.population.design.blocks:  # then the weighted sample quantiles are exact
         temper = 1.0 if settings.temper == "auto" else settings.temper
         settings = replace(settings, method="linear", temper=temper)
+    settings = replace(settings, bounds=arguments.bounds(bounds, sample.population.y))
     learner = LEARNERS[settings.method]
     source = learner.prepare(sample.population)
     known_weights = selection.weights("weights")
     _require_rows(settings, learner.fewest_rows(source), counts["source"], selection, has_response)
-    count = min(settings.folds(len(source)), source.cluster_count or len(source))
-    folds = assign_folds(len(source), count, source.clusters, settings.rng("folds"))
 
     others: dict[str, Sample] = {}
     if target is not None:
@@ -95,7 +96,11 @@ def read_call(
         )
     if has_response:
         learner.check(source)
-    samples = Samples(replace(sample, population=source), folds, **others)
+    folds = _folds(source, settings.folds(len(source)), settings)
+    # A fit to the target's region has few rows, and so needs as many folds as a small sample.
+    is_coarse = settings.folds(len(source)) < settings.folds(0) and target is not None
+    fine_folds = _folds(source, settings.folds(0), settings) if is_coarse else None
+    samples = Samples(replace(sample, population=source), folds, fine_folds, **others)
     return Call(settings, samples, counts, columns, known_weights, weight_function)
 
 
@@ -117,6 +122,11 @@ def read_population(
             f"{FEWEST_ROWS}. To predict for a few rows, pass them to predict()."
         )
     return replace(sample, labels=frame.index if role == "target" else None), counts
+
+
+def _folds(source: Population, count: int, settings: Settings) -> Ints:
+    count = min(count, source.cluster_count or len(source))
+    return assign_folds(len(source), count, source.clusters, settings.rng("folds"))
 
 
 def call_weights(function: Callable[..., Any], frame: pd.DataFrame) -> Any:

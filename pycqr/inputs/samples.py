@@ -38,6 +38,7 @@ class Samples:
 
     source: Sample
     folds: Ints
+    fine_folds: Ints | None = None  # more folds, where `folds` has few
     target: Sample | None = None
     unlabeled: Sample | None = None
     labelled: Sample | None = None  # the target rows that recalibrated the fit

@@ -1,12 +1,11 @@
-"""A trained quantile model: a blend of stacked networks."""
+"""Trained networks of one head and one pair of scales."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
 
-from pycqr.common.arrays import CHUNK, Covariates, Floats, Ints, chunks
-from pycqr.inference.curves import Curves
+from pycqr.common.arrays import CHUNK, Floats, Ints, chunks
+from pycqr.design.population import Population
 from pycqr.inference.response import ResponseMap
 from pycqr.nets.scaling import Scaling
 from pycqr.nets.specs import QuantileHead, Stack
@@ -25,24 +24,20 @@ class Ensemble:
     def members(self) -> int:
         return self.stacks[0].architecture.members
 
-    def curves(self, x: Covariates, members: Ints | None = None) -> Curves:
-        """From the members' mean, or from the member named for each row."""
+    def latent(self, rows: Population, members: Ints | None = None) -> Floats:
+        """Rows by the head's taus: the members' mean, or that of the member named for each row."""
         from pycqr.nets.evaluation import predict
 
-        latent = np.empty((len(x), len(self.head.taus)), dtype=np.float32)
-        for rows in chunks(len(x), CHUNK):
-            inputs, named = self.scaling.apply(x[rows]), None if members is None else members[rows]
+        latent = np.empty((len(rows), len(self.head.taus)), dtype=np.float32)
+        for part in chunks(len(rows), CHUNK):
+            inputs = self.scaling.apply(rows.x[part])
+            named = None if members is None else members[part]
             blend = sum(
                 float(share) * predict(stack, self.head, inputs, named)
                 for stack, share in zip(self.stacks, self.shares, strict=True)
             )
-            # Rounding can undo the order of quantiles that nearly coincide.
-            latent[rows] = np.sort(stretch(np.asarray(blend), self.head.middle, self.spread))
-        return Curves(ndtri(self.head.taus), latent, self.mapping)
-
-    def predict(self, x: Covariates) -> Floats:
-        """At the taus that it was trained on."""
-        return self.mapping.response(self.curves(x).latent)
+            latent[part] = stretch(np.asarray(blend), self.head.middle, self.spread)
+        return latent
 
 
 def stretch(quantiles: Floats, middle: int, factor: float) -> Floats:

@@ -48,8 +48,7 @@ class LinearModel(Memoising, Model):
             lines |= {tau: self.problem.transform @ column for tau, column in solved}
         return np.column_stack([lines[tau] for tau in taus])
 
-    def with_grid(self) -> "LinearModel":
-        """With every line that it needs to do without its rows."""
+    def completed(self) -> "LinearModel":
         taus = tuple(GRID.tolist())
         return replace(
             self, lines=self.lines | dict(zip(taus, self.coefficients(taus).T, strict=True))

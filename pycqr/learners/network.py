@@ -1,42 +1,64 @@
-"""The default learner: cross-fitted ensembles that hold the whole quantile function."""
+"""The default learner: a stack of cross-fitted fits that holds the whole quantile function."""
 
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pycqr.common.memo import Memoising, memoised
 from pycqr.common.progress import Progress
 from pycqr.design.population import Population
+from pycqr.errors import InputError
 from pycqr.inference.curves import Curves
-from pycqr.learners.ensemble import Ensemble
+from pycqr.learners.focus import focus
+from pycqr.learners.general import fit_general, held_out_members
+from pycqr.learners.linear import with_terms
+from pycqr.learners.lines import MOST_COLUMNS
 from pycqr.learners.protocol import Learner, Model, Training, TrainingLog
+from pycqr.learners.stacking import Blend, Members
 
 
 @dataclass(frozen=True, eq=False)
 class NetworkModel(Memoising, Model):
-    ensemble: Ensemble
+    blend: Blend
     log: TrainingLog
     training: Training | None = None
 
     def curves(self, rows: Population) -> Curves:
-        return self.ensemble.curves(rows.x)
+        return self.blend.curves(rows)
 
     def member_curves(self, rows: Population) -> Curves:
-        return self.ensemble.curves(rows.x, np.arange(len(rows)) % self.ensemble.members)
+        turns = np.arange(len(rows))
+        return self.blend.curves(rows, Members(turns, turns, 0))
 
     @memoised
     def held_out(self) -> Curves:
         training = self.require_training()
-        rows = training.held_rows
-        return self.ensemble.curves(training.source.x[rows], training.folds[rows])
+        rows, members = training.held_rows, held_out_members(training, bool(self.blend.region))
+        return self.blend.curves(training.source[rows], members[rows])
+
+    def unweighted(self) -> Model | None:
+        if self.blend.region:
+            return replace(self, blend=replace(self.blend, focused=(), region=None))
+        return super().unweighted()
 
 
 class NetworkLearner(Learner):
-    description = "network ensemble"
+    description = "stack of networks and lines"
     chooses_temper = True
 
     def fit(self, training: Training) -> NetworkModel:
-        from pycqr.learners.net_recipe import train_networks
-
         with Progress(training.settings.progress, "Quantiles") as progress:
-            return NetworkModel(*train_networks(training, progress), training)
+            blend, log = fit_general(training, progress)
+            if training.settings.temper == "auto":
+                blend, log = focus(training, blend, log, progress)
+        return NetworkModel(blend, log, training)
+
+    def prepare(self, source: Population) -> Population:
+        """With the linear model's columns, unless they are too many for it to be in the stack."""
+        blocks = source.design.blocks.values()
+        if sum(max(len(x.fill), len(x.column.levels)) for x in blocks) < MOST_COLUMNS:
+            with suppress(InputError):
+                if len(with_terms(source).design.column_names) <= MOST_COLUMNS:
+                    return with_terms(source)
+        return source

@@ -1,6 +1,6 @@
 """Stage 2 as Feng et al. (2024) publish it, with their code's settings where the text is silent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,11 +13,14 @@ from pycqr.design.frames import listing
 from pycqr.design.population import Population
 from pycqr.errors import InputError
 from pycqr.inference.curves import Curves, with_grid
+from pycqr.inference.response import ResponseMap
 from pycqr.learners.ensemble import Ensemble
 from pycqr.learners.network import NetworkModel
 from pycqr.learners.protocol import Learner, Model, Training, TrainingLog
-from pycqr.learners.trainer import Trainer
+from pycqr.learners.stacking import Blend, Part
+from pycqr.learners.trainer import Trainer, unsettled
 from pycqr.nets.folds import assign_folds
+from pycqr.nets.scaling import Scaling
 from pycqr.nets.specs import QuantileHead, Schedule
 from pycqr.ratio.classifier import PublishedRecipe
 
@@ -41,13 +44,17 @@ class PaperModel(Model):
                 + f" fits only the levels that it is given, not {listing(others)}. Refit with them "
                 "in `tau`, or use " + phrase("argument", "method", "net") + ", which answers any."
             )
-        return self.network.predict(rows.x)[:, [fitted.index(tau) for tau in taus]]
+        latent = np.sort(self.network.latent(rows))[:, [fitted.index(tau) for tau in taus]]
+        return self.network.mapping.response(latent)
 
     def curves(self, rows: Population) -> Curves:
         return self.process.get().curves(rows)
 
     def member_curves(self, rows: Population) -> Curves:
         return self.process.get().member_curves(rows)
+
+    def completed(self) -> Model:
+        return replace(self, process=Deferred(self.process.get()))
 
     def held_out(self) -> Curves:
         return self.process.get().held_out()
@@ -68,7 +75,9 @@ class PaperLearner(Learner):
 
 def cross_fit(training: Training) -> NetworkModel:
     taus = with_grid(training.settings.taus)
-    return NetworkModel(*_train(training, taus, training.folds, training.members), training)
+    networks, log = _train(training, taus, training.folds, training.members)
+    blend = Blend(networks.mapping, taus, (Part("paper", networks, 1.0),))
+    return NetworkModel(blend, log, training)
 
 
 def _train(
@@ -84,9 +93,12 @@ def _train(
     steps = control.steps or _EPOCHS * int(np.ceil(np.sum(folds != 0) / batch))
     rate = control.learning_rate or 0.1
     schedule = Schedule(steps, "sgd", rate, shape="plateau", checks=_EPOCHS, patience=_EPOCHS)
+    source = training.source
+    scales = Scaling.learn(source.x), ResponseMap.learn(source.y, settings.bounds)
     with Progress(settings.progress, "Quantiles") as progress:
-        trainer = Trainer(training.source, settings, head, folds, members, weights, progress)
+        trainer = Trainer(source, settings, head, folds, members, weights, *scales, progress)
         stack = trainer.start(16, 3, 1.0, activation="relu", gated=False)
         row_weights = weights * mass**settings.temper
         run = trainer.run("paper", stack, schedule, batch, row_weights=row_weights)
-    return trainer.result([run], np.ones(1), 1.0, settings.temper, run)
+    log = TrainingLog(settings.temper, tuple(trainer.histories), unsettled(run))
+    return trainer.ensemble(run), log

@@ -1,6 +1,6 @@
 """What a learner and its model provide. Nothing above this layer asks which method it has."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -25,6 +25,7 @@ class Training:
 
     source: Population
     folds: Ints
+    fine_folds: Ints  # at least as many, for a fit to a part of the source
     ratio: Ratio
     settings: Settings
 
@@ -68,6 +69,8 @@ class TrainingLog:
     temper: float  # the power of the ratio that training used
     histories: tuple[History, ...] = ()
     unsettled: Unsettled | None = None
+    shares: dict[str, float] = field(default_factory=dict)  # of the stacked fits, in the target
+    gain: tuple[float, ...] = ()  # the share of held-out loss that the weights saved, and its error
 
 
 class Model(Protocol):
@@ -106,6 +109,10 @@ class Model(Protocol):
     def unweighted(self) -> "Model | None":
         """The same model without the ratio, if it is at hand without training again."""
         return None if self.log.temper else self
+
+    def completed(self) -> "Model":
+        """With every part that it would otherwise train from its rows on request."""
+        return self
 
     def require_training(self) -> Training:
         if self.training is None:

@@ -9,8 +9,8 @@ from pycqr.common.progress import Progress
 from pycqr.common.settings import Settings
 from pycqr.design.population import Population
 from pycqr.inference.response import ResponseMap
-from pycqr.learners.ensemble import Ensemble
-from pycqr.learners.protocol import TrainingLog, Unsettled
+from pycqr.learners.ensemble import Ensemble, stretch
+from pycqr.learners.protocol import Unsettled
 from pycqr.nets.folds import batches, validation_rows
 from pycqr.nets.initial import initial_stack
 from pycqr.nets.scaling import Scaling
@@ -28,12 +28,14 @@ class Trainer:
         folds: Ints,
         members: int,
         judging_weights: Floats,
+        scaling: Scaling,
+        mapping: ResponseMap,
         progress: Progress,
+        purpose: str = "quantiles",
     ) -> None:
         self.settings, self.head, self.progress = settings, head, progress
-        self.folds, self.members, self.rng = folds, members, settings.rng("quantiles")
-        self.scaling = Scaling.learn(source.x)
-        self.mapping = ResponseMap.learn(source.y)
+        self.folds, self.members, self.rng = folds, members, settings.rng(purpose)
+        self.scaling, self.mapping = scaling, mapping
         self.inputs = self.scaling.apply(source.x)
         self.y = self.mapping.latent(source.y, self.rng).astype(np.float32)
         most = 1_200 if len(folds) <= 50_000 else 4_000
@@ -83,29 +85,22 @@ class Trainer:
         self.histories.append(History(name, run.steps, run.losses))
         return run
 
-    def held_out(self, runs: list[Run], shares: Floats) -> Floats:
-        """The blend's quantiles on the validation rows, one row after another."""
-        blend = np.sum([float(x) * run.validated for run, x in zip(runs, shares, strict=True)], 0)
-        return np.moveaxis(blend, 1, 2).reshape(-1, len(self.head.taus))
+    def ensemble(self, run: Run, spread: float = 1.0) -> Ensemble:
+        return Ensemble(self.scaling, self.mapping, self.head, (run.stack,), np.ones(1), spread)
 
-    def row_losses(self, quantiles: Floats) -> Floats:
+    def calibrated(self, run: Run) -> Ensemble:
+        """With part of the stretch that single members need, as their mean errs less than each."""
+        quantiles = np.moveaxis(run.validated, 1, 2).reshape(-1, len(self.head.taus))
         # Clipped so that a gross outlier cannot round the differences away.
         y = self.y[self.validation.rows.ravel(), None].clip(-100, 100)
-        return pinball(y - quantiles, self.head.taus.astype(np.float32)).mean(axis=1)
-
-    def loss(self, quantiles: Floats) -> float:
-        return float((self.row_losses(quantiles) * self.validation.weights.ravel()).sum())
-
-    def result(
-        self, runs: list[Run], shares: Floats, spread: float, temper: float, longest: Run
-    ) -> tuple[Ensemble, TrainingLog]:
-        """`longest` is the run that tells whether training settled."""
-        stacks = tuple(run.stack for run in runs)
-        ensemble = Ensemble(self.scaling, self.mapping, self.head, stacks, shares, spread)
-        return ensemble, TrainingLog(temper, tuple(self.histories), _unsettled(longest))
+        taus, weights = self.head.taus.astype(np.float32), self.validation.weights.ravel()
+        factors = np.exp(np.linspace(-0.2, 0.8, 21))
+        stretched = (stretch(quantiles, self.head.middle, float(x)) for x in factors)
+        losses = [weights @ pinball(y - x, taus).mean(axis=1) for x in stretched]
+        return self.ensemble(run, float(factors[np.argmin(losses)] ** 0.5))
 
 
-def _unsettled(run: Run) -> Unsettled | None:
+def unsettled(run: Run) -> Unsettled | None:
     if not np.isfinite(run.losses[-1]) or run.losses[-1] > 3 * run.losses[0]:
         return Unsettled(diverged=True, steps=run.planned)
     halfway = run.losses[len(run.losses) // 2]

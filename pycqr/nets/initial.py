@@ -1,5 +1,7 @@
 """Starting parameters, drawn with NumPy so that torch's random state is never touched."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from pycqr.common.arrays import Floats, thinned
@@ -7,6 +9,7 @@ from pycqr.nets.specs import EMBEDDING_SIZE, ONE_HOT_UP_TO, Architecture, Inputs
 
 _SLOPE = 3.0
 _FREQUENCY = 0.7
+_MOST_ADDED_STEPS = 320  # over all inputs, so that a wide network stays quick
 
 
 def initial_stack(
@@ -38,12 +41,35 @@ def initial_stack(
         p["frequency"] = rng.normal(0, _FREQUENCY, basis)
         p["phase"] = rng.uniform(-np.pi, np.pi, basis)
     elif shape.basis_size * shape.continuous:
-        # One knot falls in each equal share of an input's values.
-        ordered = np.sort(inputs.dense[thinned(len(inputs), 2_000), : shape.continuous], axis=0)
-        share = (np.arange(shape.basis_size)[:, None, None] + rng.random(basis)) / shape.basis_size
-        p["knot"] = ordered[
-            (share * len(ordered)).astype(int), np.arange(shape.continuous)[:, None]
-        ]
+        p["knot"] = _knots(inputs, basis, rng)
         p["log_slope"] = np.full(basis, np.log(_SLOPE))
     parameters = {name: values.astype(np.float32) for name, values in p.items()}
     return Stack(shape, parameters, np.ones(len(shape.spans)) if relevance is None else relevance)
+
+
+def refined(
+    stack: Stack, inputs: Inputs, knots: int, sharpness: float, rng: np.random.Generator
+) -> Stack:
+    """The same function, with more and steeper steps where `inputs` lie, as yet unused."""
+    shape, p = stack.architecture, stack.parameters
+    knots = min(knots, _MOST_ADDED_STEPS // max(shape.continuous, 1))
+    if shape.basis != "steps" or not knots * shape.continuous:
+        return stack
+    basis = (shape.members, knots, shape.continuous, 1)
+    values = inputs.dense[thinned(len(inputs), 2_000), : shape.continuous]
+    slopes = sharpness / values.std(axis=0).clip(0.02)[:, None]
+    added = {
+        "knot": (_knots(inputs, basis, rng), 1),
+        "log_slope": (np.broadcast_to(np.log(slopes), basis), 1),
+        "weight0": (np.zeros((shape.members, shape.width, knots * shape.continuous)), 2),
+    }
+    grown = {k: np.concatenate([p[k], x], axis, dtype=np.float32) for k, (x, axis) in added.items()}
+    return Stack(replace(shape, basis_size=shape.basis_size + knots), p | grown, stack.relevance)
+
+
+def _knots(inputs: Inputs, basis: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    """One falls in each equal share of an input's values."""
+    _, count, continuous, _ = basis
+    ordered = np.sort(inputs.dense[thinned(len(inputs), 2_000), :continuous], axis=0)
+    share = (np.arange(count)[:, None, None] + rng.random(basis)) / count
+    return ordered[(share * len(ordered)).astype(int), np.arange(continuous)[:, None]]

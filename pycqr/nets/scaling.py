@@ -14,6 +14,7 @@ from pycqr.common.arrays import (
     robust_spread,
     thinned,
 )
+from pycqr.common.warp import Warp
 from pycqr.errors import InputError
 from pycqr.nets.specs import Inputs
 
@@ -35,25 +36,27 @@ class Scaling:
     continuous: int
     flagged: Ints
     factor_sizes: tuple[int, ...]
+    warps: tuple[Warp | None, ...] = ()  # of the continuous columns, before they are centred
 
     @classmethod
-    def learn(cls, x: Covariates) -> "Scaling":
+    def learn(cls, x: Covariates, may_warp: bool = False) -> "Scaling":
         if (count := len(x.numeric) + len(x.codes)) > MOST_INPUTS:
             raise InputError(
                 f"The formula gives the network {count:,} inputs; the limit is {MOST_INPUTS:,}."
             )
         require_memory(len(x), count, 4)
-        continuous, binary, flagged = [], [], []
+        continuous, binary, flagged, warps = [], [], [], []
         sample = thinned(len(x), 50_000)
         for j, column in enumerate(x.numeric):
             low, high = column.min(), column.max()
             if np.isnan(low):
                 flagged.append(j)
-                low, high = np.nanmin(column), np.nanmax(column)
+                low, high = np.fmin.reduce(column), np.fmax.reduce(column)
             values = column[sample]
             values = np.append(values[~np.isnan(values)], [] if len(values) == len(x) else low)
             if ((values > low) & (values < high)).any():
-                continuous.append((j, *_centre_and_scale(values)))
+                warps.append(warp := Warp.for_tails(values) if may_warp else None)
+                continuous.append((j, *_centre_and_scale(warp(values) if warp else values)))
             elif high > low:
                 binary.append((j, low + (high - low) * np.mean(values > low), high - low))
         columns, centre, scale = np.array([*continuous, *binary]).reshape(-1, 3).T
@@ -61,7 +64,9 @@ class Scaling:
             n + int(codes.min() < 0) for n, codes in zip(x.factor_sizes, x.codes, strict=True)
         )
         flags = np.array(flagged, dtype=int)
-        return cls(columns.astype(int), centre, scale, len(continuous), flags, factor_sizes)
+        return cls(
+            columns.astype(int), centre, scale, len(continuous), flags, factor_sizes, tuple(warps)
+        )
 
     @property
     def dense(self) -> int:
@@ -88,6 +93,9 @@ class Scaling:
 
     def _scaled(self, values: Floats) -> Floats:
         """Standardised, with the tails drawn in so that no outlier can dominate a layer."""
+        for row, warp in zip(values, self.warps, strict=False):
+            if warp:
+                row[:] = warp(row)
         values -= self.centre[:, None]
         with np.errstate(over="ignore"):
             values /= self.scale[:, None]

@@ -105,6 +105,7 @@ class Schedule:
     averaging: float = 0.0  # checkpoints average about this share of the steps so far
     checks: int = 16
     patience: int = 4  # checks without a new best before stopping
+    tolerance: float = 0.0  # a best counts as new if it is lower by this share
     keep_last: bool = False  # in place of the checkpoint of least held-out loss
 
 

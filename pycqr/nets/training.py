@@ -63,7 +63,7 @@ def train(
 
         checks = np.unique(np.linspace(0, schedule.steps, schedule.checks + 1).round().astype(int))
         losses: list[float] = []
-        step, best, halvings = 0, 0, 0
+        step, best, gained, halvings = 0, 0, 0, 0
         for check, until in enumerate(checks):
             advance(int(until) - step)
             while step < until:
@@ -87,10 +87,12 @@ def train(
                 break
             if schedule.keep_last or check == 0 or losses[-1] < losses[best]:
                 best, kept, validated = check, average.clone(), values
-            elif check - best >= schedule.patience:
-                break
             elif (check - best) % _PLATEAU == 0:
                 halvings += 1
+            if schedule.keep_last or losses[-1] < losses[gained] * (1 - schedule.tolerance):
+                gained = check
+            elif check - gained >= schedule.patience:
+                break
         arrays = {name: part.cpu().numpy().copy() for name, part in optimiser.views(kept).items()}
         trained = replace(stack, parameters=arrays)
         steps = checks[: len(losses)]

@@ -40,7 +40,11 @@ class Result(Parameters):
 
     @property
     def temper(self) -> float:
-        """The power of the ratio that training used: 0 is unweighted, 1 fully weighted."""
+        """How far training used the ratio: 0 is unweighted, 1 fully weighted.
+
+        A fixed `temper` is the ratio's power. Under `"auto"` it is the share of the target's
+        predictions that comes from fits trained on the weights.
+        """
         return self._fit.temper
 
     def predict(self, newdata: Any = None, tau: ArrayLike | None = None) -> pd.DataFrame:
@@ -57,18 +61,17 @@ class Result(Parameters):
     def predict_interval(self, newdata: Any, level: float = 0.9) -> pd.DataFrame:
         """`lower` and `upper` bounds that hold the response of `level` of the target's rows.
 
-        Where the source cannot support the level they are infinite, and an `OverlapWarning`
-        says why.
+        Where the source cannot support the level they are open (infinite, or at `bounds`), and
+        an `OverlapWarning` says why.
         """
         level = arguments.probability(level, "level")
         index, rows = self._encode(newdata)
         ends, reasons = intervals.intervals(self._fit, rows, level)
-        if count := int(np.isinf(ends).any(axis=1).sum()):
-            why = "; ".join(reasons)
-            warn(
-                f"{count:,} of {len(ends):,} intervals at level {level:g} are infinite: {why}.",
-                OverlapWarning,
-            )
+        if reasons:
+            count = int((ends == self._fit.settings.bounds).all(axis=1).sum())
+            extent = "infinite" if np.isinf(ends).any() else "as wide as `bounds`"
+            which = f"{count:,} of {len(ends):,} intervals at level {level:g}"
+            warn(f"{which} are {extent}: {'; '.join(reasons)}.", OverlapWarning)
         return pd.DataFrame(ends, index, ["lower", "upper"], copy=False)
 
     def confidence_band(

@@ -23,7 +23,7 @@ def minimise_check_loss(x: Matrix, y: Floats, tau: float) -> Floats:
         if (solution := _solve_band(np.asarray(x), y, tau, kept)) is not None:
             return solution
         kept *= 2
-    return _nearest_vertex(x, y, tau, _frisch_newton(x, y, tau, _EXACT))
+    return _nearest_vertex(x, y, tau, frisch_newton(x, y, tau, _EXACT))
 
 
 def scale_rows(x: Matrix, factors: Floats) -> Matrix:
@@ -48,7 +48,7 @@ def _factor(matrix: Floats) -> Any:
     return factor
 
 
-def _frisch_newton(x: Matrix, y: Floats, tau: float, tolerance: float) -> Floats:
+def frisch_newton(x: Matrix, y: Floats, tau: float, tolerance: float) -> Floats:
     """Mehrotra's predictor-corrector on the dual: max y'a with X'a = (1 - tau) X'1, 0 <= a <= 1."""
     rows = len(y)
     solve = linalg.lapack.dpotrs
@@ -119,7 +119,7 @@ def _solve_band(x: Floats, y: Floats, tau: float, kept: int) -> Floats | None:
     """Pool the rows that a rough fit puts surely above or below, solve, and verify their signs."""
     rows = len(y)
     sample = np.sort(np.random.default_rng(kept).choice(rows, kept // 2, replace=False))
-    rough = _frisch_newton(_rows(x, sample), y[sample], tau, 1e-3)
+    rough = frisch_newton(_rows(x, sample), y[sample], tau, 1e-3)
     # The columns are orthonormal, so a row's length measures the doubt in its fitted value.
     distance = (y - x @ rough) / (np.sqrt(np.einsum("ij,ij->i", x, x)) + 1e-300)
     share = 0.35 * kept / rows
@@ -129,7 +129,7 @@ def _solve_band(x: Floats, y: Floats, tau: float, kept: int) -> Floats | None:
         free = np.flatnonzero(side == 0)
         pools = np.array([side == sign for sign in (-1, 1)], dtype=float)
         small_x, small_y = _rows(x, free, pools @ x), np.concatenate([y[free], pools @ y])
-        beta = _nearest_vertex(small_x, small_y, tau, _frisch_newton(small_x, small_y, tau, _EXACT))
+        beta = _nearest_vertex(small_x, small_y, tau, frisch_newton(small_x, small_y, tau, _EXACT))
         wrong = side * (y - x @ beta) < -_EXACT
         if not wrong.any():
             return beta

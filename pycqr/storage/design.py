@@ -18,33 +18,26 @@ from pycqr.storage.fields import (
     NUMBER,
     TEXT,
     TREE,
-    Field,
     array,
     items,
     maybe,
+    one_of,
     pairs,
     record,
 )
 
 _NAMES = items(TEXT)
-_FORMULAS = {
-    "python": record(PythonFormula, text=TEXT, left=TEXT, right=items(_NAMES), state=TREE),
-    "r": record(
-        RFormula,
-        text=TEXT,
-        response=TEXT,
-        response_variables=_NAMES,
-        uses=pairs(_NAMES),
-        factors=_NAMES,
-        bare=_NAMES,
-        numbered=_NAMES,
-    ),
-}
-
-
-def _write_formula(formula: Any) -> dict[str, Any]:
-    language = "r" if isinstance(formula, RFormula) else "python"
-    return {"language": language, **_FORMULAS[language].write(formula)}
+_PYTHON = record(PythonFormula, text=TEXT, left=TEXT, right=items(_NAMES), state=TREE)
+_R = record(
+    RFormula,
+    text=TEXT,
+    response=TEXT,
+    response_variables=_NAMES,
+    uses=pairs(_NAMES),
+    factors=_NAMES,
+    bare=_NAMES,
+    numbered=_NAMES,
+)
 
 
 def _coding(data: Any, indices: Any, indptr: Any, shape: Any) -> sparse.csr_array:
@@ -64,7 +57,7 @@ _CODING = record(
 _PART = record(Part, block=TEXT, coding=maybe(_CODING))
 DESIGN = record(
     Design,
-    formula=Field(_write_formula, lambda node, _: _FORMULAS[node["language"]].read(node, {})),
+    formula=one_of(python=(PythonFormula, _PYTHON), r=(RFormula, _R)),
     variables=pairs(_COLUMN),
     blocks=pairs(record(Block, column=_COLUMN, fill=array("f", "columns"), has_missing=FLAG)),
     terms=items(record(Term, parts=items(_PART), names=_NAMES)),
@@ -91,6 +84,7 @@ SETTINGS = record(
     missing=TEXT,
     seed=INTEGER,
     control=_CONTROL,
+    bounds=items(NUMBER),
 )
 COUNTS = pairs(
     record(

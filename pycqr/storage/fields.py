@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pycqr.errors import InputError
+
 Sizes = dict[str, int]  # the lengths of a record's named axes, as far as they have been read
 
 
@@ -90,6 +92,18 @@ def record(build: Callable[..., Any], /, **fields: Field) -> Field:
         )
 
     return Field(write, read)
+
+
+def one_of(**kinds: tuple[type, Field]) -> Field:
+    """A record of one of several types, told apart in the file by its `kind`."""
+
+    def write(value: Any) -> dict[str, Any]:
+        for kind, (holds, field) in kinds.items():
+            if isinstance(value, holds):
+                return {"kind": kind, **field.write(value)}
+        raise InputError(f"A {type(value).__name__} has no saved form.")
+
+    return Field(write, lambda node, sizes: kinds[node["kind"]][1].read(node, sizes))
 
 
 def table(**columns: Field) -> Field:

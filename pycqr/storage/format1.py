@@ -17,6 +17,8 @@ from pycqr.inference.checking import Shares
 from pycqr.storage.answers import SHARES
 
 Node = dict[str, Any]
+_OPEN = [-np.inf, np.inf]
+_UNSTACKED: Node = {"shares": [], "gain": []}
 _CHECKED_TAUS = np.array([0.1, 0.5, 0.9])
 
 
@@ -27,7 +29,7 @@ def convert(root: Node, read_array: Callable[[int], Any]) -> tuple[Node, dict[st
     taus = settings["levels"].tolist()
     description = {
         "design": _design(state["design"]),
-        "settings": {**settings, "taus": taus, "missing": state["missing"]},
+        "settings": {**settings, "taus": taus, "missing": state["missing"], "bounds": _OPEN},
         "counts": [[role, {**x, "dropped": _pairs(x["dropped"])}] for role, x in census.items()],
         "columns": _pairs(state["columns"]),
         "ratio": _ratio(state),
@@ -82,15 +84,15 @@ def _tree(value: Any) -> Any:
 def _design(design: Node) -> Node:
     formula = design["formula"]
     if "uses" in formula:
-        formula = {**formula, "language": "r", "uses": _pairs(formula["uses"])}
+        formula = {**formula, "kind": "r", "uses": _pairs(formula["uses"])}
     else:
-        formula = {**formula, "language": "python", "state": _tree(formula["state"])}
+        formula = {**formula, "kind": "python", "state": _tree(formula["state"])}
     variables, blocks = _pairs(design["variables"]), _pairs(design["blocks"])
     return {"formula": formula, "variables": variables, "blocks": blocks, "terms": design["terms"]}
 
 
 def _scaling(scaling: Node) -> Node:
-    return {**scaling, "factor_sizes": scaling["levels"]}
+    return {**scaling, "factor_sizes": scaling["levels"], "warps": []}
 
 
 def _stack(stack: Node) -> Node:
@@ -115,16 +117,21 @@ def _ratio(state: Node) -> Node:
 
 def _network(fit: Node) -> Node:
     model, steps = fit["model"], re.search(r"after ([\d,]+) steps", fit["unsettled"])
+    mapping = {**model["mapping"], "extent": model["mapping"]["reach"]}
+    mapping |= {"bounds": _OPEN, "warp": None, "span": _OPEN}
     ensemble = {
+        "kind": "networks",
         **model,
         "scaling": _scaling(model["scaling"]),
-        "mapping": {**model["mapping"], "extent": model["mapping"]["reach"]},
+        "mapping": mapping,
         "head": {**model["head"], "taus": model["head"]["levels"]},
         "stacks": [_stack(x) for x in model["stacks"]],
     }
     unsettled = {"diverged": not steps, "steps": int(steps[1].replace(",", "")) if steps else 0}
-    log = {**fit, "unsettled": unsettled if fit["unsettled"] else None}
-    return {"ensemble": ensemble, "log": log}
+    log = {**fit, **_UNSTACKED, "unsettled": unsettled if fit["unsettled"] else None}
+    general = [{"name": "networks", "fit": ensemble, "share": 1.0}]
+    parts = {"general": general, "focused": [], "region": None}
+    return {"blend": {"mapping": mapping, "taus": model["head"]["levels"], **parts}, "log": log}
 
 
 def _model(settings: Node, results: Node) -> Node | None:
@@ -133,13 +140,14 @@ def _model(settings: Node, results: Node) -> Node | None:
         if settings["method"] == "net":
             return {"kind": "network", **network}
         process = _network(results["process"]) if "process" in results else None
-        return {"kind": "paper", "network": network["ensemble"], "process": process, **network}
+        single = network["blend"]["general"][0]["fit"]
+        return {"kind": "paper", "network": single, "process": process, "log": network["log"]}
     lines = [
         line
         for _, fit in _cached(results, "linear")
         for line in zip(fit["levels"].tolist(), fit["coefficients"].T, strict=True)
     ]
-    log = {"temper": settings["temper"], "histories": [], "unsettled": None}
+    log = {"temper": settings["temper"], "histories": [], "unsettled": None, **_UNSTACKED}
     return {"kind": "linear", "lines": lines, "log": log} if lines else None
 
 
@@ -215,7 +223,7 @@ def _samples(data: Node, census: Node) -> Node:
         }
 
     roles = ("source", "target", "unlabeled", "labelled")
-    return {"folds": data["folds"], **{role: sample(role) for role in roles}}
+    return {"folds": data["folds"], "fine_folds": None, **{role: sample(role) for role in roles}}
 
 
 def _per_row(results: Node, census: Node) -> dict[str, pd.Series]:

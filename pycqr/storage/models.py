@@ -4,14 +4,18 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from pycqr.common.memo import Deferred
-from pycqr.errors import InputError
+from pycqr.common.warp import Warp
 from pycqr.inference.response import ResponseMap
 from pycqr.learners.ensemble import Ensemble
 from pycqr.learners.linear import LinearModel
+from pycqr.learners.lines import Lines
 from pycqr.learners.network import NetworkModel
 from pycqr.learners.paper import PaperModel, cross_fit
 from pycqr.learners.protocol import Model, Training, TrainingLog, Unsettled
+from pycqr.learners.stacking import Blend, Part, Region
 from pycqr.nets.scaling import Scaling
 from pycqr.nets.specs import Architecture, History, QuantileHead, RatioHead, Stack
 from pycqr.ratio.classifier import RatioEstimate, RatioModel
@@ -25,11 +29,13 @@ from pycqr.storage.fields import (
     array,
     items,
     maybe,
+    one_of,
     pairs,
     record,
     require,
 )
 
+_WARP = maybe(record(Warp, origin=NUMBER, knee=NUMBER))
 _SCALING = record(
     Scaling,
     columns=array("i", "columns"),
@@ -38,6 +44,7 @@ _SCALING = record(
     continuous=INTEGER,
     flagged=array("i", "flags"),
     factor_sizes=items(INTEGER),
+    warps=items(_WARP),
 )
 _ARCHITECTURE = record(
     Architecture,
@@ -56,6 +63,18 @@ _ARCHITECTURE = record(
 )
 
 
+def _blend(**parts: Any) -> Blend:
+    fits = [part.fit for part in (*parts["general"], *parts["focused"])]
+    taus = (x.taus if isinstance(x, Lines) else x.head.taus for x in fits)
+    require(all(np.array_equal(x, parts["taus"]) for x in taus), "its arrays disagree on the taus")
+    return Blend(**parts)
+
+
+def _lines(members: int, **parts: Any) -> Lines:
+    require(len(parts["coefficients"]) == members, "its arrays disagree on the members")
+    return Lines(**parts)
+
+
 def _stack(**parts: Any) -> Stack:
     members = {len(x) for x in parts["parameters"].values()}
     require(members == {parts["architecture"].members}, "its arrays disagree on the members")
@@ -67,17 +86,18 @@ _STACK = record(
 )
 _HISTORY = record(History, name=TEXT, steps=array("i", "checks"), losses=array("f", "checks"))
 _NORMALISER = record(Normaliser, before=NUMBER, cap=NUMBER, after=NUMBER)
+_RATIO_MODEL = record(
+    RatioModel,
+    scaling=_SCALING,
+    stack=_STACK,
+    head=record(RatioHead, loss=TEXT, link=TEXT, cap=NUMBER),
+    slope=NUMBER,
+    tilt=maybe(array("f", "moments")),
+    offset=NUMBER,
+)
 _ESTIMATE = record(
     RatioEstimate,
-    model=record(
-        RatioModel,
-        scaling=_SCALING,
-        stack=_STACK,
-        head=record(RatioHead, loss=TEXT, link=TEXT, cap=NUMBER),
-        slope=NUMBER,
-        tilt=maybe(array("f", "moments")),
-        offset=NUMBER,
-    ),
+    model=_RATIO_MODEL,
     normaliser=_NORMALISER,
     history=_HISTORY,
     source=maybe(array("f", "source rows")),
@@ -95,6 +115,9 @@ _RESPONSE_MAP = record(
     stops=array("f", "masses"),
     has_floor=FLAG,
     has_ceiling=FLAG,
+    bounds=items(NUMBER),
+    warp=_WARP,
+    span=items(NUMBER),
 )
 _HEAD = record(
     QuantileHead,
@@ -119,18 +142,39 @@ _LOG = record(
     temper=NUMBER,
     histories=items(_HISTORY),
     unsettled=maybe(record(Unsettled, diverged=FLAG, steps=INTEGER)),
+    shares=pairs(NUMBER),
+    gain=items(NUMBER),
 )
-_NETWORK = record(NetworkModel, ensemble=_ENSEMBLE, log=_LOG)
-_MODELS = {
-    "network": _NETWORK,
-    "paper": record(
-        PaperModel,
-        network=_ENSEMBLE,
-        process=maybe(_NETWORK).then(lambda process: process.value, Deferred),
-        log=_LOG,
-    ),
-    "linear": record(LinearModel, lines=pairs(array("f", "columns")), log=_LOG),
-}
+_LINES = record(
+    _lines,
+    scaling=maybe(_SCALING),
+    mapping=_RESPONSE_MAP,
+    taus=array("f", "taus"),
+    coefficients=array("f", "members", "columns", "lines"),
+    members=INTEGER,
+)
+_FIT = one_of(networks=(Ensemble, _ENSEMBLE), lines=(Lines, _LINES))
+_PARTS = items(record(Part, name=TEXT, fit=_FIT, share=NUMBER))
+_BLEND = record(
+    _blend,
+    mapping=_RESPONSE_MAP,
+    taus=array("f", "taus"),
+    general=_PARTS,
+    focused=_PARTS,
+    region=maybe(record(Region, ratio=_RATIO_MODEL, log_threshold=NUMBER)),
+)
+_NETWORK = record(NetworkModel, blend=_BLEND, log=_LOG)
+_PAPER = record(
+    PaperModel,
+    network=_ENSEMBLE,
+    process=maybe(_NETWORK).then(lambda process: process.value, Deferred),
+    log=_LOG,
+)
+_MODEL = one_of(
+    network=(NetworkModel, _NETWORK),
+    paper=(PaperModel, _PAPER),
+    linear=(LinearModel, record(LinearModel, lines=pairs(array("f", "columns")), log=_LOG)),
+)
 
 
 def write_ratio(ratio: Ratio, with_rows: bool) -> dict[str, Any]:
@@ -152,22 +196,11 @@ def read_ratio(node: Any, untrained: Ratio) -> Ratio:
 
 
 def write_model(model: Model, with_rows: bool) -> dict[str, Any]:
-    match model:
-        case NetworkModel():
-            kind = "network"
-        case PaperModel():
-            kind = "paper"
-            if not with_rows:
-                model.process.get()
-        case LinearModel():
-            kind, model = "linear", model if with_rows else model.with_grid()
-        case _:
-            raise InputError(f"A {type(model).__name__} has no saved form.")
-    return {"kind": kind, **_MODELS[kind].write(model)}
+    return _MODEL.write(model if with_rows else model.completed())
 
 
 def read_model(node: Any, training: Training | None) -> Model:
-    model = replace(_MODELS[node["kind"]].read(node, {}), training=training)
+    model = replace(_MODEL.read(node, {}), training=training)
     if training and isinstance(model, PaperModel):
         process = model.process.value and replace(model.process.value, training=training)
         model = replace(model, process=Deferred(process, partial(cross_fit, training)))

@@ -24,7 +24,13 @@ def samples_field(design: Design) -> Field:
     )
     sample = record(Sample, population=population, labels=maybe(INDEX), positions=maybe(array("i")))
     others = dict.fromkeys(("target", "unlabeled", "labelled"), maybe(sample))
-    return record(Samples, source=sample, folds=array("i", "rows"), **others)
+    return record(
+        Samples,
+        source=sample,
+        folds=array("i", "rows"),
+        fine_folds=maybe(array("i", "rows")),
+        **others,
+    )
 
 
 def _write_encoded(encoded: Encoded) -> dict[str, Any]:

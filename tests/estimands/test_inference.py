@@ -139,7 +139,7 @@ def test_the_verdict_can_favour_the_line():
     straight = SOURCE.head(600).assign(
         y=lambda x: x["x"] + np.random.default_rng(0).normal(size=600)
     )
-    verdict = pycqr.cqr(FORMULA, straight, control=QUICK).compare().attrs["verdict"]
+    verdict = pycqr.cqr("y ~ x", straight, control=QUICK).compare().attrs["verdict"]
     assert "as good as" in verdict or "loses to" in verdict
 
 

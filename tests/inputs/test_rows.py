@@ -102,7 +102,7 @@ def test_duplicate_and_unordered_labels_are_kept(method, labels, source, target)
 def test_every_answer_follows_the_responses_units(method, scale, origin, source, target):
     def answers(scale, origin):
         rows, labelled = (x.assign(y=x.y * scale + origin) for x in (source, target))
-        found = fit(rows, target=target, method=method)
+        found = fit(rows, target=target, method=method, bounds=None)
         return [
             (found.predict(target) - origin) / scale,
             (found.predict_interval(target, 0.5) - origin) / scale,

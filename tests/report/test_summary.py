@@ -78,7 +78,7 @@ def test_the_shift_and_the_temper_are_reported(fits):
     assert summary.shift["unsupported"] == beyond.mean() > 0.1
     assert f"({beyond.mean():.1%}), outside the source in x" in summary.facts["Unsupported"]
     for text in (prose(summary), prose(fit)):
-        assert f"temper {fit.temper:g} (chosen by held-out risk" in text
+        assert "temper 0 (trained unweighted" in text
         assert f"{fit.shift.ess:,.0f} rows" in text
 
 

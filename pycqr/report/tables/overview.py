@@ -54,6 +54,7 @@ def summary(fit: Fit, confidence: float, errors: str) -> Summary:
     unsupported = unsupported_share(fit) if fit.has_target else np.nan
     facts = {
         **_model_facts(fit),
+        **dict(_stack_facts(fit)),
         **{_SAMPLES[role]: _rows(counts) for role, counts in fit.counts.items()},
         "Weights": _weights(fit),
         **dict(_shift_facts(fit)),
@@ -138,10 +139,27 @@ def _weights(fit: Fit) -> str:
             return text + (" in training; inference is for the target" if fit.has_target else "")
     column = f" ({fit.columns['weights']})" if "weights" in fit.columns else ""
     text = f"known{column}" if settings.weighting == "known" else "estimated density ratio"
-    temper = fit.temper
-    how = ["chosen by held-out risk"] if settings.temper == "auto" else []
-    how += [] if temper else ["trained unweighted"]
-    return f"{text}, temper {temper:g}" + (f" ({': '.join(how)})" if how else "")
+    if settings.temper != "auto":
+        return f"{text}, temper {fit.temper:g}" + ("" if fit.temper else " (trained unweighted)")
+    log = fit.model.log
+    if not fit.temper:
+        why = (
+            "they did not clearly help"
+            if log.gain
+            else "the shift is too broad or the sample too small to gain"
+        )
+        return f"{text}, temper 0 (trained unweighted: {why})"
+    if not log.gain:  # a fit of format 1
+        return f"{text}, temper {fit.temper:g} (chosen by held-out loss)"
+    gain, error = log.gain
+    return f"{text}, temper {fit.temper:.2g}; held-out loss {gain:.1%} lower (error {error:.1%})"
+
+
+def _stack_facts(fit: Fit) -> Iterator[tuple[str, str]]:
+    if shares := sorted(fit.model.log.shares.items(), key=lambda part: -part[1]):
+        yield "Stack", ", ".join(f"{name} {share:.0%}" for name, share in shares)
+    if np.isfinite(fit.settings.bounds).any():
+        yield "Bounds", "{:g} to {:g}".format(*fit.settings.bounds)
 
 
 def _effective(fit: Fit, size: float) -> str:

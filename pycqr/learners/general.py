@@ -1,0 +1,146 @@
+"""The general stack: two families of networks and linear fits, trained on the whole source."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from pycqr.common.arrays import Floats, thinned
+from pycqr.common.progress import Progress
+from pycqr.design.population import Population
+from pycqr.inference.curves import with_grid
+from pycqr.inference.response import IDENTITY, ResponseMap
+from pycqr.learners.ensemble import Ensemble
+from pycqr.learners.lines import Lines, could_gain
+from pycqr.learners.plan import STEPS, WAVES, Plan
+from pycqr.learners.protocol import Training, TrainingLog
+from pycqr.learners.scales import response_warp
+from pycqr.learners.stacking import Blend, Judge, Members, Part
+from pycqr.learners.trainer import Trainer, unsettled
+from pycqr.nets.initial import refined
+from pycqr.nets.scaling import Scaling
+from pycqr.nets.specs import QuantileHead, Run
+
+MOST_JUDGED = 8_000  # rows on which shares are chosen
+# The log-likelihood for each row that a warp of the response must gain for both families to use
+# it. With few rows, two scales in the stack are safer than one.
+_CLEAR_WARP_GAIN, _CLEAR_WITH_FEW_ROWS = 0.15, 0.3
+_FEW_ROWS = 500
+_TAIL_STARTS = 3.0  # in robust standard deviations
+_FEWEST_IN_TAIL = 8
+_EMPHASIS = 8.0  # the weight added one standard deviation into a tail
+_MOST_EMPHASIS = 0.15  # the share of weight that tails may add
+_MOST_EMPHASISED = 20_000  # rows; a larger sample's tails have enough of their own
+_LONG_KNOTS, _LONG_SHARPNESS = 12, 10.0  # steps added to each input before a longer run
+
+
+def fit_general(training: Training, progress: Progress) -> tuple[Blend, TrainingLog]:
+    source, settings = training.source, training.settings
+    temper = 0.0 if settings.temper == "auto" else settings.temper
+    weights, head = training.weights(temper), QuantileHead(with_grid(settings.taus))
+    scaling = Scaling.learn(source.x, may_warp=True)
+    plan = Plan.choose(len(source), scaling.dense + sum(scaling.factor_sizes), settings.control)
+    warp, evidence = response_warp(source, scaling)
+    mapping = ResponseMap.learn(source.y, settings.bounds, warp)
+    sampling = weights * _tail_emphasis(source, scaling)
+    prepare = partial(Trainer, source, settings, head, training.folds, training.members, sampling)
+    trainer = other = prepare(scaling, mapping, progress)
+    is_few = len(source) < _FEW_ROWS
+    is_clear = evidence > (_CLEAR_WITH_FEW_ROWS if is_few else _CLEAR_WARP_GAIN)
+    if (warp or is_few) and not (is_clear or plan.long_steps or len(mapping.masses)):
+        plain = Scaling.learn(source.x) if is_few else scaling
+        other = prepare(plain, ResponseMap.learn(source.y, settings.bounds), progress, "waves")
+    networks, longest = _train_families({"steps": trainer, "waves": other}, plan, sampling)
+
+    blend, judged = Blend(mapping, head.taus, ()), thinned(len(source), MOST_JUDGED)
+    rows, members = source[judged].weighted(weights[judged]), held_out_members(training)[judged]
+    judge, rng = Judge(rows, mapping, head.taus, settings.taus), settings.rng("stacking")
+    fits: dict[str, Ensemble | Lines] = dict(networks)
+    held_out = [blend.latent_of(fit, rows, members) for fit in fits.values()]
+    medians = mapping.response(np.mean(held_out, axis=0)[:, head.middle])
+    for name, scales in _line_scales(source, scaling, mapping).items():
+        if could_gain(rows, medians, *scales, rng):
+            fits[name] = Lines.fit(source, training.folds, weights, *scales, head.taus, rng)
+            held_out.append(blend.latent_of(fits[name], rows, members))
+    shares = dict(zip(fits, judge.shares(held_out, rng).tolist(), strict=True))
+    parts = tuple(Part(name, fits[name], share) for name, share in shares.items() if share)
+    histories = trainer.histories + (other.histories if other is not trainer else [])
+    log = TrainingLog(
+        temper, tuple(histories), unsettled(longest), {x.name: x.share for x in parts}
+    )
+    return replace(blend, general=parts), log
+
+
+def _tail_emphasis(source: Population, scaling: Scaling) -> Floats | float:
+    """Rows far out on a covariate are seen more often, or the bulk alone would end the training.
+
+    Weights that depend only on the covariates leave the conditional quantiles as they are.
+    """
+    if not scaling.continuous or len(source) > _MOST_EMPHASISED:
+        return 1.0
+    farthest = np.abs(scaling.apply(source.x).dense[:, : scaling.continuous]).max(axis=1)
+    # No row gets more than a handful of rows do, so that a stray value gets none.
+    farthest = np.minimum(farthest, np.sort(farthest)[-_FEWEST_IN_TAIL:][0])
+    extra = _EMPHASIS * np.square(np.maximum(farthest - _TAIL_STARTS, 0), dtype=float)
+    return 1 + extra * _MOST_EMPHASIS / max(extra.mean(), _MOST_EMPHASIS)
+
+
+def _train_families(
+    trainers: dict[str, Trainer], plan: Plan, weights: Floats
+) -> tuple[dict[str, Ensemble], Run]:
+    """Train both families, and the better one longer if it gains. The run is that family's."""
+    runs: dict[str, Run] = {}
+    relevance = None
+    for family in (STEPS, WAVES):
+        trainer, size = trainers[family.name], plan.basis_sizes[family.name]
+        stack = trainer.start(
+            plan.width, plan.depth, family.gain, relevance, basis_size=size, **family.options
+        )
+        run = trainer.run(
+            family.name, stack, plan.schedule(family, plan.steps), plan.batch, weights
+        )
+        runs[family.name] = run
+        relevance = _relevance(trainer, run) if relevance is None else relevance
+    family = min(STEPS, WAVES, key=lambda family: runs[family.name].loss)
+    trainer, run = trainers[family.name], runs[family.name]
+    if plan.long_steps and _is_gaining(run, len(weights)):
+        stack = refined(run.stack, trainer.inputs, _LONG_KNOTS, _LONG_SHARPNESS, trainer.rng)
+        schedule = replace(plan.schedule(family, plan.long_steps), patience=8, tolerance=0.0)
+        runs[family.name] = trainer.run(
+            f"{family.name}, longer", stack, schedule, plan.long_batch, weights
+        )
+    return {name: trainers[name].calibrated(run) for name, run in runs.items()}, runs[family.name]
+
+
+def _line_scales(
+    source: Population, scaling: Scaling, mapping: ResponseMap
+) -> dict[str, tuple[Scaling | None, ResponseMap]]:
+    """The formula's own line, and one on the networks' scales if those are warped."""
+    if not source.design.terms:
+        return {}
+    own = None, mapping if len(mapping.masses) else IDENTITY
+    return {"line": own} | (
+        {"log line": (scaling, mapping)} if mapping.warp or any(scaling.warps) else {}
+    )
+
+
+def held_out_members(training: Training, with_ratio: bool = False) -> Members:
+    estimate = training.ratio.estimate if with_ratio else None
+    logs = estimate.source if estimate else None
+    return Members(training.folds, training.fine_folds, training.members, logs)
+
+
+def _is_gaining(run: Run, rows: int) -> bool:
+    """The more rows, the smaller the gain that is worth having."""
+    halfway = run.losses[len(run.losses) // 2]
+    return run.best_step >= 0.8 * run.planned and halfway - run.loss > 60 / rows * run.loss
+
+
+def _relevance(trainer: Trainer, run: Run) -> Floats:
+    """Turn down the inputs that did not clearly help the first network on held-out rows."""
+    from pycqr.nets.evaluation import importance
+
+    evidence = importance(run.stack, trainer.head, trainer.inputs, trainer.y, trainer.validation)
+    evidence = np.maximum(np.nan_to_num(evidence), 1e-3)
+    halfway = min(2.5, float(evidence.max()) / 2)
+    return np.maximum(evidence**4 / (evidence**4 + halfway**4), 0.02)

@@ -31,8 +31,9 @@ def samples(choose):
 @given(samples(), factors, st.floats(-1e3, 1e3))
 def test_quantiles_are_equivariant_in_the_response(method, pair, scale, origin):
     source, target = pair
-    moved = fit(source.assign(y=(source.y + origin) * scale), target=target, method=method)
-    expected = fit(source, target=target, method=method).predict(target)
+    options = {"target": target, "method": method, "bounds": None}
+    moved = fit(source.assign(y=(source.y + origin) * scale), **options)
+    expected = fit(source, **options).predict(target)
     assert_same(moved.predict(target) / scale - origin, expected, 1e-4)
 
 

@@ -26,6 +26,7 @@ MOST_JUDGED = 8_000  # rows on which shares are chosen
 # it. With few rows, two scales in the stack are safer than one.
 _CLEAR_WARP_GAIN, _CLEAR_WITH_FEW_ROWS = 0.15, 0.3
 _FEW_ROWS = 500
+_ANCHOR_LOSS = 1.1  # over the better networks' loss; up to this, the line leads past the data
 _TAIL_STARTS = 3.0  # in robust standard deviations
 _FEWEST_IN_TAIL = 8
 _EMPHASIS = 8.0  # the weight added one standard deviation into a tail
@@ -63,12 +64,15 @@ def fit_general(training: Training, progress: Progress) -> tuple[Blend, Training
             fits[name] = Lines.fit(source, training.folds, weights, *scales, head.taus, rng)
             held_out.append(blend.latent_of(fits[name], rows, members))
     shares = dict(zip(fits, judge.shares(held_out, rng).tolist(), strict=True))
-    parts = tuple(Part(name, fits[name], share) for name, share in shares.items() if share)
+    losses = dict(zip(fits, map(judge.loss, held_out), strict=True))
+    is_near = losses.get("line", np.inf) <= _ANCHOR_LOSS * min(losses[name] for name in networks)
+    anchor = "line" if is_near else None
+    parts = tuple(Part(name, fits[name], x) for name, x in shares.items() if x or name == anchor)
     histories = trainer.histories + (other.histories if other is not trainer else [])
     log = TrainingLog(
         temper, tuple(histories), unsettled(longest), {x.name: x.share for x in parts}
     )
-    return replace(blend, general=parts), log
+    return replace(blend, general=parts, anchor=anchor), log
 
 
 def _tail_emphasis(source: Population, scaling: Scaling) -> Floats | float:

@@ -18,6 +18,7 @@ from pycqr.ratio.classifier import RatioModel
 _STEPS = 6  # shares are tried in multiples of one over this
 _RESAMPLES = 64
 _LEAST_SHARE = 0.04  # a fit with less is not worth its time in prediction
+_HANDOVER = 0.75  # of the way from the median response to the last, on the latent scale
 _FAINTEST = 1e-3  # of a region; beyond it the focused fits are not evaluated
 _JUDGED_TAUS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 
@@ -47,12 +48,22 @@ class Blend:
     mapping: ResponseMap
     taus: Floats
     general: tuple[Part, ...]
+    # A line among them that fits as well as the networks. It takes over where it predicts the
+    # source's extreme responses, since it can carry a trend on past them and they cannot.
+    anchor: str | None = None
     focused: tuple[Part, ...] = ()
     region: Region | None = None
 
     def curves(self, rows: Population, members: "Members | None" = None) -> Curves:
-        parts = (part.share * self.latent_of(part.fit, rows, members) for part in self.general)
-        latent = np.asarray(sum(parts))
+        parts = {part.name: self.latent_of(part.fit, rows, members) for part in self.general}
+        latent = np.asarray(sum(part.share * parts[part.name] for part in self.general))
+        if self.anchor:
+            line, ends = parts[self.anchor], self.mapping.latent_range(np.array(self.mapping.span))
+            middle = line[:, np.abs(self.taus - 0.5).argmin()]
+            with np.errstate(all="ignore"):
+                out = np.nan_to_num(middle / np.where(middle < 0, ends[0][0], ends[1][1]))
+            handed = ((out - _HANDOVER) / (1 - _HANDOVER)).clip(0, 1)
+            latent += handed[:, None] * (line - latent)
         if self.region:
             logs = members.logs if members else None
             inside = self.region.weight(
@@ -104,6 +115,9 @@ class Judge:
     def losses(self, latent: Floats) -> Floats:
         """Of each row. `latent` has the judged columns only."""
         return pinball(self.rows.y[:, None] - self.mapping.response(latent), self.taus).mean(axis=1)
+
+    def loss(self, latent: Floats) -> float:
+        return float(self.rows.weights @ self.losses(latent[:, self.columns]))
 
     def shares(self, candidates: list[Floats], rng: np.random.Generator) -> Floats:
         """The mean of the best shares over resamples of the rows, which few rows can still fix."""

@@ -130,7 +130,7 @@ def _network(fit: Node) -> Node:
     unsettled = {"diverged": not steps, "steps": int(steps[1].replace(",", "")) if steps else 0}
     log = {**fit, **_UNSTACKED, "unsettled": unsettled if fit["unsettled"] else None}
     general = [{"name": "networks", "fit": ensemble, "share": 1.0}]
-    parts = {"general": general, "focused": [], "region": None}
+    parts = {"general": general, "anchor": None, "focused": [], "region": None}
     return {"blend": {"mapping": mapping, "taus": model["head"]["levels"], **parts}, "log": log}
 
 

@@ -160,6 +160,7 @@ _BLEND = record(
     mapping=_RESPONSE_MAP,
     taus=array("f", "taus"),
     general=_PARTS,
+    anchor=maybe(TEXT),
     focused=_PARTS,
     region=maybe(record(Region, ratio=_RATIO_MODEL, log_threshold=NUMBER)),
 )

@@ -38,6 +38,7 @@ def cqr(
     bounds: tuple[float | None, float | None] | Literal["auto"] | None = "auto",
     survey_weights: Any = None,
     target_weights: Any = None,
+    target_counts: Any = None,
     cluster: Any = None,
     missing: Literal["keep", "drop", "raise"] | None = None,
     seed: int | None = 0,
@@ -73,19 +74,24 @@ def cqr(
         `"auto"` stacks unweighted and weighted fits by held-out target loss; otherwise it is 1.
     truncate
         A cap on the ratio, scaled to mean 1. `"auto"` caps an estimated ratio at the root of
-        the number of rows (their logarithm for `"paper"`), and leaves known weights alone.
+        the number of rows, and leaves known weights alone. For `"paper"` it gives the published
+        caps: log m for an estimated ratio, and (n / log n)^(1/3) for a known one.
     bounds
         Known limits of the response, such as `(0, 100)`; either may be `None`. Quantiles and
         limits stay inside them, but a linear fit's `predict` is left as `rq`'s. `"auto"` keeps
         the sign of a response that has only one.
     survey_weights, target_weights
         Design weights of the source and of the target rows: a column name or an array.
+    target_counts
+        For a target that is a frequency table, the count of each of its rows.
     cluster
         A column name or an array. A cluster's rows stay in one fold, and standard errors are
-        cluster-robust. A column of the same name in `target` is used too.
+        cluster-robust. A column of the same name in `target` is used too. Without it, rows that
+        repeat each other are found and kept together.
     missing
         What to do with missing covariates: `"keep"` (fill in and flag; the default for
-        networks), `"drop"` (the default for `"linear"`) or `"raise"`.
+        networks), `"drop"` (the default for `"linear"`) or `"raise"`. Target rows are never
+        dropped: what the fit cannot do without is filled in from similar source rows.
     seed
         The same seed gives the same result. Global random state is not touched.
     device
@@ -119,6 +125,7 @@ def density_ratio(
     unlabeled: Any = None,
     survey_weights: Any = None,
     target_weights: Any = None,
+    target_counts: Any = None,
     cluster: Any = None,
     missing: Literal["keep", "drop", "raise"] | None = None,
     seed: int | None = 0,

@@ -120,8 +120,13 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         """The share of a constant quantile's pinball loss that the fit removes (D squared).
 
         It is averaged over the levels: 1 is perfect, and 0 is no better than ignoring `X`.
+        Rows that get no prediction are left out.
         """
         columns = np.column_stack([self.predict(X)]).T
+        # A row that gets no prediction must not make a whole search's scores NaN.
+        answered = ~np.isnan(columns[0])
+        y, columns = np.ravel(y)[answered], columns[:, answered]
+        sample_weight = None if sample_weight is None else np.asarray(sample_weight)[answered]
         scores = [
             d2_pinball_score(y, quantiles, sample_weight=sample_weight, alpha=level)
             for level, quantiles in zip(self._levels(), columns, strict=True)

@@ -1,7 +1,6 @@
 """Repeated simulation studies."""
 
 import inspect
-import math
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -26,19 +25,20 @@ Estimator = Options | Callable[[Simulation], Options]
 
 
 def _wdqr(draw: Simulation) -> Options:
-    return {"weights": draw.ratio(draw.source).to_numpy()}
+    return {"weights": draw.ratio(draw.source).to_numpy(), "temper": 1.0}
 
 
-# The paper truncates only unbounded ratios. It gives the order of each cap; our constants are 1.
+def _truncation(draw: Simulation) -> Options:
+    """The paper truncates only unbounded ratios."""
+    return {"method": "paper", "truncate": None if draw.design.bounded else "auto"}
+
+
 def _paper_wdqr(draw: Simulation) -> Options:
-    n = len(draw.source)
-    cap = None if draw.design.bounded else (n / math.log(n)) ** (1 / 3)
-    return {**_wdqr(draw), "method": "paper", "truncate": cap}
+    return {**_wdqr(draw), **_truncation(draw)}
 
 
 def _paper_pwdqr(draw: Simulation) -> Options:
-    cap = None if draw.design.bounded else math.log(len(draw.unlabeled))
-    return {"method": "paper", "weights": "pretrain", "unlabeled": draw.unlabeled, "truncate": cap}
+    return {"weights": "pretrain", "unlabeled": draw.unlabeled, **_truncation(draw)}
 
 
 ESTIMATORS: dict[str, Estimator] = {

@@ -47,3 +47,10 @@ def assert_same(found, expected, tolerance=1e-9):
 
 def refused(pattern):
     return pytest.raises(pycqr.InputError, match=pattern)
+
+
+def normal(rows, columns, seed=0):
+    """Standard normal `x0`, `x1` and so on, and `y`, twice `x0` plus standard normal noise."""
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(rng.normal(size=(rows, columns))).add_prefix("x")
+    return frame.assign(y=2 * frame.x0 + rng.normal(size=rows))

@@ -1,5 +1,7 @@
 """Properties that hold on any data, on seeded random problems."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -86,7 +88,8 @@ def test_networks_never_cross(method, pair, levels, reach):
     source, target = pair
     found = fit(source, tau=levels, method=method)
     asked = [*levels, 1e-6, 0.499, 0.501, 1 - 1e-6] if method == "net" else levels
-    quantiles = found.predict(target.assign(x=target.x * reach), asked).to_numpy()
+    with warnings.catch_warnings(action="ignore", category=pycqr.DataWarning):
+        quantiles = found.predict(target.assign(x=target.x * reach), asked).to_numpy()
     assert np.isfinite(quantiles).all() and (np.diff(quantiles) >= 0).all()
 
 

@@ -96,7 +96,7 @@ def test_every_ready_estimator_runs():
 @pytest.mark.parametrize("name", ["paper_wdqr", "paper_pwdqr"])
 def test_the_paper_truncates_only_unbounded_ratios(name):
     assert ESTIMATORS[name](simulate("univariate_bounded", 512))["truncate"] is None
-    assert ESTIMATORS[name](simulate("univariate_unbounded", 512))["truncate"] > 1
+    assert ESTIMATORS[name](simulate("univariate_unbounded", 512))["truncate"] == "auto"
 
 
 @pytest.mark.parametrize("backend", ["loky", "threading"])

@@ -1,5 +1,6 @@
 """Refuse a column that would make a wrong factor: numbers or dates as text, or an identifier."""
 
+import re
 import unicodedata
 from typing import Any
 
@@ -34,6 +35,13 @@ def folded(label: Any) -> str:
     return " ".join(visible.split()).casefold()
 
 
+def unpunctuated(label: Any) -> str:
+    """As `folded`, without the marks that only join words. Signs, as in "A+" or "-1.5", stay."""
+    if not isinstance(label, str):
+        return repr(label)
+    return re.sub(r"(?<=[^\W\d_])[-\W_]+(?=\w)|(?<=\d)[\s_]+|[.,;']+$", "", folded(label))
+
+
 def odd_first(values: pd.Series) -> list[Any]:
     """Distinct values, led by those that do not read as numbers."""
     distinct = pd.Series(values.dropna().astype(str).unique())
@@ -56,7 +64,7 @@ def refuse_false_factor(name: str, labels: list[Any], counts: Ints, is_categoric
         return bool(counts[matches].sum() > 0.8 * counts[real].sum())
 
     # A categorical was made so on purpose, unless it has the many levels of a measurement.
-    if is_categorical and (not many or mostly(r"\d+")):
+    if is_categorical and (not many or text[real].str.fullmatch(r"\d+").all()):
         return
     if mostly(_DATE):
         raise InputError(

@@ -44,6 +44,7 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.GtE: compared(operator.ge),
 }
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.USub)
+NO_CENSORING = "Censored responses are not supported. R's quantreg::crq fits them."
 _WRITING = ("out", "inplace")  # keywords that would change a column
 _STRING = r"""'[^']*'|"[^"]*\""""
 _QUOTED = re.compile(rf"`([^`]*)`|\bQ\(\s*({_STRING})\s*\)|{_STRING}|(\w[\w.]*)")
@@ -189,6 +190,8 @@ class Expression:
             raise InputError(f"In {self.text!r}, write np.{name}imum() in place of {name}().")
         if (method or name) in known.BATCH_DEPENDENT:
             raise batch_error(self.text)
+        if name == "Surv":
+            raise InputError(NO_CENSORING)
         if name == "offset":
             raise InputError("offset() is not supported. Subtract it: I(y - offset) ~ x.")
         if not name:

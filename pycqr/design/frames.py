@@ -13,9 +13,9 @@ from pycqr.errors import InputError
 def as_frame(data: Any, role: str) -> pd.DataFrame:
     """A pandas frame with text column names. It shares the caller's memory until either writes."""
     library = type(data).__module__.partition(".")[0]
-    if library == "polars" and hasattr(data, "collect"):
-        data = data.collect()
-    if library in ("polars", "pyarrow") and hasattr(data, "to_pandas"):
+    if library == "polars" and hasattr(data, "lazy"):
+        data = pd.DataFrame({x.name: from_polars(x) for x in data.lazy().collect()}, copy=False)
+    elif library == "pyarrow" and hasattr(data, "to_pandas"):
         data = data.to_pandas()
     elif library == "rpy2":
         data = read_rpy2_frame(data, role)
@@ -33,6 +33,26 @@ def as_frame(data: Any, role: str) -> pd.DataFrame:
     if data.columns.inferred_type != "string":
         return data.set_axis([str(name) for name in data.columns], axis="columns")
     return data.copy(deep=False)
+
+
+def from_polars(values: Any) -> pd.Series:
+    """Without pyarrow, which polars' own conversion needs and pycqr does not."""
+    kind = type(values.dtype).__name__
+    if kind in ("Enum", "Categorical", "String"):
+        labels = (
+            values.dtype.categories if kind == "Enum" else values.cast(str).drop_nulls().unique()
+        )
+        codes = values.cast(str).replace_strict(
+            labels, range(len(labels)), default=-1, return_dtype=int
+        )
+        factor = pd.Series(
+            pd.Categorical.from_codes(codes.to_numpy(), labels.to_list(), kind == "Enum")
+        )
+        return factor if kind == "Enum" else factor.astype(object)
+    if kind.startswith(("Int", "UInt", "Float", "Date", "Duration")) and kind != "Int128":
+        return pd.Series(values.to_numpy())
+    # Any other type fails only if the formula uses it.
+    return pd.Series(values.to_list(), dtype=object)
 
 
 def column(frame: pd.DataFrame, name: str, role: str) -> pd.Series:

@@ -9,8 +9,13 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from pycqr.common.arrays import Floats, Ints
-from pycqr.design.column_checks import folded, odd_first, refuse_false_factor, refuse_identifier
+from pycqr.common.arrays import Flags, Floats, Ints
+from pycqr.design.column_checks import (
+    odd_first,
+    refuse_false_factor,
+    refuse_identifier,
+    unpunctuated,
+)
 from pycqr.design.frames import listing
 from pycqr.errors import InputError
 
@@ -28,6 +33,14 @@ _KINDS = {
     **dict.fromkeys(("string", "mixed", "mixed-integer", "interval"), "text"),
     **{kind: kind for kind in ("boolean", "categorical", "empty")},
 }
+
+
+@dataclass(frozen=True)
+class Unseen:
+    """The rows in which a factor has levels that the source lacks. They are cast as missing."""
+
+    rows: Flags
+    levels: tuple[Any, ...]
 
 
 @dataclass(frozen=True)
@@ -56,10 +69,13 @@ class Column:
             levels.sort(key=level_order)
         return cls(name, "factor", tuple(dict.fromkeys(levels)))
 
-    def cast(self, values: pd.Series, role: str) -> Values:
-        """Floats with NaN for missing (dates and durations in days), or a categorical."""
+    def cast(self, values: pd.Series, role: str, unseen: dict[str, Unseen] | None = None) -> Values:
+        """Floats with NaN for missing (dates and durations in days), or a categorical.
+
+        A level that the source lacks is an error, unless there is `unseen` to note it in.
+        """
         if self.kind == "factor":
-            return self._cast_factor(values, role)
+            return self._cast_factor(values, role, unseen)
         return require_finite(self.numbers(values, role), self.name, role)
 
     def numbers(self, values: pd.Series, role: str) -> Floats:
@@ -84,7 +100,9 @@ class Column:
                 "Give the column one type."
             ) from None
 
-    def _cast_factor(self, values: pd.Series, role: str) -> pd.Categorical:
+    def _cast_factor(
+        self, values: pd.Series, role: str, unseen: dict[str, Unseen] | None
+    ) -> pd.Categorical:
         codes, labels = factorize(self.name, values)
         position = self._positions
         recoded = np.array([*(position.get(label, -1) for label in labels), -1], dtype=np.int32)
@@ -95,7 +113,11 @@ class Column:
             if count and label is not None and label not in position
         }
         if unknown:
-            raise InputError(self._describe_unknown(unknown, role))
+            slip = self._slip(unknown)
+            if slip or unseen is None or sum(unknown.values()) > len(values) / 2:
+                raise InputError(self._describe_unknown(unknown, role) + (slip or self._merge()))
+            is_unknown = np.array([*(label in unknown for label in labels), False])
+            unseen[self.name] = Unseen(is_unknown[codes], tuple(unknown))
         return self.categorical(recoded[codes])
 
     def categorical(self, codes: Any) -> pd.Categorical:
@@ -118,20 +140,27 @@ class Column:
     def _describe_unknown(self, unknown: dict[Any, int], role: str) -> str:
         shown = ", ".join(f"{x!r} ({n:,} rows)" for x, n in list(unknown.items())[:8])
         more = f" and {len(unknown) - 8:,} more" if len(unknown) > 8 else ""
-        text = f"{self.name!r} has levels in `{role}` that the source lacks: {shown}{more}. "
+        return f"{self.name!r} has levels in `{role}` that the source lacks: {shown}{more}. "
+
+    def _slip(self, unknown: dict[Any, int]) -> str:
+        """The remedy, if these are known levels in another type or spelling."""
         if {isinstance(x, str) for x in unknown}.isdisjoint(
             isinstance(x, str) for x in self.levels
         ):
-            return text + (
+            return (
                 f"The source's levels are {listing(self.levels)}: one side holds text and the "
                 "other numbers. Give the column the same type in both."
             )
-        known = {folded(level): level for level in self.levels}
-        if twins := [known[folded(x)] for x in unknown if folded(x) in known]:
-            return text + (
-                f"They differ from {listing(twins)} only by case or spaces. Spell them alike."
+        known = {unpunctuated(level): level for level in self.levels}
+        if twins := [known[key] for key in map(unpunctuated, unknown) if key in known]:
+            return (
+                f"They differ from {listing(twins)} only by case or spaces, or by punctuation. "
+                "Spell them alike."
             )
-        return text + f"Drop those rows, or merge them into one of {listing(self.levels, 8)}."
+        return ""
+
+    def _merge(self) -> str:
+        return f"Drop those rows, or merge them into one of {listing(self.levels, 8)}."
 
 
 def level_order(level: Any) -> tuple[bool, Any]:
@@ -162,8 +191,8 @@ def require_finite(values: Floats, name: str, role: str) -> Floats:
 
 def kind_of(name: str, values: pd.Series) -> str:
     """A `Kind` other than "factor", or else "text", "boolean", "categorical" or "empty"."""
-    if str(values.dtype.name).startswith("dictionary"):  # Arrow's categorical
-        return "text"
+    if _is_dictionary(values):
+        return "categorical" if values.dtype.pyarrow_dtype.ordered else "text"
     found = infer_dtype(values, skipna=True)
     if values.dtype == object and found.startswith("mixed"):  # NaT and pd.NA mislead it
         found = infer_dtype(values.dropna())
@@ -174,6 +203,11 @@ def kind_of(name: str, values: pd.Series) -> str:
             f"{name!r} holds {found} values. Convert it to numbers, dates, text or a categorical."
         )
     return _KINDS[found]
+
+
+def _is_dictionary(values: pd.Series) -> bool:
+    """Arrow's categorical."""
+    return str(values.dtype.name).startswith("dictionary")
 
 
 def _numbers(values: pd.Series, kind: str) -> Floats:
@@ -206,6 +240,8 @@ class _Borrowed:
 
 def factorize(name: str, values: pd.Series) -> tuple[Any, list[Any]]:
     """Codes, with -1 for missing, and the plain Python label of each code."""
+    if _is_dictionary(values):
+        values = values.array.__arrow_array__().to_pandas()
     if isinstance(values.dtype, pd.CategoricalDtype):
         codes, uniques = values.cat.codes.to_numpy(dtype=np.intp), values.cat.categories
     else:

@@ -1,7 +1,7 @@
 """A formula bound to the source's schema. Every later frame becomes arrays through it."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ from pycqr.common.arrays import Covariates, Flags, Floats, Matrix, thinned
 from pycqr.design.column_checks import numbers_as_text
 from pycqr.design.expressions import batch_error
 from pycqr.design.formulas import Formula
-from pycqr.design.frames import column
+from pycqr.design.frames import column, listing
 from pycqr.design.schema import (
     Column,
     Table,
+    Unseen,
     Values,
     is_missing,
     kind_of,
@@ -32,6 +33,7 @@ class Encoded:
     rows: int
     table: Table
     blocks: Table
+    unseen: Mapping[str, Unseen] = field(default_factory=dict)  # by variable or block
 
     def __len__(self) -> int:
         return self.rows
@@ -46,7 +48,20 @@ class Encoded:
             label: table[label] if values is self.table.get(label) else values[rows]
             for label, values in self.blocks.items()
         }
-        return Encoded(count, table, blocks)
+        unseen = {name: Unseen(x.rows[rows], x.levels) for name, x in self.unseen.items()}
+        return Encoded(count, table, blocks, unseen)
+
+    def with_unseen(self) -> Flags:
+        """The rows with a level that the source lacks, and that nothing has replaced."""
+        found = np.zeros(self.rows, dtype=bool)
+        for name, unseen in self.unseen.items():
+            found |= unseen.rows & is_missing(
+                (self.table if name in self.table else self.blocks)[name]
+            )
+        return found
+
+    def describe_unseen(self) -> str:
+        return "; ".join(f"{name} has {listing(x.levels)}" for name, x in self.unseen.items())
 
     def missing(self, labels: Iterable[str]) -> Flags:
         absent = np.zeros(self.rows, dtype=bool)
@@ -84,22 +99,33 @@ class Design:
         return replace(self, terms=self.formula.terms(self.blocks, source[:20].table))
 
     def encode(self, frame: pd.DataFrame, role: str) -> Encoded:
+        unseen: dict[str, Unseen] = {}
         table = {
-            name: variable.cast(column(frame, name, role), role)
+            name: variable.cast(column(frame, name, role), role, unseen)
             for name, variable in self.variables.items()
         }
-        return Encoded(len(frame), table, self._evaluate(table, list(self.blocks), role))
+        blocks = self._evaluate(table, list(self.blocks), role, unseen)
+        encoded = Encoded(len(frame), table, blocks, unseen)
+        if unseen and (count := encoded.with_unseen().sum()) > len(frame) / 2:
+            raise InputError(
+                f"{count:,} of the {len(frame):,} rows of `{role}` have levels that the source "
+                f"lacks: {encoded.describe_unseen()}. Merge rare levels, or drop those factors."
+            )
+        return encoded
 
-    def vary(self, encoded: Encoded, name: str, values: Values) -> Encoded:
-        """The same rows with one raw variable changed, through every block that reads it."""
-        table = {**encoded.table, name: values}
-        changed = [label for label, used in self.formula.uses.items() if name in used]
+    def vary(self, encoded: Encoded, changes: Table) -> Encoded:
+        """The same rows with some raw variables changed, through every block that reads them."""
+        table = {**encoded.table, **changes}
+        changed = [
+            x for x, used in self.formula.uses.items() if not changes.keys().isdisjoint(used)
+        ]
         blocks = {**encoded.blocks, **self._evaluate(table, changed, "target")}
-        return Encoded(encoded.rows, table, blocks)
+        return replace(encoded, table=table, blocks=blocks)
 
     def answerable(self, encoded: Encoded) -> Flags:
-        """Rows that miss nothing, or only what the source was also seen to miss."""
-        return ~encoded.missing(x for x, block in self.blocks.items() if not block.has_missing)
+        """Rows of known levels that miss nothing, or only what the source was also seen to miss."""
+        absent = encoded.missing(x for x, block in self.blocks.items() if not block.has_missing)
+        return ~(absent | encoded.with_unseen())
 
     def covariates(self, encoded: Encoded) -> Covariates:
         """A network's inputs, in an order that ignores how columns and levels were arranged."""
@@ -126,16 +152,20 @@ class Design:
     def column_names(self) -> list[str]:
         return column_names(self.terms, self.blocks)
 
-    def _evaluate(self, table: Table, labels: list[str], role: str) -> dict[str, Values]:
-        return self._cast_blocks(self.formula.evaluate(table, labels), table, role)
+    def _evaluate(
+        self, table: Table, labels: list[str], role: str, unseen: dict[str, Unseen] | None = None
+    ) -> dict[str, Values]:
+        return self._cast_blocks(self.formula.evaluate(table, labels), table, role, unseen)
 
-    def _cast_blocks(self, values: Table, table: Table, role: str) -> dict[str, Values]:
+    def _cast_blocks(
+        self, values: Table, table: Table, role: str, unseen: dict[str, Unseen] | None = None
+    ) -> dict[str, Values]:
         cast: dict[str, Values] = {}
         for label, found in values.items():
             if found is table.get(label):
                 cast[label] = found
             elif self.blocks[label].is_factor:
-                cast[label] = self.blocks[label].column.cast(pd.Series(found), role)
+                cast[label] = self.blocks[label].column.cast(pd.Series(found), role, unseen)
             else:
                 cast[label] = require_finite(np.asarray(found, dtype=float), label, role)
         return cast

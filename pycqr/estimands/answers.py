@@ -68,7 +68,7 @@ def to_store(fit: Fit) -> Stored:
     ]
     return replace(
         fit.stored,
-        ranges=overlap.ranges(fit),
+        support=overlap.support(fit),
         calibration=intervals.calibration(fit),
         shares=drift.source_shares(fit),
         diagnostics=diagnostics(fit),

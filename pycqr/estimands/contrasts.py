@@ -1,8 +1,7 @@
 """The change in each raw variable whose effect is reported, and the rows it is averaged over."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,7 +15,18 @@ from pycqr.errors import InputError
 from pycqr.estimands.fit import Fit
 from pycqr.inference.effects import MOST_CONTRASTED_LEVELS, aliased
 
+_MANY_TERMS = 40
 _STEP = 0.2  # half the central difference, in the source's standard deviations
+
+
+@dataclass(frozen=True)
+class Change:
+    """One raw variable's two values in each row, and the weight of the difference they make."""
+
+    name: str
+    low: Values
+    high: Values
+    scale: Floats
 
 
 @dataclass(frozen=True)
@@ -35,8 +45,10 @@ def averaged_rows(fit: Fit, population: Population) -> Population:
 
     The standard errors allow for that.
     """
-    most = min(200_000 / len(compared(fit) or [0]), len(fit.source))
-    rows = population.thinned(int(np.clip(most, 2_000, 20_000)))
+    terms = len(compared(fit)) or 1
+    most = np.clip(min(200_000 / terms, len(fit.source)), 2_000, 20_000)
+    # A prediction's own cost grows with the terms too.
+    rows = population.thinned(int(max(most * min(_MANY_TERMS / terms, 1) ** 1.25, 20)))
     return rows.weighted(rows.weights)
 
 
@@ -56,30 +68,45 @@ def compared(fit: Fit) -> dict[str, tuple[str, int | None]]:
     return terms
 
 
-def contrasts(fit: Fit, rows: Population) -> Iterator[Contrast]:
-    design, encoded, reference = fit.design, rows.encoded, {}
-    for term, (name, code) in compared(fit).items():
-        values = encoded.table[name]
-        if isinstance(values, pd.Categorical):
+def changes(fit: Fit, rows: Population, terms: Iterable[str]) -> Iterator[Change]:
+    design, table, named = fit.design, rows.encoded.table, compared(fit)
+    firsts: dict[str, Values] = {}  # a factor's contrasts share their low end
+    for term in terms:
+        name, code = named[term]
+        if isinstance(values := table[name], pd.Categorical):
             level = design.variables[name].categorical
-            ends: tuple[Values, Values] = (
-                level(np.zeros(len(values), int)),
-                level(np.full(len(values), code or 0)),
-            )
-            scale: Floats = np.ones(len(values))
+            low = firsts.setdefault(name, level(np.zeros(len(rows), int)))
+            yield Change(name, low, level(np.full(len(rows), code or 0)), np.ones(len(rows)))
         else:
-            ends, scale = _numeric_ends(
-                np.asarray(fit.source.encoded.table[name]), values, rows.weights
-            )
+            source = np.asarray(fit.source.encoded.table[name])
+            ends, scale = _numeric_ends(source, values, rows.weights)
+            yield Change(name, *ends, scale)
+
+
+def contrasts(fit: Fit, rows: Population) -> Iterator[Contrast]:
+    encoded = rows.encoded
+    for term, change in zip(compared(fit), changes(fit, rows, compared(fit)), strict=True):
         try:
-            if name not in reference:
-                reference = {name: design.vary(encoded, name, ends[0])}
-            yield Contrast(term, reference[name], design.vary(encoded, name, ends[1]), scale)
+            low, high = (
+                fit.design.vary(encoded, {change.name: x}) for x in (change.low, change.high)
+            )
+            yield Contrast(term, low, high, change.scale)
         except InputError:  # the change takes a transform out of its domain
-            yield Contrast(term, encoded, encoded, scale * np.nan)
+            yield Contrast(term, encoded, encoded, change.scale * np.nan)
 
 
-def _numeric_ends(source: Floats, values: Floats, weights: Floats) -> tuple[Any, Floats]:
+def varied_copies(rows: Population, ends: list[tuple[str, Values]]) -> Population:
+    """The rows once for each variable and its values, one copy after another."""
+    copies = rows.encoded[np.tile(np.arange(len(rows)), len(ends))]
+    table = {name: copies.table[name].copy() for name, _ in ends}
+    for k, (name, values) in enumerate(ends):
+        table[name][k * len(rows) : (k + 1) * len(rows)] = values
+    return Population(rows.design, rows.design.vary(copies, table))
+
+
+def _numeric_ends(
+    source: Floats, values: Floats, weights: Floats
+) -> tuple[tuple[Floats, Floats], Floats]:
     """A step to either side, within the source's range; from end to end for a binary variable."""
     least, most = np.nanmin(source), np.nanmax(source)
     source = source[thinned(len(source), 50_000)]

@@ -5,13 +5,14 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from pycqr.common.memo import memoised
+from pycqr.design.frames import listing
 from pycqr.design.population import Population
 from pycqr.errors import InputError
 from pycqr.estimands import overlap
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.held_out import held_out_rows
 from pycqr.estimands.intervals import row_weights
-from pycqr.inference.checking import TAUS, Shares, compare_shares, drawn_scores
+from pycqr.inference.checking import Shares, checked_taus, compare_shares, drawn_scores
 from pycqr.inference.conformal import Recalibration
 from pycqr.inputs.samples import Sample
 
@@ -26,12 +27,16 @@ class Check:
     Attributes
     ----------
     statistic, df, p_value
-        An F test. A small p-value says that more than the covariates has shifted.
+        An F test of all the levels together; the p-value also allows for the worst single one.
+        A small p-value says that more than the covariates has shifted.
     table
-        By level, the share of responses below their quantile: `expected` from held-out source
-        rows, `observed` in the labelled rows, and the `std_error` of the difference.
+        At 0.1, 0.5, 0.9 and the fitted levels, the share of responses below their quantile:
+        `expected` from held-out source rows, `observed` in the labelled rows, and the
+        `std_error` of the difference.
     nobs
-        The labelled rows used. Those that lie beyond the source are left out.
+        The labelled rows used.
+    left_out
+        The numbers of the others, by reason. Beyond the source a miss says nothing of a change.
     """
 
     statistic: float
@@ -39,6 +44,7 @@ class Check:
     p_value: float
     table: pd.DataFrame
     nobs: int
+    left_out: dict[str, int]
 
     @property
     def rejected(self) -> bool:
@@ -53,7 +59,8 @@ class Check:
         )
         table = self.table.to_string(index=False, float_format="{:.3f}".format)
         test = f"F = {self.statistic:.2f} on {self.df} df, p = {self.p_value:.3g}"
-        return f"Check on {self.nobs:,} labelled rows: {test}\n{table}\n{verdict}"
+        others = [f"Left out: {count:,} {why}." for why, count in self.left_out.items()]
+        return "\n".join([f"Check on {self.nobs:,} labelled rows: {test}", table, *others, verdict])
 
 
 @memoised
@@ -63,15 +70,19 @@ def source_shares(fit: Fit) -> Shares:
     rows = held_out_rows(fit, fit.population)
     ranges = fit.model.held_out().score_range(rows.y)
     drawn = drawn_scores(*ranges, fit.settings.rng("source scores"))
-    return Shares.count(TAUS, drawn, rows.weights, rows.clusters)
+    return Shares.count(checked_taus(fit.taus), drawn, rows.weights, rows.clusters)
 
 
-def check(fit: Fit, labelled: Population) -> Check:
+def check(fit: Fit, labelled: Population, dropped: dict[str, int]) -> Check:
     source, ranges = source_shares(fit), fit.model.member_curves(labelled).score_range(labelled.y)
     drawn = drawn_scores(*ranges, fit.settings.rng("check"))
     # Beyond the source, a miss shows that the model extrapolates badly, not that anything changed.
-    kept = ~overlap.out_of_range(fit, labelled).rows
-    kept &= row_weights(fit, labelled) <= 1.5 * source.heaviest
+    outside = overlap.beyond_source(fit, labelled)
+    is_rare = (row_weights(fit, labelled) > 1.5 * source.heaviest) & ~outside.rows
+    kept = ~(outside.rows | is_rare)
+    left_out = {f"with {reason}": count for reason, count in dropped.items()}
+    left_out[f"outside the source in {listing(outside.causes)}"] = int(outside.rows.sum())
+    left_out["far likelier in the target than any source row"] = int(is_rare.sum())
     if kept.sum() < FEWEST_TO_CHECK:
         raise InputError(
             f"Only {kept.sum()} labelled rows lie where the source has rows to compare them with; "
@@ -86,7 +97,12 @@ def check(fit: Fit, labelled: Population) -> Check:
         "observed": target.shares,
         "std_error": errors,
     }
-    return Check(*test, pd.DataFrame(columns), len(rows))
+    return Check(
+        *test,
+        pd.DataFrame(columns),
+        len(rows),
+        {why: count for why, count in left_out.items() if count},
+    )
 
 
 def recalibrated(fit: Fit, labelled: Population) -> Fit:

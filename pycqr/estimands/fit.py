@@ -41,7 +41,8 @@ class Fit(Memoising):
         if call.known_weights is not None:
             unit = float(call.known_weights.max())
             values = call.known_weights / unit
-            cap = None if settings.truncate == "auto" else settings.truncate
+            usual = LEARNERS[settings.method].ratio_recipe.known_cap(len(source))
+            cap = usual if settings.truncate == "auto" else settings.truncate
             scaling = Normaliser.learn(values, source.weights, cap)
             ratio = KnownRatio(values, unit, scaling, ratio, call.weight_function)
         return cls(source.design, settings, call.counts, call.columns, ratio, None, samples)

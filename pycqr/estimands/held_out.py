@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import pinball
+from pycqr.common.arrays import Floats, Taus, pinball
 from pycqr.common.memo import memoised
 from pycqr.design.population import Population
 from pycqr.estimands.fit import Fit
+from pycqr.estimands.rounded import jittered
 from pycqr.inference import scoring
 from pycqr.inference.estimates import mean_and_error
 
@@ -18,6 +19,16 @@ def held_out_rows(fit: Fit, population: Population) -> Population:
     return fit.source[rows].weighted(fit.ratio_to(population).inference_weights(fit.source)[rows])
 
 
+def held_out_coverage(fit: Fit, taus: Taus, weights: Floats) -> tuple[Floats, Floats]:
+    """Of the jittered response, if it is rounded: on its own values nearly any quantile passes."""
+    smooth = jittered(fit)
+    rows, quantiles = (
+        held_out_rows(smooth, smooth.population),
+        smooth.model.held_out_quantiles(taus),
+    )
+    return scoring.coverage(quantiles, rows.y, np.array(taus), weights, rows.clusters)
+
+
 @memoised
 def performance(fit: Fit, population: Population) -> pd.DataFrame:
     """Cross-fitted loss, pseudo R-squared and coverage at the fitted taus."""
@@ -26,7 +37,7 @@ def performance(fit: Fit, population: Population) -> pd.DataFrame:
     loss, error = mean_and_error(
         pinball(rows.y[:, None] - quantiles, tau), rows.weights, rows.clusters
     )
-    coverage, coverage_error = scoring.coverage(quantiles, rows.y, tau, rows.weights, rows.clusters)
+    coverage, coverage_error = held_out_coverage(fit, fit.taus, rows.weights)
     unconditional = scoring.unconditional_loss(rows.y, tau, rows.weights)
     columns = {
         "tau": tau,

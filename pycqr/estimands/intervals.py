@@ -58,8 +58,9 @@ def _source_scores(
             f"for {count:,}, too few source rows are like them to calibrate this level (the "
             f"effective sample size is {held.both.total / held.typical:,.0f})"
         )
-    outside = overlap.out_of_range(fit, rows)
-    if outside.causes:
+    outside = overlap.beyond_source(fit, rows)
+    outside.rows[rows.encoded.with_unseen()] = False  # those get no answer at all
+    if outside.rows.any():
         scores[outside.rows] = -np.inf, np.inf
         reasons.append(
             f"{outside.rows.sum():,} lie outside the source in {listing(outside.causes)}"

@@ -4,15 +4,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pycqr.common.arrays import Flags
+from pycqr.common.arrays import CHUNK, Flags, chunks
 from pycqr.common.memo import memoised
 from pycqr.common.messages import phrase
 from pycqr.design.frames import listing
 from pycqr.design.population import Population
 from pycqr.errors import InputError, OverlapWarning, warn
 from pycqr.estimands.fit import Fit
-from pycqr.inference.overlap import supported_range
+from pycqr.inference.support import Cloud, Support, outside_ranges, supported_ranges
 from pycqr.ratio.classifier import RatioModel
+
+_STRAY_SHARE = 0.01
+_ROWS_TO_WARN_BY = 5_000
 
 
 @dataclass(frozen=True)
@@ -23,32 +26,60 @@ class Unsupported:
     @property
     def is_material(self) -> bool:
         """More than the stray rows that any new sample has."""
-        return bool(self.rows.mean() > 0.01 and self.rows.sum() > 2)
+        return bool(self.rows.mean() > _STRAY_SHARE and self.rows.sum() > 2)
 
 
 @memoised
-def ranges(fit: Fit) -> dict[str, tuple[float, float]]:
-    if fit.stored.ranges is not None:
-        return fit.stored.ranges
-    table = fit.source.encoded.table
-    return {name: supported_range(x) for name, x in table.items() if isinstance(x, np.ndarray)}
+def support(fit: Fit) -> Support:
+    if fit.stored.support:
+        return fit.stored.support
+    numbers = {k: x for k, x in fit.source.encoded.table.items() if isinstance(x, np.ndarray)}
+    ranges = {name: supported_ranges(x, len(numbers)) for name, x in numbers.items()}
+    return Support(ranges, Cloud.learn(numbers, fit.settings.rng("support")))
 
 
-def out_of_range(fit: Fit, population: Population) -> Unsupported:
-    rows, causes = np.zeros(len(population), dtype=bool), {}
-    for name, (low, high) in ranges(fit).items():
-        values = np.asarray(population.encoded.table[name])
-        if (outside := (values < low) | (values > high)).any():
-            rows |= outside
-            causes[name] = int(outside.sum())
-    return Unsupported(rows, causes)
+def beyond_source(fit: Fit, population: Population) -> Unsupported:
+    """Rows that lie farther from the source's than chance puts a row, or have a level it lacks."""
+    known, encoded = support(fit), population.encoded
+    found = {k: outside_ranges(np.asarray(encoded.table[k]), x) for k, x in known.ranges.items()}
+    found |= {name: unseen.rows for name, unseen in encoded.unseen.items()}
+    rows = np.any([np.zeros(len(population), dtype=bool), *found.values()], axis=0)
+    if cloud := known.cloud:
+        apart = np.zeros((len(rows), len(cloud.names)), dtype=bool)
+        for part in chunks(len(rows), CHUNK):
+            values = np.column_stack([encoded.table[name][part] for name in cloud.names])
+            apart[part] = cloud.outside(values) & ~rows[part, None]
+        found |= {name: found[name] | x for name, x in zip(cloud.names, apart.T, strict=True)}
+        rows = rows | apart.any(axis=1)
+    return Unsupported(rows, {name: int(x.sum()) for name, x in found.items() if x.any()})
+
+
+def warn_of_extrapolation(fit: Fit, rows: Population) -> None:
+    """A sample of many rows tells enough."""
+    sample = rows.thinned(_ROWS_TO_WARN_BY)
+    found = beyond_source(fit, sample[~sample.encoded.with_unseen()])
+    if found.causes and found.rows.mean() > _STRAY_SHARE:
+        warn(
+            f"{found.rows.mean():.0%} of the rows lie outside the source in "
+            f"{listing(found.causes)}, so their quantiles are extrapolations.",
+            OverlapWarning,
+        )
+
+
+def warn_of_unseen(rows: Population) -> None:
+    if count := int(rows.encoded.with_unseen().sum()):
+        warn(
+            f"{count:,} of {len(rows):,} rows have levels that the source lacks, and get no "
+            f"answer: {rows.encoded.describe_unseen()}.",
+            OverlapWarning,
+        )
 
 
 @memoised
 def unsupported(fit: Fit, population: Population) -> Unsupported:
     """Rows beyond a variable's range, or in a gap or a corner that the source lacks."""
-    found, logs = out_of_range(fit, population), fit.ratio_to(population).estimate
-    if logs is None:
+    found, logs = beyond_source(fit, population), fit.ratio_to(population).estimate
+    if logs is None or not logs.model.slope:
         return found
     assert logs.source is not None and logs.target is not None
     # Likelier in the target than any but a stray source row, and by a wide margin.
@@ -65,21 +96,23 @@ def check_overlap(fit: Fit) -> None:
     """Refuse a target that lies outside the source, and warn of one that partly does."""
     if not fit.target:
         return
-    found = out_of_range(fit, fit.target)
+    found = beyond_source(fit, fit.target)
     if found.rows.mean() < 0.95 and fit.settings.weighting == "pretrain":
         found = unsupported(fit, fit.target)
     count, share = int(found.rows.sum()), float(found.rows.mean())
-    culprits = listing(sorted(found.causes, key=lambda name: -found.causes[name]))
+    culprits = listing(sorted(found.causes, key=lambda name: -found.causes[name]), 12)
     if share >= 0.95:
         raise InputError(
             f"The target lies outside the source in {culprits} ({share:.0%} of its rows), so no "
             "reweighting can help. Check that the units agree, or leave out a variable that only "
             "says which sample a row is from."
         )
-    if found.is_material:
+    unseen = fit.target.encoded.describe_unseen()
+    if found.is_material or unseen:
+        levels = f" Levels that the source lacks: {unseen}." if unseen else ""
         warn(
             f"{count:,} target rows ({share:.1%}) lie outside the source in {culprits}. Their "
-            "quantiles are extrapolations; " + phrase("unsupported") + " marks them.",
+            "quantiles are extrapolations; " + phrase("unsupported") + " marks them." + levels,
             OverlapWarning,
         )
 
@@ -91,7 +124,7 @@ def _blame(fit: Fit, model: RatioModel, rows: Population) -> list[str]:
     before, drops = model.log_ratio(rows.x), {}
     for name, values in source.table.items():
         try:
-            swapped = design.vary(rows.encoded, name, values[donors])
+            swapped = design.vary(rows.encoded, {name: values[donors]})
         except InputError:  # a transform of several variables is undefined for the mixture
             continue
         drops[name] = float(np.mean(before - model.log_ratio(design.covariates(swapped))))

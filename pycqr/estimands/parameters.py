@@ -1,12 +1,12 @@
 """The two ways to describe a model: by its average effects, or by coefficients if it has them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pycqr.common.arrays import Taus
 from pycqr.common.messages import phrase
 from pycqr.design.population import Population
 from pycqr.errors import InputError
-from pycqr.estimands import coefficients, contrasts, effects
+from pycqr.estimands import coefficients, contrasts, effects, rounded, thin
 from pycqr.estimands.fit import Fit
 from pycqr.inference.estimates import Estimates
 from pycqr.inputs import arguments
@@ -40,7 +40,13 @@ class AverageEffects:
         return self.effects(population, taus, errors)
 
     def effects(self, population: Population, taus: Taus, errors: str) -> Estimates:
-        return effects.average_effects(self.fit, population, taus)
+        return self.of_terms(population, taus, None)
+
+    def of_terms(
+        self, population: Population, taus: Taus, terms: tuple[str, ...] | None
+    ) -> Estimates:
+        fit, population = rounded.jittered_with(self.fit, population)
+        return thin.flag_effects(fit, effects.average_effects(fit, population, taus, terms))
 
 
 @dataclass(frozen=True)
@@ -62,10 +68,26 @@ class Coefficients:
         return f"{coefficients.ERRORS[errors]} ({errors})"
 
     def estimates(self, population: Population, taus: Taus, errors: str) -> Estimates:
-        return coefficients.coefficients(self.fit, self.model, taus, errors)
+        found = coefficients.coefficients(self.fit, self.model, taus, errors)
+        if twin := self._jittered(found):  # the coefficients stay rq's
+            smooth = coefficients.coefficients(twin.fit, twin.model, taus, errors)
+            found = replace(smooth, values=found.values)
+        return thin.flag_coefficients(self.fit, found)
 
     def effects(self, population: Population, taus: Taus, errors: str) -> Estimates:
-        return coefficients.linear_effects(self.fit, self.model, population, taus, errors)
+        found = coefficients.linear_effects(self.fit, self.model, population, taus, errors)
+        if twin := self._jittered(found):
+            population = rounded.jittered_with(self.fit, population)[1]
+            found = coefficients.linear_effects(twin.fit, twin.model, population, taus, errors)
+        return thin.flag_effects(self.fit, found)
+
+    def _jittered(self, found: Estimates) -> "Coefficients | None":
+        """Where the lines stick to a rounded response's values, only a jittered fit has errors."""
+        if not ((found.note_table == effects.POINT_MASS).any() and rounded.cells(self.fit)):
+            return None
+        fit = rounded.jittered(self.fit)
+        assert isinstance(fit.model, LinearModel)
+        return Coefficients(fit, fit.model)
 
 
 def parameters_of(fit: Fit) -> AverageEffects | Coefficients:

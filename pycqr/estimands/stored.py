@@ -8,6 +8,7 @@ from pycqr.common.arrays import Taus
 from pycqr.inference.checking import Shares
 from pycqr.inference.conformal import Calibration
 from pycqr.inference.estimates import Estimates
+from pycqr.inference.support import Support
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,7 +38,7 @@ class StoredEstimates:
 class Stored:
     """Empty in a fit that was never saved. Where it has an answer, that answer stands."""
 
-    ranges: dict[str, tuple[float, float]] | None = None
+    support: Support | None = None
     calibration: Calibration | None = None
     shares: Shares | None = None
     diagnostics: Diagnostics | None = None

@@ -3,12 +3,18 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtr
 
-from pycqr.common.arrays import Floats, Ints, effective_size
+from pycqr.common.arrays import Floats, Ints, Taus, effective_size
 from pycqr.inference.estimates import f_test, mean_influence, wald
 
-TAUS = np.array([0.1, 0.5, 0.9])
+_MOST_FITTED = 5  # more taus would dilute the test
+
+
+def checked_taus(fitted: Taus) -> Floats:
+    """The fitted taus, from end to end, and three that span the distribution."""
+    chosen = np.linspace(0, len(fitted) - 1, _MOST_FITTED).round().astype(int)
+    return np.union1d([0.1, 0.5, 0.9], np.array(fitted)[chosen])
 
 
 def drawn_scores(low: Floats, high: Floats, rng: np.random.Generator) -> Floats:
@@ -44,7 +50,7 @@ class Shares:
 
 
 def compare_shares(source: Shares, target: Shares) -> tuple[Floats, tuple[float, int, float]]:
-    """The standard errors of the differences, and an F test that all are zero.
+    """The standard errors of the differences, and F, its rank and p for all being zero.
 
     The reference is the weighted source, not tau itself, so a model that is imperfect in the
     same way on both sides is not mistaken for a change.
@@ -54,5 +60,9 @@ def compare_shares(source: Shares, target: Shares) -> tuple[Floats, tuple[float,
     pooled = (sizes @ [source.shares, target.shares] + source.taus) / (sizes.sum() + 1)
     covariance = (np.minimum.outer(pooled, pooled) - np.outer(pooled, pooled)) * (1 / sizes).sum()
     covariance += source.clustering + target.clustering
-    test = f_test(*wald(target.shares - source.shares, covariance), min(source.df, target.df))
-    return np.sqrt(np.diag(covariance)), test
+    gaps, errors = target.shares - source.shares, np.sqrt(np.diag(covariance))
+    df = min(source.df, target.df)
+    statistic, rank, overall = f_test(*wald(gaps, covariance), df)
+    # One tau far off hardly moves F, so half of the test's size goes to the worst one.
+    worst = 2 * stdtr(df, -np.abs(gaps / errors).max()) * len(gaps)
+    return errors, (statistic, rank, float(min(2 * overall, 2 * worst, 1)))

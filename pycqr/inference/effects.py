@@ -9,12 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from pycqr.common.arrays import Covariates, Flags, Floats, Ints, chunks
+from pycqr.common.arrays import Flags, Floats, Ints, chunks
 from pycqr.inference.estimates import Influence, cluster_sums, mean_influence
 from pycqr.nets.specs import Inputs
 
 MOST_CONTRASTED_LEVELS = 50  # of one factor, for contrasts and for the basis
 _RIDGE = 1.0
+_MOST_SOLVED_APART = 400  # functions in the basis
 
 
 @dataclass(frozen=True)
@@ -60,16 +61,12 @@ class Basis:
         return np.r_[np.full(1 + linear, 1e-3), np.full(waves, _RIDGE * waves / 100)]
 
 
-def indicated_levels(source: Inputs, changes: list[tuple[Covariates, Covariates]]) -> list[Ints]:
-    """For each factor, its commonest codes and every code that some contrast moves rows across."""
-    found: list[Ints] = []
-    for j, codes in enumerate(source.codes.T):
-        chosen = [np.argsort(-np.bincount(codes), kind="stable")[:MOST_CONTRASTED_LEVELS]]
-        for low, high in changes:
-            moved = low.codes[j] != high.codes[j]
-            chosen += [low.codes[j][moved], high.codes[j][moved]]
-        found.append(np.unique(np.concatenate(chosen)))
-    return found
+def indicated_levels(source: Ints, named: Ints) -> list[Ints]:
+    """For each factor, its commonest codes and those that contrasts name."""
+    commonest = (np.argsort(-np.bincount(x), kind="stable") for x in source.T)
+    return [
+        np.union1d(x[:MOST_CONTRASTED_LEVELS], y) for x, y in zip(commonest, named.T, strict=True)
+    ]
 
 
 def corrected_effects(
@@ -94,18 +91,15 @@ def corrected_effects(
     """
     estimates = np.empty(differences.shape[1:])
     source, target = [], []
-    for a in range(differences.shape[2]):
-        typical = np.average(density[:, a], weights=weights)
-        roots = np.sqrt(weights * density[:, a] / typical, dtype=np.float32)[:, None]
-        products = np.zeros((basis.shape[1],) * 2)
-        for rows in chunks(len(basis), 4_096):
-            rooted = basis[rows] * roots[rows]
-            products += rooted.T @ rooted
-        products[np.diag_indices_from(products)] += penalty + 1e-5 * np.diag(products)
-        direction = linalg.cho_solve(linalg.cho_factor(products), basis_differences) / typical
-        size = np.abs(direction).max(axis=0) + 1e-300  # keeps float32 in range in any units
-        representer = basis @ (direction / size).astype(np.float32) * size
-        representer *= weights[:, None]
+    typical = np.average(density, 0, weights)
+    relative = density / typical
+    # Solving at each tau would cost a wide fit more than its training did.
+    is_shared = basis.shape[1] > _MOST_SOLVED_APART
+    for a in range(len(taus)):
+        if not (is_shared and a):
+            curvature = relative.mean(axis=1) if is_shared else relative[:, a]
+            unit = _representer(basis, penalty, weights * curvature, basis_differences)
+        representer = unit * (weights / typical[a])[:, None]
         terms = representer * signs[:, [a]]
         # A few rows can all fall on one side of their quantile and so show no variance.
         expected = taus[a] * (1 - taus[a]) * (signs[:, a] != 0) @ representer**2
@@ -118,11 +112,29 @@ def corrected_effects(
     return estimates, Influence({"source": source, "target": target})
 
 
+def _representer(basis: Floats, penalty: Floats, weights: Floats, differences: Floats) -> Floats:
+    """Source rows by terms."""
+    roots, products = np.sqrt(weights, dtype=np.float32)[:, None], np.zeros((len(penalty),) * 2)
+    for rows in chunks(len(basis), 4_096):
+        rooted = basis[rows] * roots[rows]
+        products += rooted.T @ rooted
+    products[np.diag_indices_from(products)] += penalty + 1e-5 * np.diag(products)
+    direction = linalg.cho_solve(linalg.cho_factor(products), differences)
+    size = np.abs(direction).max(axis=0) + 1e-300  # keeps float32 in range in any units
+    return basis @ (direction / size).astype(np.float32) * size
+
+
 def aliased(columns: Floats) -> Flags:
     """The columns that are constant or take part in an exact linear relation."""
     centred = columns - columns[0]
     centred -= centred.mean(axis=0)
     size = np.linalg.norm(centred, axis=0)
     centred /= np.where(size > 0, size, 1)
-    variances, directions = np.linalg.eigh(centred.T @ centred)
+    if centred.shape[1] > 2 * len(centred):
+        return np.ones(centred.shape[1], dtype=bool)
+    products = centred.T @ centred
+    factor, failed = linalg.lapack.dpotrf(products)
+    if not failed and np.diag(factor).min() > 1e-3:  # far quicker than finding the relations
+        return np.zeros(len(products), dtype=bool)
+    variances, directions = np.linalg.eigh(products)
     return np.linalg.norm(directions[:, variances < 1e-11], axis=1) > 1e-4

@@ -8,12 +8,13 @@ from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
-from scipy.special import fdtrc, stdtr, stdtrit
+from scipy.special import fdtrc, ndtr, stdtr, stdtrit
 
 from pycqr.common.arrays import Floats, Ints, Taus
 from pycqr.errors import RowsNotKeptError
 
 MOST_COMPARED_TAUS = 19  # beyond this, covariances between taus are not computed
+_BAND_DRAWS = 10_000
 _MOST_JOINT = 400  # differences in one test
 _MOST_TABULATED_TERMS = 500  # a saved covariance matrix grows with their square
 
@@ -122,6 +123,13 @@ class Estimates:
         margin = stdtrit(self.df, (1 + confidence) / 2) * self.errors
         return self.values - margin, self.values + margin
 
+    def band(self, confidence: float) -> tuple[Floats, Floats]:
+        """Limits that hold a term's values at all the taus at once."""
+        pointwise = stdtrit(self.df, (1 + confidence) / 2)
+        critical = [max(largest_t(x, self.df, confidence), pointwise) for x in self.across]
+        margin = np.array(critical)[:, None] * self.errors
+        return self.values - margin, self.values + margin
+
     @property
     def p_values(self) -> Floats:
         with np.errstate(all="ignore"):
@@ -182,6 +190,21 @@ def _entry(table: Floats | None, index: Any) -> Floats:
     if table is None:
         raise RowsNotKeptError
     return table[index]
+
+
+def largest_t(covariance: Floats, df: float, confidence: float) -> float:
+    """A quantile of the largest absolute t statistic, among those whose variance is known."""
+    variances = np.diag(covariance)
+    known = np.isfinite(variances) & (variances > 0)
+    if not known.any():
+        return 0.0
+    errors = np.sqrt(variances[known])
+    sizes, directions = np.linalg.eigh(covariance[np.ix_(known, known)] / np.outer(errors, errors))
+    root = directions * np.sqrt(np.maximum(sizes, 0)) @ directions.T
+    rng = np.random.default_rng(0)  # a numerical integral, the same for every fit
+    largest = np.abs(rng.standard_normal((_BAND_DRAWS, len(root))) @ root).max(axis=1)
+    # Each error is estimated apart, so the normal quantile is converted, not the draws.
+    return float(stdtrit(df, ndtr(np.quantile(largest, confidence))))
 
 
 def wald(values: Floats, covariance: Floats) -> tuple[float, int]:

@@ -2,22 +2,7 @@
 
 import numpy as np
 
-from pycqr.common.arrays import Floats, thinned
-
-
-def supported_range(values: Floats) -> tuple[float, float]:
-    """The source's range, widened by about what another sample of it might add."""
-    sample = values[thinned(len(values), 50_000)]
-    sample = np.sort(sample[~np.isnan(sample)])
-    low, high = float(np.nanmin(values)), float(np.nanmax(values))
-    if len(sample) < 2:
-        return low, high
-    inner = min(3, len(sample) - 1)
-    least = 0.03 * float(np.diff(np.quantile(sample, [0.01, 0.99]))[0]) + 1e-12 * abs(
-        sample[len(sample) // 2]
-    )
-    below, above = sample[inner] - sample[0], sample[-1] - sample[-1 - inner]
-    return low - max(below, least), high + max(above, least)
+from pycqr.common.arrays import Floats
 
 
 def area_under_curve(

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from pycqr.common.arrays import Flags, Floats, Ints
+from pycqr.common.arrays import Flags, Floats, Ints, effective_size
 from pycqr.inference.curves import Curves
 from pycqr.inference.estimates import Influence, mean_influence
+
+_ROWS_IN_TAIL = 10
 
 
 @dataclass(frozen=True)
@@ -90,7 +92,14 @@ class Distribution:
         estimates = self.quantiles(taus)
         of_cdf = self.influence(estimates)
         error = np.sqrt(sum(np.square(x).sum(axis=0) for x in of_cdf.values()))
-        margin = stdtrit(df, (1 + confidence) / 2) * error
+        # With few rows beyond a quantile, their variance says little, and can be zero.
+        size = effective_size(self.labelled.weights)
+        is_thin = size * np.minimum(taus, 1 - taus) < _ROWS_IN_TAIL
+        least = np.sqrt(taus * (1 - taus) / size) * is_thin
+        if (is_floored := error < least).any():
+            of_cdf["floor"] = np.sqrt(np.diag(np.where(is_floored, least**2 - error**2, 0)))
+        error = np.maximum(error, least)
+        margin = stdtrit(df, (1 + confidence) / 2) * error + is_thin / (2 * size)
         down, up = taus - margin, taus + margin
         rise = self.quantiles(up) - self.quantiles(down)
         sparsity = np.divide(rise, 2 * margin, out=np.zeros(len(taus)), where=margin > 0)
@@ -100,9 +109,9 @@ class Distribution:
                 for name, x in of_cdf.items()
             }
         # Unsupported rows could have any response, so the limits allow for either extreme.
-        least, share = self.cdf - self.unknown, self.unknown[-1]
-        low = np.where(down > share, _invert(least + share, self.values, down), -np.inf)
-        high = np.where(up < 1 - share, _invert(least, self.values, up), np.inf)
+        known, share = self.cdf - self.unknown, self.unknown[-1]
+        low = np.where(down > share, _invert(known + share, self.values, down), -np.inf)
+        high = np.where(up < 1 - share, _invert(known, self.values, up), np.inf)
         return estimates, Influence(samples), low, high
 
 

@@ -11,7 +11,8 @@ from pycqr.common.arrays import Floats, Taus
 from pycqr.common.messages import phrase
 from pycqr.common.settings import Control, Settings, is_number
 from pycqr.design.column_checks import odd_first
-from pycqr.design.frames import column, listing, suggestion
+from pycqr.design.expressions import NO_CENSORING
+from pycqr.design.frames import column, from_polars, listing, suggestion
 from pycqr.design.schema import Column
 from pycqr.errors import InputError
 from pycqr.learners.registry import LEARNERS
@@ -146,6 +147,8 @@ def choice(value: Any, name: str, choices: Sequence[Any]) -> Any:
 def refuse_unknown(keywords: Iterable[str], allowed: Iterable[str]) -> None:
     for keyword in keywords:
         hint = suggestion(keyword, allowed)
+        if keyword in ("event", "status", "censored"):
+            hint = f" {NO_CENSORING}"
         if keyword in Control.__dataclass_fields__:
             hint = " Pass " + phrase("control option", keyword, "...") + "."
         raise InputError(f"There is no argument {keyword!r}." + hint)
@@ -178,7 +181,9 @@ def per_row(values: Any, name: str, frame: pd.DataFrame, role: str) -> pd.Series
             f"`{name}` must be a column name or one value for each of the {len(frame):,} rows "
             f"of `{role}`, but it {found}."
         )
-    if hasattr(values, "to_pandas"):  # polars and pyarrow
+    if type(values).__module__.startswith("polars"):
+        return from_polars(values).set_axis(frame.index)
+    if hasattr(values, "to_pandas"):  # pyarrow
         return values.to_pandas().set_axis(frame.index)
     return pd.Series(values if hasattr(values, "dtype") else list(values), index=frame.index)
 

@@ -3,21 +3,25 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from pycqr.common.arrays import Floats, Ints
+from pycqr.common.arrays import Floats, Ints, Taus
 from pycqr.common.settings import Settings
 from pycqr.design.expressions import unknown_function
 from pycqr.design.formulas import Formula, PythonFormula
 from pycqr.design.frames import as_frame, listing
 from pycqr.design.population import Population
-from pycqr.design.specification import Design
 from pycqr.errors import DataWarning, InputError, warn
 from pycqr.inputs import arguments
+from pycqr.inputs.filling import filled_in
+from pycqr.inputs.known_weights import require_ratio
+from pycqr.inputs.repeats import repeat_groups
 from pycqr.inputs.samples import RowCounts, Sample, Samples
 from pycqr.inputs.selection import Selection, select_rows, select_source
+from pycqr.inputs.tables import is_table, spread_out
 from pycqr.learners.protocol import FEWEST_ROWS
 from pycqr.learners.registry import LEARNERS
 from pycqr.nets.folds import assign_folds
@@ -46,6 +50,7 @@ def read_call(
     unlabeled: Any,
     survey_weights: Any,
     target_weights: Any,
+    target_counts: Any,
     cluster: Any,
     bounds: Any = None,
     **choices: Any,
@@ -55,7 +60,8 @@ def read_call(
     settings = arguments.settings(
         weights=weights, has_target=target is not None, columns=frame.columns, **choices
     )
-    for name, value in (("unlabeled", unlabeled), ("target_weights", target_weights)):
+    of_target = {"target_weights": target_weights, "target_counts": target_counts}
+    for name, value in {"unlabeled": unlabeled, **of_target}.items():
         if value is not None and target is None:
             raise InputError(
                 f"`{name}` serves to estimate the density ratio, so it needs `target`."
@@ -63,7 +69,7 @@ def read_call(
 
     known = weights if settings.weighting == "known" else None
     per_row = {"weights": known, "survey_weights": survey_weights, "cluster": cluster}
-    given = {**per_row, "target_weights": target_weights}
+    given = per_row | of_target
     columns = {name: value for name, value in given.items() if isinstance(value, str)}
     formula = _formula(formula, frame, given, scope, has_response)
     weight_function = known if callable(known) else None
@@ -84,49 +90,86 @@ def read_call(
 
     others: dict[str, Sample] = {}
     if target is not None:
-        others["target"], counts["target"] = read_population(
-            source.design, settings, columns, target, "target", target_weights=target_weights
+        others["target"], counts["target"] = read_target(
+            source, settings, columns, target, target_weights, target_counts
         )
     if unlabeled is not None:
         column = columns.get("survey_weights")
         if counts["source"].has_design_weights and column is None:
             raise InputError("With `unlabeled`, give `survey_weights` as a column of both frames.")
-        others["unlabeled"], counts["unlabeled"] = read_population(
-            source.design, settings, columns, unlabeled, "unlabeled", survey_weights=column
+        more = _selection(unlabeled, "unlabeled", columns, survey_weights=column)
+        others["unlabeled"], counts["unlabeled"] = select_rows(
+            source.design, more, settings.missing
         )
+        others["unlabeled"] = replace(others["unlabeled"], labels=None)
+        _require_population("unlabeled", counts["unlabeled"])
+    aimed = others["target"].population if others else None
+    if aimed and known_weights is not None and isinstance(choices["temper"], str):
+        require_ratio(known_weights, source, aimed)
+
+    groups = source.clusters
+    if groups is None:
+        groups = repeat_groups(source, aimed, settings.rng("repeats"))
+        if groups is not None:
+            counts["source"] = replace(counts["source"], repeat_groups=int(groups.max()) + 1)
+            if aimed or learner.clusters_repeats:
+                source = replace(source, clusters=groups)
     if has_response:
         learner.check(source)
-    folds = _folds(source, settings.folds(len(source)), settings)
+    folds = _folds(len(source), groups, settings.folds(len(source)), settings)
     # A fit to the target's region has few rows, and so needs as many folds as a small sample.
-    is_coarse = settings.folds(len(source)) < settings.folds(0) and target is not None
-    fine_folds = _folds(source, settings.folds(0), settings) if is_coarse else None
+    is_coarse = aimed and settings.folds(len(source)) < settings.folds(0)
+    fine_folds = _folds(len(source), groups, settings.folds(0), settings) if is_coarse else None
     samples = Samples(replace(sample, population=source), folds, fine_folds, **others)
     return Call(settings, samples, counts, columns, known_weights, weight_function)
 
 
-def read_population(
-    design: Design,
+def read_target(
+    source: Population,
     settings: Settings,
     columns: dict[str, str],
-    data: Any,
-    role: str,
-    **weights: Any,
+    target: Any,
+    weights: Any,
+    frequencies: Any,
 ) -> tuple[Sample, RowCounts]:
-    frame = as_frame(data, role)
-    selection, cluster = Selection(frame, role), columns.get("cluster")
-    selection.attach(cluster=cluster if cluster in frame.columns else None, **weights)
-    sample, counts = select_rows(design, selection, settings.missing)
-    if counts.used < FEWEST_ROWS:
+    if weights is not None and frequencies is not None:
         raise InputError(
-            f"`{role}` has {counts.used} usable rows; describing a population takes at least "
+            "Give `target_weights` for a sample or `target_counts` for a table, not both."
+        )
+    name = "target_weights" if frequencies is None else "target_counts"
+    selection = _selection(
+        target, "target", columns, **{name: weights if frequencies is None else frequencies}
+    )
+    labels, fill = (
+        selection.frame.index,
+        partial(filled_in, source=source, rng=settings.rng("fill")),
+    )
+    sample, counts = select_rows(source.design, selection, settings.missing, fill=fill)
+    if frequencies is not None or is_table(sample.population, source):
+        cells = selection.weights(name)
+        assert cells is not None
+        sample, counts = spread_out(sample, counts, cells, source)
+    _require_population("target", counts)
+    return replace(sample, labels=labels), counts
+
+
+def _selection(data: Any, role: str, columns: dict[str, str], **weights: Any) -> Selection:
+    selection, cluster = Selection(as_frame(data, role), role), columns.get("cluster")
+    selection.attach(cluster=cluster if cluster in selection.frame.columns else None, **weights)
+    return selection
+
+
+def _require_population(role: str, counts: RowCounts) -> None:
+    if counts.size < FEWEST_ROWS:
+        raise InputError(
+            f"`{role}` has {counts.size} usable rows; describing a population takes at least "
             f"{FEWEST_ROWS}. To predict for a few rows, pass them to predict()."
         )
-    return replace(sample, labels=frame.index if role == "target" else None), counts
 
 
-def _folds(source: Population, count: int, settings: Settings) -> Ints:
-    count = min(count, source.cluster_count or len(source))
-    return assign_folds(len(source), count, source.clusters, settings.rng("folds"))
+def _folds(rows: int, groups: Ints | None, count: int, settings: Settings) -> Ints:
+    count = min(count, rows if groups is None else int(groups.max()) + 1)
+    return assign_folds(rows, count, groups, settings.rng("folds"))
 
 
 def call_weights(function: Callable[..., Any], frame: pd.DataFrame) -> Any:
@@ -189,9 +232,14 @@ def _require_rows(
             f"`cluster` has {counts.clusters} groups; folds and standard errors need at least "
             f"{FEWEST_CLUSTERS}. To adjust for a few groups, put them in the formula."
         )
-    extreme = max(settings.taus, key=lambda tau: abs(tau - 0.5))
+    if has_response:
+        warn_of_thin_tails(settings.taus, rows, has)
+
+
+def warn_of_thin_tails(taus: Taus, rows: int, has: str) -> None:
+    extreme = max(taus, key=lambda tau: abs(tau - 0.5))
     needed = max(math.ceil(1 / min(extreme, 1 - extreme) - 1e-6), FEWEST_ROWS)
-    if has_response and rows < needed:
+    if rows < needed:
         warn(
             f"{has}, too few to estimate tau = {extreme}: it takes at least {needed:,}.",
             DataWarning,

@@ -17,10 +17,18 @@ class RowCounts:
     filled_in: int  # rows used although a covariate was missing
     clusters: int
     has_design_weights: bool
+    repeat_groups: int = 0  # that folds keep together, if rows were found to repeat
+    counted: float = 0.0  # the total of a frequency table
+    copies: int = 0  # the rows that its cells were spread over
 
     @property
     def used(self) -> int:
         return self.given - sum(self.dropped.values())
+
+    @property
+    def size(self) -> int:
+        """The rows of the population that was made from the frame."""
+        return self.copies or self.used
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """Choose the usable rows of each frame, keep everything aligned with them, and count the rest."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -115,38 +116,52 @@ def select_source(formula: Formula, source: Selection, missing: str) -> tuple[Sa
 
 
 def select_rows(
-    design: Design, rows: Selection, missing: str, with_response: bool = False
+    design: Design,
+    rows: Selection,
+    missing: str,
+    with_response: bool = False,
+    fill: Callable[[Encoded], Encoded] | None = None,
 ) -> tuple[Sample, RowCounts]:
-    """The rows of a later frame that the fit can answer for."""
+    """The rows of a later frame that the fit can answer for, once `fill` has mended the others."""
     rows.keep_columns(design.formula, with_response)
     rows.drop_unweighted()
     if with_response:
         rows.drop(_lacks_response(design.formula, rows, "drop"), "a missing response")
     encoded = design.encode(rows.frame, rows.role)
-    _refuse_missing(encoded, rows.role, missing)
-    usable = design.answerable(encoded)
-    if not usable.any():
+    is_unseen = encoded.with_unseen()
+    _refuse_missing(encoded[~is_unseen], rows.role, missing)
+    usable, has_gaps = design.answerable(encoded), encoded.missing(encoded.blocks) & ~is_unseen
+    lacking = [x for x, block in design.blocks.items() if not block.has_missing]
+    if not usable.any() and (not fill or any(encoded.missing([x]).all() for x in lacking)):
         raise InputError(
             f"Every row of `{rows.role}` misses one of {listing(_with_missing(encoded))}, which "
             "the fit has no missing values to learn from. Fill them in or drop the variable."
         )
-    rows.drop(~usable, "missing covariates")
+    if fill and not usable.all():
+        usable = design.answerable(encoded := fill(encoded))
+    rows.drop(is_unseen & ~usable, "a level that the source lacks")
+    rows.drop(~usable[usable | ~is_unseen], "missing covariates")
     y = read_response(design.formula, rows.frame, rows.role) if with_response else None
-    return rows.finish(design, encoded[usable], y)
+    sample, counts = rows.finish(design, encoded[usable], y)
+    return sample, replace(counts, filled_in=int(has_gaps[usable].sum()))
 
 
 def labelled_rows(
     design: Design, columns: dict[str, str], frame: Any, role: str, fewest: int
-) -> Population:
-    """Target rows with responses, under the fit's cluster and weight columns if they have them."""
+) -> tuple[Population, dict[str, int]]:
+    """Target rows with responses, under the fit's cluster and weight columns if they have them.
+
+    The counts are of the rows left out, by reason.
+    """
     selection = Selection(as_frame(frame, role), role)
     for name in ("cluster", "target_weights"):
         if columns.get(name) in selection.frame.columns:
             selection.attach(**{name: columns[name]})
-    rows = select_rows(design, selection, "drop", with_response=True)[0].population
+    sample, counts = select_rows(design, selection, "drop", with_response=True)
+    rows = sample.population
     if len(rows) < fewest:
         raise InputError(f"`{role}` has {len(rows):,} usable rows; at least {fewest} are needed.")
-    return rows
+    return rows, counts.dropped
 
 
 def _lacks_response(formula: Formula, rows: Selection, missing: str) -> Flags:

@@ -64,15 +64,22 @@ def fit_general(training: Training, progress: Progress) -> tuple[Blend, Training
             fits[name] = Lines.fit(source, training.folds, weights, *scales, head.taus, rng)
             held_out.append(blend.latent_of(fits[name], rows, members))
     shares = dict(zip(fits, judge.shares(held_out, rng).tolist(), strict=True))
-    losses = dict(zip(fits, map(judge.loss, held_out), strict=True))
-    is_near = losses.get("line", np.inf) <= _ANCHOR_LOSS * min(losses[name] for name in networks)
-    anchor = "line" if is_near else None
+    anchor = "line" if "line" in fits and _line_can_lead(blend, judge, held_out) else None
     parts = tuple(Part(name, fits[name], x) for name, x in shares.items() if x or name == anchor)
     histories = trainer.histories + (other.histories if other is not trainer else [])
     log = TrainingLog(
         temper, tuple(histories), unsettled(longest), {x.name: x.share for x in parts}
     )
     return replace(blend, general=parts, anchor=anchor), log
+
+
+def _line_can_lead(blend: Blend, judge: Judge, held_out: list[Floats]) -> bool:
+    """Whether it fits about as well as the networks, overall and where it predicts extremes."""
+    *networks, line = held_out[:3]
+    return not len(blend.mapping.masses) and all(
+        judge.loss(line, rows) <= _ANCHOR_LOSS * min(judge.loss(x, rows) for x in networks)
+        for rows in (True, blend.extremity(line) > 0.5)
+    )
 
 
 def _tail_emphasis(source: Population, scaling: Scaling) -> Floats | float:

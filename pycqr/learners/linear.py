@@ -84,6 +84,7 @@ class LinearLearner(Learner):
     description = "exact linear quantiles"
     default_missing = "drop"
     most_taus = 2_000
+    clusters_repeats = False  # with no target, its errors are rq's
 
     def fit(self, training: Training) -> LinearModel:
         taus, temper = training.settings.taus, training.settings.temper

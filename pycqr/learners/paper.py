@@ -85,9 +85,9 @@ def _train(
 ) -> tuple[Ensemble, TrainingLog]:
     settings, control = training.settings, training.settings.control
     assert settings.temper != "auto"
-    weights, scaling = training.weights(settings.temper), training.ratio.normaliser
+    weights = training.weights(settings.temper)
     # The paper does not scale truncated weights back up, and SGD's steps follow their size.
-    mass = scaling.after * (1.0 if settings.weighting == "known" else min(scaling.before, 1.0))
+    mass = training.ratio.normaliser.after
     head = QuantileHead(taus, shared=0.0, own=1.0, link="softplus", smoothing=0.0)
     batch = control.batch_size or int(np.clip(round(len(folds) / 100), 20, 100))
     steps = control.steps or _EPOCHS * int(np.ceil(np.sum(folds != 0) / batch))

@@ -125,6 +125,7 @@ class Learner(Protocol):
     default_missing: str = "keep"
     most_taus: int = 200
     chooses_temper: bool = False
+    clusters_repeats: bool = True  # in its standard errors, even with no target
     predicts_any_tau: bool = True
     ratio_recipe: Recipe = Recipe()
 

@@ -6,11 +6,11 @@ from itertools import combinations
 import numpy as np
 from scipy.special import ndtri
 
-from pycqr.common.arrays import Floats, Ints, Taus, pinball
+from pycqr.common.arrays import Flags, Floats, Ints, Taus, pinball
 from pycqr.design.population import Population
 from pycqr.inference.curves import Curves
 from pycqr.inference.estimates import cluster_sums, mean_and_error
-from pycqr.inference.response import ResponseMap
+from pycqr.inference.response import IDENTITY, ResponseMap
 from pycqr.learners.ensemble import Ensemble
 from pycqr.learners.lines import Lines
 from pycqr.ratio.classifier import RatioModel
@@ -58,11 +58,8 @@ class Blend:
         parts = {part.name: self.latent_of(part.fit, rows, members) for part in self.general}
         latent = np.asarray(sum(part.share * parts[part.name] for part in self.general))
         if self.anchor:
-            line, ends = parts[self.anchor], self.mapping.latent_range(np.array(self.mapping.span))
-            middle = line[:, np.abs(self.taus - 0.5).argmin()]
-            with np.errstate(all="ignore"):
-                out = np.nan_to_num(middle / np.where(middle < 0, ends[0][0], ends[1][1]))
-            handed = ((out - _HANDOVER) / (1 - _HANDOVER)).clip(0, 1)
+            line = parts[self.anchor]
+            handed = ((self.extremity(line) - _HANDOVER) / (1 - _HANDOVER)).clip(0, 1)
             latent += handed[:, None] * (line - latent)
         if self.region:
             logs = members.logs if members else None
@@ -78,6 +75,13 @@ class Blend:
             latent[near] += (inside[near, None] - _FAINTEST) / (1 - _FAINTEST) * pull
         # Rounding can undo the order of quantiles that nearly coincide.
         return Curves(ndtri(self.taus), np.sort(latent), self.mapping)
+
+    def extremity(self, latent: Floats) -> Floats:
+        """How far each row's median lies from the source's median response towards its last."""
+        middle = latent[:, np.abs(self.taus - 0.5).argmin()]
+        ends = self.mapping.recast(np.array(self.mapping.span), IDENTITY)
+        with np.errstate(all="ignore"):
+            return np.nan_to_num(middle / np.where(middle < 0, *ends))
 
     def latent_of(
         self, fit: Ensemble | Lines, rows: Population, members: "Members | None" = None
@@ -116,8 +120,8 @@ class Judge:
         """Of each row. `latent` has the judged columns only."""
         return pinball(self.rows.y[:, None] - self.mapping.response(latent), self.taus).mean(axis=1)
 
-    def loss(self, latent: Floats) -> float:
-        return float(self.rows.weights @ self.losses(latent[:, self.columns]))
+    def loss(self, latent: Floats, counted: Flags | bool = True) -> float:
+        return float(self.rows.weights * counted @ self.losses(latent[:, self.columns]))
 
     def shares(self, candidates: list[Floats], rng: np.random.Generator) -> Floats:
         """The mean of the best shares over resamples of the rows, which few rows can still fix."""

@@ -83,12 +83,12 @@ class LogRatios:
     def gradient(self, outputs: Tensor, is_target: Tensor) -> Tensor:
         if self.spec.loss == "logistic":
             return outputs.sigmoid().sub_(is_target)
-        if self.spec.link == "identity":
-            ratio, slope = outputs + 1, 1.0
-        else:
-            ratio = slope = outputs.clamp(max=math.log(self.spec.cap) + 1).exp_()  # type: ignore[assignment]
+        if self.spec.link == "identity":  # the paper's equation 10, which is flat above the cap
+            ratio = outputs + 1
+            return (ratio * (1 - is_target) - is_target) * (ratio < self.spec.cap)
+        ratio = outputs.clamp(max=math.log(self.spec.cap) + 1).exp_()
         pull = ratio.clamp(max=self.spec.cap) * (1 - is_target)
-        return (pull - is_target * (ratio < self.spec.cap)) * slope
+        return (pull - is_target * (ratio < self.spec.cap)) * ratio
 
 
 def make_head(spec: Head, members: int, device: str) -> Quantiles | LogRatios:

@@ -119,7 +119,9 @@ class Network:
                     d_sums = _silu_backward(d_hidden, tape.sums[layer - 1])
         if shape.gated:
             d_gate = (gradient["weight0"] * p["weight0"]).sum(1, True).mul_(self.amplitude)
-            gradient["gate"].zero_().index_add_(2, self.source, d_gate)
+            d_basis = d_gate[:, :, self.direct :].unflatten(2, (shape.basis_size, shape.continuous))
+            gradient["gate"].copy_(d_gate[:, :, : self.direct])
+            gradient["gate"][:, :, : shape.continuous] += d_basis.sum(2)
             gradient["weight0"].mul_(tape.saved["gate"])
         features, first = tape.layer_inputs[0], tape.saved["first"]
         if shape.skip:
@@ -129,8 +131,9 @@ class Network:
             d_rows = torch.bmm(d_sums.mT, first[:, :, span])
             if shape.skip:
                 d_rows.baddbmm_(d_outputs[:, :1].mT, self.skip(p)[:, :, span])
-            rows = tape.codes[:, j, :, None].expand_as(d_rows)
-            gradient[f"table{j}"].zero_().scatter_add_(1, rows, d_rows)
+            # Unlike scatter_add_, this adds in a fixed order on CUDA, so a seed fixes the result.
+            rows = self.member, tape.codes[:, j]
+            gradient[f"table{j}"].zero_().index_put_(rows, d_rows, accumulate=True)
         if self.expands:
             self._backward_basis(gradient, tape, torch.bmm(first[:, :, self.direct :].mT, d_sums))
 

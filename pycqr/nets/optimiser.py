@@ -9,7 +9,6 @@ from pycqr.nets.runtime import tensor
 from pycqr.nets.specs import Schedule, Stack
 
 _MOMENTUM = 0.9
-_SQUARES = 0.99
 _PADDED_UP_TO = 48
 # The quintic Newton-Schulz iteration of Jordan et al. (2024), "Muon".
 _LINEAR, _CUBIC, _QUINTIC = 3.4445, -4.775, 2.0315
@@ -18,6 +17,8 @@ _LINEAR, _CUBIC, _QUINTIC = 3.4445, -4.775, 2.0315
 class Optimiser:
     def __init__(self, stack: Stack, schedule: Schedule, device: str) -> None:
         self.kind = schedule.optimiser
+        # Our own Adam forgets sooner, and leaves its momentum uncorrected as a warm-up.
+        self.memory = 0.999 if self.kind == "standard adam" else 0.99
         depth = stack.architecture.depth
         hidden = [f"weight{layer}" for layer in range(depth)] if self.kind == "muon" else []
         names = [*hidden, *sorted(stack.parameters.keys() - hidden)]
@@ -58,14 +59,16 @@ class Optimiser:
     def step(self, number: int, pace: float) -> None:
         """Take step `number`, counted from one, at `pace` times the rates."""
         self.momentum.lerp_(self.gradient, 1 - _MOMENTUM)
-        if self.kind != "adam":
+        if self.kind in ("muon", "sgd"):
             torch.lerp(self.gradient, self.momentum, _MOMENTUM, out=self.update)  # Nesterov's
         if self.kind == "sgd":
             pace /= 1 - _MOMENTUM  # by convention its momentum is a sum, not a mean
         else:
             gradient, momentum, update = self.adam
-            self.squares.lerp_(gradient.square(), 1 - _SQUARES)
-            size = self.squares.div(1 - _SQUARES**number).add_(1e-12).rsqrt_()
+            self.squares.lerp_(gradient.square(), 1 - self.memory)
+            size = self.squares.div(1 - self.memory**number).add_(1e-12).rsqrt_()
+            if self.kind == "standard adam":
+                pace /= 1 - _MOMENTUM**number
             torch.mul(momentum, size, out=update)
         self._orthogonalise_updates()
         self.update.addcmul_(self.flat, self.decays)

@@ -16,8 +16,8 @@ _threads_outside = 1
 
 
 @contextmanager
-def tensor_mode() -> Iterator[None]:
-    """One thread, no autograd and no denormal numbers.
+def tensor_mode(device: str = "cpu") -> Iterator[None]:
+    """One thread, no autograd, no autocast and no denormal numbers.
 
     The operations are too small to gain from more threads, and with one the result is the same
     in any worker, and a forked child cannot hang on a thread pool.
@@ -30,10 +30,11 @@ def tensor_mode() -> Iterator[None]:
             _threads_outside = current
         _entered += 1
         torch.set_num_threads(1)
+    kind = torch.device(device).type
     was_flushing = sys.float_info.min / 2 == 0
     torch.set_flush_denormal(True)
     try:
-        with torch.inference_mode():
+        with torch.inference_mode(), torch.autocast(kind, enabled=False):
             yield
     finally:
         torch.set_flush_denormal(was_flushing)

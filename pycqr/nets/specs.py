@@ -97,7 +97,7 @@ Head = QuantileHead | RatioHead
 @dataclass(frozen=True)
 class Schedule:
     steps: int
-    optimiser: Literal["muon", "adam", "sgd"]
+    optimiser: Literal["muon", "adam", "standard adam", "sgd"]
     rate: float
     hidden_rate: float = 0.0  # Muon's, on the hidden layers' matrices
     weight_decay: float = 0.0

@@ -30,7 +30,7 @@ class Rows:
     def fetch(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         dense = self.dense.index_select(0, rows.view(-1)).unflatten(0, rows.shape).mT
         codes = self.codes[rows].mT.long() if self.codes.shape[1] else self.codes
-        return dense, codes, self.y.take(rows).unsqueeze(1)
+        return dense, codes, _take(self.y, rows).unsqueeze(1)
 
 
 def train(
@@ -50,7 +50,7 @@ def train(
 
     Each batch holds row numbers, members by rows. `row_weights` multiply the rows' losses.
     """
-    with tensor_mode(), progress.task(schedule.steps) as advance:
+    with tensor_mode(device), progress.task(schedule.steps) as advance:
         network = Network(stack, device)
         objective = make_head(head, stack.architecture.members, device)
         optimiser = Optimiser(stack, schedule, device)
@@ -59,7 +59,7 @@ def train(
         data = Rows(inputs, y, device)
         multipliers = None if row_weights is None else tensor(row_weights, device)
         held_dense, held_codes, held_y = data.fetch(indices(validation.rows, device))
-        held_weights = tensor(validation.weights, device)
+        held_weights = tensor(validation.weights, "cpu")
 
         checks = np.unique(np.linspace(0, schedule.steps, schedule.checks + 1).round().astype(int))
         losses: list[float] = []
@@ -73,7 +73,7 @@ def train(
                 outputs, tape = network.forward(parameters, dense, codes)
                 d_outputs = objective.gradient(outputs, response)
                 if multipliers is not None:
-                    d_outputs.mul_(multipliers.take(rows).unsqueeze(1))
+                    d_outputs.mul_(_take(multipliers, rows).unsqueeze(1))
                 if schedule.optimiser == "sgd":  # the others ignore the gradient's scale
                     d_outputs.div_(rows.shape[1] * max(head.outputs - 1, 1))
                 network.backward(parameters, gradients, tape, d_outputs)
@@ -82,7 +82,10 @@ def train(
                     average.lerp_(optimiser.flat, 1 / (1 + schedule.averaging * (step - 1)))
             outputs, _ = network.forward(optimiser.views(average), held_dense, held_codes)
             values = objective.values(outputs)
-            losses.append(float((objective.losses(values, held_y).double() * held_weights).sum()))
+            # Summed on the CPU, as not every device has double precision.
+            losses.append(
+                float((objective.losses(values, held_y).cpu().double() * held_weights).sum())
+            )
             if not np.isfinite(losses[-1]):
                 break
             if schedule.keep_last or check == 0 or losses[-1] < losses[best]:
@@ -97,6 +100,10 @@ def train(
         trained = replace(stack, parameters=arrays)
         steps = checks[: len(losses)]
         return Run(trained, steps, np.array(losses), schedule.steps, validated.cpu().numpy())
+
+
+def _take(values: Tensor, rows: Tensor) -> Tensor:
+    return values.index_select(0, rows.view(-1)).view(rows.shape)  # Apple's GPUs lack `take`
 
 
 def _pace(schedule: Schedule, step: int, halvings: int) -> float:

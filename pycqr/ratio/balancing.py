@@ -9,13 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from pycqr.common.arrays import Floats, effective_size
+from pycqr.common.arrays import Floats, Ints, effective_size
+from pycqr.inference.estimates import mean_and_error
 from pycqr.nets.specs import Inputs
 
 _MOST_FACTOR_LEVELS = 30
 _MOST_INPUTS = 200
 _ROWS_PER_MOMENT = 20
 _LEAST_SIZE_KEPT = 0.6
+_LEAST_SIZE_KEPT_IF_WEAK = 0.25  # the tilt is then the whole ratio, and no correction to one
 _NETWORK_SHARES = (1.0, 0.5, 0.1)
 
 
@@ -26,6 +28,7 @@ class Side:
     moments: Floats
     logs: Floats  # the network's held-out log ratio
     weights: Floats
+    clusters: Ints | None
 
 
 def moments(inputs: Inputs, continuous: int, factor_sizes: tuple[int, ...]) -> Floats:
@@ -64,6 +67,30 @@ def balance(source: Side, target: Side, may_shrink: bool) -> tuple[float, Floats
     return best
 
 
+def balance_what_stands_out(source: Side, target: Side) -> Floats | None:
+    """A tilt for samples that a classifier could not tell apart, as when one is small.
+
+    Only gaps beyond what chance gives among so many moments are closed, and each only by the part
+    that chance does not explain (the non-negative garrote), so equal samples keep their size.
+    """
+    start, own_error = mean_and_error(source.moments, source.weights, source.clusters)
+    aim, error = mean_and_error(target.moments, target.weights, target.clusters)
+    scale = source.moments.std(axis=0) + 1e-12
+    # A small sample can show far too little variance, so each side has at least that of both.
+    sizes = np.array([effective_size(side.weights) for side in (source, target)])
+    pooled = np.average([scale**2, target.moments.var(axis=0)], 0, sizes)
+    variance = np.maximum(np.square([own_error, error]), pooled / sizes[:, None]).sum(axis=0)
+    chance = variance * max(2 * np.log(len(aim)), 2.0)
+    chosen = (np.square(aim - start) > chance) & (scale > 1e-9)
+    if not chosen.any():
+        return None
+    gaps = (aim - start)[chosen]
+    x = (source.moments[:, chosen] - start[chosen] - gaps + chance[chosen] / gaps) / scale[chosen]
+    tilt = np.zeros(len(aim))
+    tilt[chosen] = _affordable_tilt(x, source.weights, _LEAST_SIZE_KEPT_IF_WEAK) / scale[chosen]
+    return tilt
+
+
 def _tilt(source: Floats, weights: Floats, target: Floats, target_weights: Floats) -> Floats:
     """Coefficients of the moments, to add to the log ratio that gave `weights`."""
     size = effective_size(weights)
@@ -73,12 +100,17 @@ def _tilt(source: Floats, weights: Floats, target: Floats, target_weights: Float
     affordable = 2 / (1 / size + 1 / effective_size(target_weights)) / _ROWS_PER_MOMENT
     share = min(1.0, np.sqrt(affordable / source.shape[1]))
     x = (source - start - share * (np.average(target, 0, target_weights) - start)) / scale
+    return _affordable_tilt(x, weights, _LEAST_SIZE_KEPT) / scale
+
+
+def _affordable_tilt(x: Floats, weights: Floats, least_kept: float) -> Floats:
+    """Towards means of zero, as far as leaves this share of the effective size."""
     logs = np.log(np.maximum(weights, 1e-300))
     for ridge in (0.005, 0.05, 0.5, 5.0):
         tilt = _minimise_dual(x, logs, ridge)
-        if effective_size(softmax(logs + x @ tilt)) >= _LEAST_SIZE_KEPT * size:
-            return tilt / scale
-    return np.zeros(len(scale))
+        if effective_size(softmax(logs + x @ tilt)) >= least_kept * effective_size(weights):
+            return tilt
+    return np.zeros(x.shape[1])
 
 
 def _minimise_dual(x: Floats, logs: Floats, ridge: float) -> Floats:

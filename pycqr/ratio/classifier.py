@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
-from pycqr.common.arrays import CHUNK, Covariates, Floats, Ints, chunks, thinned
+from pycqr.common.arrays import CHUNK, Covariates, Floats, Ints, chunks, renumbered, thinned
 from pycqr.common.progress import Progress
 from pycqr.common.settings import Control, Settings
 from pycqr.design.population import Population
@@ -22,7 +22,13 @@ from pycqr.nets.specs import (
     Stack,
     Validation,
 )
-from pycqr.ratio.balancing import Side, balance, covers_every_input, moments
+from pycqr.ratio.balancing import (
+    Side,
+    balance,
+    balance_what_stands_out,
+    covers_every_input,
+    moments,
+)
 from pycqr.ratio.weights import Normaliser
 
 _MOST_ROWS = 200_000  # a side; training cannot visit more
@@ -44,10 +50,11 @@ class RatioModel:
         from pycqr.nets.evaluation import predict
 
         logs = np.zeros(len(x))
-        for rows in chunks(len(x) if self.slope else 0, CHUNK):
+        for rows in chunks(len(x) if self.slope or self.tilt is not None else 0, CHUNK):
             named = None if members is None else members[rows]
             inputs = self.scaling.apply(x[rows])
-            logs[rows] = self.slope * predict(self.stack, self.head, inputs, named)[:, 0]
+            if self.slope:
+                logs[rows] = self.slope * predict(self.stack, self.head, inputs, named)[:, 0]
             if self.tilt is not None:
                 logs[rows] += self.moments(inputs) @ self.tilt + self.offset
         return logs.clip(-40, 40, out=logs)
@@ -88,6 +95,12 @@ class Recipe:
         2008)."""
         return float(np.sqrt(rows))
 
+    def known_cap(self, rows: int) -> float | None:
+        return None
+
+    def normaliser(self, raw: Floats, weights: Floats, cap: float | None) -> Normaliser:
+        return Normaliser.learn(raw, weights, cap)
+
     def plan(
         self, control: Control, shape: Architecture, cap: float, sources: int, targets: int
     ) -> Plan:
@@ -104,7 +117,7 @@ class Recipe:
 
     def finish(self, model: RatioModel, *sides: tuple[Population, Ints]) -> RatioModel:
         """`sides` are the source and the target, each with its folds."""
-        return _balanced(model, *sides[0], *sides[1]) if model.slope else model
+        return _balanced(model, *sides[0], *sides[1])
 
 
 class PublishedRecipe(Recipe):
@@ -116,6 +129,14 @@ class PublishedRecipe(Recipe):
     def cap(self, rows: int, unlabeled: int) -> float:
         return float(np.log(max(unlabeled or rows, 8)))
 
+    def known_cap(self, rows: int) -> float | None:
+        """Equation 12's. The paper gives the order of each cap; our constants are 1."""
+        return float((rows / np.log(rows)) ** (1 / 3))
+
+    def normaliser(self, raw: Floats, weights: Floats, cap: float | None) -> Normaliser:
+        """The estimate is capped as it stands, whatever its mean."""
+        return Normaliser.learn(raw, weights, cap, before=1.0)
+
     def plan(
         self, control: Control, shape: Architecture, cap: float, sources: int, targets: int
     ) -> Plan:
@@ -123,7 +144,7 @@ class PublishedRecipe(Recipe):
         return Plan(
             RatioHead(loss, "identity" if loss == "least_squares" else "exp", cap),
             replace(shape, width=control.ratio_width or 100, activation="relu", gated=False),
-            Schedule(steps, "adam", 1e-4, shape="constant", checks=10, keep_last=True),
+            Schedule(steps, "standard adam", 1e-4, shape="constant", checks=10, keep_last=True),
             half_batch=min(max(sources, targets), 1_000),
             gain=1.0,
         )
@@ -193,7 +214,7 @@ def estimate_ratio(
     logs = model.log_ratio(source.x, source_folds)
     return RatioEstimate(
         model,
-        Normaliser.learn(np.exp(logs), source.weights, cap(len(source))),
+        recipe.normaliser(np.exp(logs), source.weights, cap(len(source))),
         History("density ratio", run.steps, run.losses),
         logs,
         model.log_ratio(target.x, None if members == 1 else target_folds),
@@ -207,8 +228,12 @@ def _balanced(
         rows = thinned(len(population), _MOST_ROWS // 2)
         x = population.x[rows]
         found = model.moments(model.scaling.apply(x))
-        return Side(found, model.log_ratio(x, folds[rows]), population.weights[rows])
+        clusters = renumbered(population.clusters, rows)
+        return Side(found, model.log_ratio(x, folds[rows]), population.weights[rows], clusters)
 
+    if not model.slope:
+        tilt = balance_what_stands_out(side(source, folds), side(target, target_folds))
+        return replace(model, tilt=tilt)
     may_shrink = covers_every_input(model.scaling.dense, model.scaling.factor_sizes)
     share, tilt, offset = balance(side(source, folds), side(target, target_folds), may_shrink)
     return replace(model, slope=share * model.slope, tilt=tilt, offset=offset)

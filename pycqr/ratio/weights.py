@@ -16,8 +16,10 @@ class Normaliser:
     after: float
 
     @classmethod
-    def learn(cls, raw: Floats, design_weights: Floats, cap: float | None) -> "Normaliser":
-        before = float(np.average(raw, weights=design_weights))
+    def learn(
+        cls, raw: Floats, design_weights: Floats, cap: float | None, before: float | None = None
+    ) -> "Normaliser":
+        before = before or float(np.average(raw, weights=design_weights))
         cap = np.inf if cap is None else cap
         after = float(np.average(np.minimum(raw / before, cap), weights=design_weights))
         return cls(before, cap, after)

@@ -11,8 +11,18 @@ from scipy.special import stdtrit
 from pycqr.design.frames import as_frame, listing
 from pycqr.design.population import Population
 from pycqr.errors import DataWarning, OverlapWarning, warn
-from pycqr.estimands import answers, bands, comparison, drift, effects, intervals, quantiles
+from pycqr.estimands import (
+    answers,
+    bands,
+    comparison,
+    drift,
+    effects,
+    intervals,
+    overlap,
+    quantiles,
+)
 from pycqr.inputs import arguments
+from pycqr.inputs.call import warn_of_thin_tails
 from pycqr.inputs.selection import labelled_rows
 from pycqr.report import plots
 from pycqr.report.summary import Summary
@@ -51,10 +61,15 @@ class Result(Parameters):
         """Conditional quantiles: a row for each row of `newdata`, a column for each level.
 
         Without `newdata`, the source rows. A row is NaN if it misses a covariate that the fit
-        saw no missing values of.
+        saw no missing values of, or has a level that the source lacks. An `OverlapWarning` says
+        when rows lie outside the source.
         """
         index, rows = self._encode(newdata)
         taus = self._taus(tau)
+        if newdata is not None:
+            overlap.warn_of_extrapolation(self._fit, rows)
+        if others := tuple(set(taus) - set(self.tau)):
+            warn_of_thin_tails(others, self.nobs, f"The fit has {self.nobs:,} rows")
         found = quantiles.predict(self._fit, rows, taus)
         return pd.DataFrame(found, index, pd.Index(taus, name="tau"), copy=False)
 
@@ -186,8 +201,10 @@ class Result(Parameters):
 
         The rows must be a random sample of the target.
         """
-        rows = self._labelled(labelled, "labelled", drift.FEWEST_TO_CHECK)
-        return drift.check(self._fit, rows)
+        fit, fewest = self._fit, drift.FEWEST_TO_CHECK
+        return drift.check(
+            fit, *labelled_rows(fit.design, fit.columns, labelled, "labelled", fewest)
+        )
 
     def recalibrate(self, labelled: Any) -> "Result":
         """A new fit, corrected by a random sample of target rows with responses.
@@ -225,4 +242,4 @@ class Result(Parameters):
         return overview.brief(self._fit)
 
     def _labelled(self, frame: Any, role: str, fewest: int) -> Population:
-        return labelled_rows(self._fit.design, self._fit.columns, frame, role, fewest)
+        return labelled_rows(self._fit.design, self._fit.columns, frame, role, fewest)[0]

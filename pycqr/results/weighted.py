@@ -14,6 +14,7 @@ from pycqr.estimands.fit import Fit
 from pycqr.inputs import arguments
 from pycqr.inputs.call import call_weights
 from pycqr.ratio.protocol import KnownRatio
+from pycqr.report.tables.overview import too_few_to_tell
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +64,7 @@ class Shift:
             f"Effective sample size {self.ess:,.0f} of {self.nobs:,} ({self.ess / self.nobs:.0%}), "
             f"AUC {self.auc:.2f}, {self.truncated:.1%} of weights truncated"
         ]
+        lines[0] += too_few_to_tell(self.nobs, self.target_nobs) if self.target_nobs else ""
         if self.target_nobs:
             causes = f", outside in {', '.join(self.causes)}" if self.causes else ""
             count, share = self.unsupported_count, self.unsupported_count / self.target_nobs
@@ -107,7 +109,7 @@ class Weighted:
             dict(sorted(found.causes.items(), key=lambda cause: -cause[1])),
             self.nobs,
             found.unsupported,
-            fit.counts["target"].used if fit.has_target else 0,
+            fit.counts["target"].size if fit.has_target else 0,
             self._unsupported(),
         )
 
@@ -139,7 +141,9 @@ class Weighted:
         if newdata is None:
             return self._source_index, self._fit.source
         frame, design = as_frame(newdata, "newdata"), self._fit.design
-        return frame.index, Population(design, design.encode(frame, "newdata"))
+        rows = Population(design, design.encode(frame, "newdata"))
+        overlap.warn_of_unseen(rows)
+        return frame.index, rows
 
     def _unsupported(self) -> pd.Series | None:
         fit = self._fit

@@ -4,16 +4,19 @@ The method is that of Portnoy and Koenker (1997), Statistical Science 12(4). Row
 multiplied by their weights, and columns and response on a scale near one.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.sparse.linalg import splu
 
 from pycqr.common.arrays import Floats, Matrix, pinball
 from pycqr.errors import ConvergenceWarning, warn
 
 _MOST_ITERATIONS = 200
 _EXACT = 1e-11
+_MOST_DENSE_COLUMNS = 200
 
 
 def minimise_check_loss(x: Matrix, y: Floats, tau: float) -> Floats:
@@ -36,6 +39,19 @@ def gram(x: Matrix, weights: Floats) -> Floats:
     return product.toarray() if sparse.issparse(product) else product
 
 
+def _normal_equations(x: Matrix, weights: Floats) -> Callable[[Floats], Floats]:
+    """A solver for X' diag(weights) X. With a large factor that matrix is nearly diagonal."""
+    if sparse.issparse(x) and x.shape[1] > _MOST_DENSE_COLUMNS:
+        product = sparse.csc_array(x.T @ scale_rows(x, weights))
+        if product.nnz < 0.05 * x.shape[1] ** 2:
+            diagonal = product.diagonal()
+            product += sparse.diags_array(1e-13 * diagonal + 1e-16 * diagonal.max(), format="csc")
+            options = {"diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
+            return splu(product, permc_spec="MMD_AT_PLUS_A", **options).solve
+    factor = _factor(gram(x, weights))
+    return lambda right: linalg.lapack.dpotrs(factor, right, lower=True)[0]
+
+
 def _factor(matrix: Floats) -> Any:
     """Cholesky's factor. Near the solution the matrix is singular when the optimum is a face."""
     diagonal = np.diag_indices_from(matrix)
@@ -51,8 +67,7 @@ def _factor(matrix: Floats) -> Any:
 def frisch_newton(x: Matrix, y: Floats, tau: float, tolerance: float) -> Floats:
     """Mehrotra's predictor-corrector on the dual: max y'a with X'a = (1 - tau) X'1, 0 <= a <= 1."""
     rows = len(y)
-    solve = linalg.lapack.dpotrs
-    beta = solve(_factor(gram(x, np.ones(rows))), x.T @ np.clip(y, -20, 20), lower=True)[0]
+    beta = _normal_equations(x, np.ones(rows))(x.T @ np.clip(y, -20, 20))
     residual = y - x @ beta
     slack = 0.3 * np.median(np.abs(residual)) + 1e-3
     above, below = np.maximum(residual, 0) + slack, np.maximum(-residual, 0) + slack
@@ -65,12 +80,12 @@ def frisch_newton(x: Matrix, y: Floats, tau: float, tolerance: float) -> Floats:
         per_a, per_s = 1 / a, 1 / s
         below_a, above_s = below * per_a, above * per_s
         q = 1 / (below_a + above_s)
-        factor = _factor(gram(x, q))
+        solve = _normal_equations(x, q)
         residual = above - below
         push_below = push_above = 0.0
         for is_corrector in (False, True):
             pulled = q * (residual + (push_below - push_above))
-            d_beta = solve(factor, x.T @ (pulled + a) - goal, lower=True)[0]
+            d_beta = solve(x.T @ (pulled + a) - goal)
             d_a = pulled - q * (x @ d_beta)
             d_below = push_below - below - below_a * d_a
             d_above = push_above - above + above_s * d_a

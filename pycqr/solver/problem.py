@@ -27,7 +27,7 @@ class LinearProblem:
     def prepare(cls, matrix: Matrix, y: Floats, weights: Floats) -> "LinearProblem":
         rows, columns = matrix.shape
         has_intercept = bool((matrix[:, [0]] == 1).sum() == rows)
-        transform = np.eye(columns)
+        transform = np.eye(1, columns)
         if has_intercept:
             matrix, transform[0, 1:] = _centred(matrix)
         products = gram(matrix, np.ones(rows)) if sparse.issparse(matrix) else matrix.T @ matrix
@@ -40,7 +40,9 @@ class LinearProblem:
         else:
             step = linalg.solve_triangular(factor, step.T, lower=True).T
             x = (step.T @ matrix.T).T
-        return cls(x, y, weights, transform @ step, aliased, has_intercept)
+        # The intercept takes up what centring moved.
+        step[0] = transform[0] @ step
+        return cls(x, y, weights, step, aliased, has_intercept)
 
     def solve(self, taus: Floats, weights: Floats | None = None) -> Floats:
         """Coefficients of `x`, a column for each level. Rows of weight zero are left out."""

@@ -8,6 +8,7 @@ from pycqr.estimands.stored import Comparison, Diagnostics, Stored, StoredEstima
 from pycqr.inference.checking import Shares
 from pycqr.inference.conformal import BINS, Calibration, Recalibration, ScoreDistribution
 from pycqr.inference.estimates import Estimates, Tabulated
+from pycqr.inference.support import Cloud, Support
 from pycqr.storage.fields import (
     INTEGER,
     NUMBER,
@@ -84,10 +85,20 @@ def _numbers(names: str) -> dict[str, Field]:
     return dict.fromkeys(names.split(), _COLUMN)
 
 
+_EDGES = array("f").then(np.asarray, lambda edges: edges.reshape(-1, 2).ravel())
+_CLOUD = record(
+    lambda centres, **parts: Cloud(centres=centres.reshape(-1, len(parts["names"])), **parts),
+    names=items(TEXT),
+    middle=array("f", "variables"),
+    scale=array("f", "variables"),
+    whitening=array("f", "variables", "variables"),
+    centres=array("f").then(np.ravel, np.asarray),
+    radius=NUMBER,
+)
 _SCORED = _numbers("tau loss std_error coverage difference difference_std_error")
 STORED = record(
     Stored,
-    ranges=maybe(pairs(items(NUMBER))),
+    support=maybe(record(Support, ranges=pairs(_EDGES), cloud=maybe(_CLOUD))),
     calibration=maybe(
         record(Calibration, both=_SCORES, lower=_SCORES, upper=_SCORES, typical=NUMBER)
     ),

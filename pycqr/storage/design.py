@@ -94,5 +94,8 @@ COUNTS = pairs(
         filled_in=INTEGER,
         clusters=INTEGER,
         has_design_weights=FLAG,
+        repeat_groups=INTEGER,
+        counted=NUMBER,
+        copies=INTEGER,
     )
 )

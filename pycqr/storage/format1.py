@@ -19,6 +19,7 @@ from pycqr.storage.answers import SHARES
 Node = dict[str, Any]
 _OPEN = [-np.inf, np.inf]
 _UNSTACKED: Node = {"shares": [], "gain": []}
+_PLAIN_ROWS = {"repeat_groups": 0, "counted": 0.0, "copies": 0}
 _CHECKED_TAUS = np.array([0.1, 0.5, 0.9])
 
 
@@ -30,7 +31,10 @@ def convert(root: Node, read_array: Callable[[int], Any]) -> tuple[Node, dict[st
     description = {
         "design": _design(state["design"]),
         "settings": {**settings, "taus": taus, "missing": state["missing"], "bounds": _OPEN},
-        "counts": [[role, {**x, "dropped": _pairs(x["dropped"])}] for role, x in census.items()],
+        "counts": [
+            [role, {**x, **_PLAIN_ROWS, "dropped": _pairs(x["dropped"])}]
+            for role, x in census.items()
+        ],
         "columns": _pairs(state["columns"]),
         "ratio": _ratio(state),
         "model": _model(settings, results),
@@ -192,12 +196,13 @@ def _answers(results: Node, taus: list[float]) -> Node:
     )
     shift, beyond = results.get("shift"), results.get("unsupported", {"rows": [], "causes": {}})
     outside = {"unsupported": int(np.sum(beyond["rows"])), "causes": _pairs(beyond["causes"])}
+    ranges = [[name, np.array(ends)] for name, ends in results.get("ranges", {}).items()]
     tables = [
         pd.DataFrame({**x, "variable": 0, "confidence": float(confidence)})
         for confidence, x in _cached(results, "population")
     ]
     return {
-        "ranges": _pairs(results["ranges"]) if "ranges" in results else None,
+        "support": {"ranges": ranges, "cloud": None} if "ranges" in results else None,
         "calibration": calibration,
         "shares": shares and SHARES.write(shares),
         "diagnostics": shift and {**shift, **outside},
@@ -217,7 +222,11 @@ def _samples(data: Node, census: Node) -> Node:
         encoded = rows["encoded"]
         parts = {"variables": _pairs(encoded["table"]), "blocks": _pairs(encoded["blocks"])}
         return {
-            "population": {**rows, "encoded": {**encoded, **parts}, "responses": rows["y"]},
+            "population": {
+                **rows,
+                "encoded": {**encoded, **parts, "unseen": []},
+                "responses": rows["y"],
+            },
             "labels": data.get(f"{role}_index"),
             "positions": census.get(role, {}).get("positions"),
         }

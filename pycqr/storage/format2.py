@@ -73,7 +73,7 @@ def _require_row_counts(fit: Fit, ratio: dict[str, Any]) -> None:
     per_row["source"] += [estimate.get("source"), known.get("values")]
     for role, parts_of_role in per_row.items():
         sizes = {len(x) for x in parts_of_role if x is not None}
-        wanted = {fit.counts[role].used} if role in fit.counts else set()
+        wanted = {fit.counts[role].size} if role in fit.counts else set()
         require(sizes == wanted, f"its arrays disagree on the {role}'s rows")
 
 

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from pycqr.design.population import Population
-from pycqr.design.schema import Column, Values
+from pycqr.design.schema import Column, Unseen, Values
 from pycqr.design.specification import Design, Encoded
 from pycqr.inputs.samples import Sample, Samples
-from pycqr.storage.fields import Field, Sizes, array, maybe, record, require
+from pycqr.storage.fields import LABEL, Field, Sizes, array, items, maybe, pairs, record, require
+
+_UNSEEN = pairs(record(Unseen, rows=array("b", "rows"), levels=items(LABEL)))
 
 
 def samples_field(design: Design) -> Field:
@@ -42,6 +44,7 @@ def _write_encoded(encoded: Encoded) -> dict[str, Any]:
     table = encoded.table
     return {
         "rows": len(encoded),
+        "unseen": _UNSEEN.write(encoded.unseen),
         "variables": [[name, plain(x)] for name, x in table.items()],
         "blocks": [[k, None if x is table.get(k) else plain(x)] for k, x in encoded.blocks.items()],
     }
@@ -61,7 +64,7 @@ def _read_encoded(design: Design, node: Any, sizes: Sizes) -> Encoded:
         label: table[label] if blocks[label] is None else values(block.column, blocks[label])
         for label, block in design.blocks.items()
     }
-    return Encoded(node["rows"], table, evaluated)
+    return Encoded(node["rows"], table, evaluated, _UNSEEN.read(node["unseen"], {}))
 
 
 def _write_index(index: pd.Index) -> dict[str, Any]:

@@ -164,7 +164,7 @@ WRONG_LATER = {
     "absent": (lambda x: x.rename(columns={"x": "X "}), "no column 'x'. Did you mean 'X '"),
     "in the index": (lambda x: x.set_index("g"), "no column 'g'.*reset_index"),
     "duplicate": (lambda x: pd.concat([x, x.x], axis=1), "2 columns named 'x'"),
-    "new level": (lambda x: put(x, "g", [1, 2], "d"), r"source lacks: 'd' \(2 rows\)"),
+    "new level": (lambda x: put(x, "g", range(99), "d"), r"source lacks: 'd' \(99 rows\)"),
     "misspelt level": (lambda x: put(x, "g", [1], "B "), "differ from 'b' only by case or spaces"),
     "codes for text": (lambda x: x.assign(g=1), "one side holds text and the other numbers"),
     "text for numbers": (lambda x: put(x, "x", [9], "n/a"), "but text in .* such as 'n/a'"),

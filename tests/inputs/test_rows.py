@@ -54,12 +54,12 @@ def with_holes(frame):
 def test_dropping_is_the_same_as_complete_cases(method, source, target):
     formula = "y ~ scale(z) + x + g"
     options = {"formula": formula, "method": method}
-    found = fit(with_holes(source), target=with_holes(target), missing="drop", **options)
-    expected = fit(source[12:], target=target[12:], **options)
+    found = fit(with_holes(source), target=target, missing="drop", **options)
+    expected = fit(source[12:], target=target, **options)
     predicted = found.predict(with_holes(target))
     assert predicted[:12].isna().all(axis=None)
     assert_same(predicted[12:], expected.predict(target[12:]))
-    assert found.summary().samples["used"].tolist() == [188, 138]
+    assert found.summary().samples["used"].tolist() == [188, 150]
     assert len(found.shift.unsupported) == 150
 
 

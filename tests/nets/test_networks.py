@@ -63,6 +63,7 @@ def test_backward_pass_matches_finite_differences(options):
         (RatioHead("logistic"), 1),
         (RatioHead("least_squares"), 1),
         (RatioHead("least_squares", "identity"), 1),
+        (RatioHead("least_squares", "identity", cap=1.1), 1),
     ],
 )
 def test_a_heads_gradient_is_that_of_its_loss(spec, factor):
@@ -119,16 +120,18 @@ def test_the_gradient_in_training_is_that_of_a_smoothed_and_balanced_check_loss(
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
-def test_adam_is_torchs_but_for_the_correction_of_its_first_moment():
+@pytest.mark.parametrize(("kind", "memory"), [("adam", 0.99), ("standard adam", 0.999)])
+def test_adam_is_torchs(kind, memory):
+    """Our own leaves its first moment uncorrected, which the pace undoes here."""
     stack, _, _ = random_network()
-    ours = Optimiser(stack, Schedule(5, "adam", 0.01), "cpu")
+    ours = Optimiser(stack, Schedule(5, kind, 0.01), "cpu")
     theirs = ours.flat.clone()
-    reference = torch.optim.Adam([theirs], lr=0.01, betas=(0.9, 0.99), eps=1e-12)
+    reference = torch.optim.Adam([theirs], lr=0.01, betas=(0.9, memory))
     for step in range(1, 6):
         theirs.grad = theirs.sin() + 2
         ours.gradient.copy_(ours.flat.sin() + 2)
         reference.step()
-        ours.step(step, 1 / (1 - 0.9**step))
+        ours.step(step, 1 / (1 - 0.9**step) if kind == "adam" else 1.0)
     np.testing.assert_allclose(ours.flat, theirs, atol=1e-5)
 
 

@@ -1,5 +1,6 @@
 """The tables of the plots that judge a fit: calibration, comparison and training."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from pycqr.errors import InputError
 from pycqr.estimands import answers, comparison
 from pycqr.estimands import quantiles as predictions
 from pycqr.estimands.fit import Fit
-from pycqr.estimands.held_out import held_out_rows
+from pycqr.estimands.held_out import held_out_coverage, held_out_rows
 from pycqr.inference import scoring
 from pycqr.inputs import arguments
 from pycqr.inputs.selection import labelled_rows
@@ -31,20 +32,21 @@ def calibration_data(
     taus = arguments.taus(tau)
     if test is None:
         held = held_out_rows(fit, fit.population)
-        y, clusters, quantiles = held.y, held.clusters, fit.model.held_out_quantiles(taus)
+        find = partial(held_out_coverage, fit, taus)
         sides = {"source": fit.source.weights[fit.training.held_rows]}
         if fit.ratio.raw is not None:
             sides = {"weighted source": held.weights, **sides}
         caption = "Held-out source rows"
         caption += "." if fit.recalibration is None else ", before recalibration."
     else:
-        rows = labelled_rows(fit.design, fit.columns, test, "test", 2)
-        y, clusters, quantiles = rows.y, rows.clusters, predictions.predict(fit, rows, taus)
+        rows = labelled_rows(fit.design, fit.columns, test, "test", 2)[0]
+        quantiles = predictions.predict(fit, rows, taus)
+        find = partial(scoring.coverage, quantiles, rows.y, np.array(taus), clusters=rows.clusters)
         sides = {"test": rows.weights}
-        caption = f"{len(y):,} test rows."
+        caption = f"{len(rows):,} test rows."
     grid, tables = np.array(taus), []
     for name, weights in sides.items():
-        coverage, error = scoring.coverage(quantiles, y, grid, weights, clusters)
+        coverage, error = find(weights)
         # With no response beyond a quantile, the estimated error would be zero.
         least = np.sqrt(grid * (1 - grid) / effective_size(weights))
         margin = _half_width(confidence) * np.where(error > 1e-9, error, least)
@@ -68,7 +70,7 @@ def compare_data(
         answers.comparison(fit, chosen)
         if test is None
         else comparison.on_test(
-            fit, labelled_rows(fit.design, fit.columns, test, "test", 2), chosen
+            fit, labelled_rows(fit.design, fit.columns, test, "test", 2)[0], chosen
         )
     )
     table = found.table

@@ -20,6 +20,7 @@ _FLAGS = {
     effects.POINT_MASS: (
         "many quantiles sit on a value that the response repeats, where standard errors do not hold"
     ),
+    effects.FEW_ROWS: "too few rows lie beyond this quantile, in the sample or in a factor's level",
     effects.ALIASED: "the source never varies this term apart from the others",
     effects.UNDEFINED: "the variable cannot be moved, or moving it leaves a transform's domain",
 }
@@ -89,7 +90,13 @@ def population(fit: Fit) -> str:
 
 
 def unsupported_share(fit: Fit) -> float:
-    return answers.diagnostics(fit).unsupported / fit.counts["target"].used
+    return answers.diagnostics(fit).unsupported / fit.counts["target"].size
+
+
+def too_few_to_tell(sources: int, targets: int) -> str:
+    """The gap between two means that such samples show four times in five, if it is large."""
+    gap = 2.8 * np.sqrt(1 / sources + 1 / targets)
+    return f"; too few rows to tell a shift under {gap:.1f} standard deviations" * bool(gap > 0.35)
 
 
 def _has_shift(fit: Fit) -> bool:
@@ -124,6 +131,10 @@ def _rows(counts: RowCounts) -> str:
         parts.append(f"{counts.filled_in:,} with missing covariates filled in")
     if counts.clusters:
         parts.append(f"{counts.clusters:,} clusters")
+    if counts.repeat_groups:
+        parts.append(f"repeated or near-repeated, so held out in {counts.repeat_groups:,} groups")
+    if counts.copies:
+        parts.append(f"cells of a table with a total of {counts.counted:,.6g}")
     if counts.has_design_weights:
         parts.append("design weights")
     return "; ".join(parts)
@@ -173,7 +184,11 @@ def _shift_facts(fit: Fit) -> Iterator[tuple[str, str]]:
         yield "Effective size", _effective(fit, found.ess) + (capped if found.truncated else "")
     if not _has_shift(fit):
         return
-    yield "Shift", f"AUC {found.auc:.2f} (0.5 is no shift, 1 no overlap)"
+    yield (
+        "Shift",
+        f"AUC {found.auc:.2f} (0.5 is no shift, 1 no overlap)"
+        + too_few_to_tell(fit.counts["source"].size, fit.counts["target"].size),
+    )
     gaps = found.balance[["smd_before", "smd_after"]].abs().fillna(0)
     before, after = (f"{gaps[x].max():.2f} ({gaps[x].idxmax()})" for x in gaps)
     yield "Balance", f"largest standardised difference {before}; weighted, {after}"

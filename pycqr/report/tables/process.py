@@ -13,7 +13,7 @@ from pycqr.design.frames import listing, suggestion
 from pycqr.errors import InputError
 from pycqr.estimands import answers, coefficients, contrasts
 from pycqr.estimands.fit import Fit
-from pycqr.estimands.parameters import DEFAULT_ERRORS, Coefficients, parameters_of
+from pycqr.estimands.parameters import DEFAULT_ERRORS, AverageEffects, Coefficients, parameters_of
 from pycqr.inference import sandwich
 from pycqr.inference.estimates import Analytic, Estimates
 from pycqr.inputs import arguments
@@ -24,7 +24,7 @@ from pycqr.report.tables.records import ProcessData
 from pycqr.solver.problem import LinearProblem
 
 _USUAL_PANELS, _MOST_PANELS = 36, 100
-_MOST_RIVAL_COLUMNS = 500  # a wider linear model would cost far more than the network did
+_MOST_RIVAL_COLUMNS = 100  # a wider linear model would cost far more than the network did
 
 
 def process_data(
@@ -35,7 +35,10 @@ def process_data(
     kind = parameters_of(fit)
     names, is_linear = kind.terms(), kind.are_coefficients
     chosen = names[:_USUAL_PANELS] if terms is None else _chosen(terms, names)
-    found = answers.parameters(fit, taus, DEFAULT_ERRORS)
+    if isinstance(kind, AverageEffects) and len(chosen) < len(names) and fit.kept_samples:
+        found = kind.of_terms(fit.population, taus, tuple(chosen))
+    else:
+        found = answers.parameters(fit, taus, DEFAULT_ERRORS)
     estimates = as_table(found, confidence)
 
     captions = [] if is_linear else [f"Effects are averaged over {population(fit)}."]
@@ -48,6 +51,7 @@ def process_data(
         mean = as_table(_least_squares(fit, problem, problem.transform, names), confidence)
     elif len(with_terms(fit.source).design.column_names) <= _MOST_RIVAL_COLUMNS:
         values, rival = _rivals(fit, taus)
+        values = values[[names.index(term) for term in found.terms]]
         # Where the network has no estimate, a linear one would be just as arbitrary.
         known = estimates["estimate"].notna()
         linear = estimates[["term", "tau"]].assign(estimate=values.ravel())[known]

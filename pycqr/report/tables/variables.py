@@ -204,7 +204,7 @@ def _averaged_quantiles(fit: Fit, axis: Axis, taus: Taus) -> Floats:
             values = design.variables[axis.name].categorical(np.full(len(rows), axis.codes[k]))
         varied = None
         with suppress(InputError):  # outside a transform's domain the curve has a gap
-            varied = design.vary(rows, axis.name, values) if axis.name else rows
+            varied = design.vary(rows, {axis.name: values}) if axis.name else rows
         if varied is not None:
             quantiles[k] = np.average(
                 predictions.predict(fit, Population(design, varied), taus), 0, weights

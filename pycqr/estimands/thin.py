@@ -1,0 +1,75 @@
+"""Withhold the standard errors of estimates that rest on too few rows."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pycqr.common.arrays import Flags, Floats, Ints
+from pycqr.common.memo import memoised
+from pycqr.estimands.contrasts import compared
+from pycqr.estimands.effects import FEW_ROWS
+from pycqr.estimands.fit import Fit
+from pycqr.inference.estimates import Estimates
+from pycqr.learners.linear import conditioned
+from pycqr.solver.interior_point import gram
+
+_FEWEST_IN_LEVEL = 4
+
+
+def too_few(rows: Ints | Floats | int, tau: Floats | float) -> Flags:
+    """Not even one of so many rows is expected beyond the quantile."""
+    return (rows < _FEWEST_IN_LEVEL) | (rows * np.minimum(tau, 1 - tau) < 1 - 1e-9)
+
+
+def flag_effects(fit: Fit, estimates: Estimates) -> Estimates:
+    sizes, named = _level_sizes(fit), compared(fit)
+    rows = [
+        min(sizes[name][0][0], sizes[name][0][code or -1]) if name in sizes else len(fit.source)
+        for name, code in (named[term] for term in estimates.terms)
+    ]
+    return _flagged(estimates, too_few(np.array(rows)[:, None], np.array(estimates.taus)))
+
+
+def flag_coefficients(fit: Fit, estimates: Estimates) -> Estimates:
+    """Those that draw most of their variance from the rows of thin levels, under any coding."""
+    smallest = np.full(len(fit.source), len(fit.source))
+    for counts, codes in _level_sizes(fit).values():
+        smallest = np.where(codes < 0, smallest, np.minimum(smallest, counts[codes]))
+    is_thin = np.zeros(estimates.values.shape, dtype=bool)
+    for a, tau in enumerate(estimates.taus):
+        if (rows := too_few(smallest, tau)).any():
+            directions, total = _least_squares_directions(fit)
+            share = np.square(conditioned(fit.source).x[rows] @ directions).sum(axis=0)
+            is_thin[:, a] = share > total / 2
+    return _flagged(estimates, is_thin)
+
+
+def _flagged(estimates: Estimates, is_thin: Flags) -> Estimates:
+    if not is_thin.any():
+        return estimates
+    notes = estimates.note_table
+    return replace(estimates, notes=np.where(is_thin & (notes == ""), FEW_ROWS, notes))
+
+
+@memoised
+def _level_sizes(fit: Fit) -> dict[str, tuple[Ints, Ints]]:
+    """For each factor or two-valued number: the rows in each level, and each row's level."""
+    found: dict[str, tuple[Ints, Ints]] = {}
+    for name, values in fit.source.encoded.table.items():
+        if isinstance(values, pd.Categorical):
+            codes = values.codes
+        elif len(pd.unique(values[:100])) <= 3 and len(np.unique(values[~np.isnan(values)])) == 2:
+            codes = np.where(np.isnan(values), -1, values > np.nanmin(values))
+        else:
+            continue
+        found[name] = np.bincount(codes[codes >= 0]), codes
+    return found
+
+
+@memoised
+def _least_squares_directions(fit: Fit) -> tuple[Floats, Floats]:
+    """Times a row of the design, they give its weight in each coefficient; and their variances."""
+    problem = conditioned(fit.source)
+    directions = np.linalg.solve(gram(problem.x, np.ones(len(problem.y))), problem.transform.T)
+    return directions, np.einsum("ij,ji->i", problem.transform, directions)

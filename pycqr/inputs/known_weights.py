@@ -1,0 +1,36 @@
+"""Refuse known weights that plainly are not the ratio of this target to this source."""
+
+import numpy as np
+
+from pycqr.common.arrays import Floats, thinned
+from pycqr.design.distances import Metric
+from pycqr.design.population import Population
+from pycqr.errors import InputError
+from pycqr.inference.estimates import mean_and_error
+
+_MOST_ROWS = 20_000
+# A gap between means must be this many standard errors, and this many standard deviations.
+_ERRORS, _DEVIATIONS = 4.5, 0.25
+_LEAST_LEFT = 0.8  # of the gaps; even the true ratio leaves some where the source is thin
+
+
+def require_ratio(weights: Floats, source: Population, target: Population) -> None:
+    if not source.design.variables:
+        return
+    weights = weights[thinned(len(source), _MOST_ROWS)]
+    source, target = source.thinned(_MOST_ROWS), target.thinned(_MOST_ROWS)
+    metric = Metric.learn(source.encoded.table)
+    own, aimed = (metric.points(rows.encoded.table)[0] for rows in (source, target))
+    aim, aim_error = mean_and_error(aimed, target.weights, target.clusters)
+    mean, error = mean_and_error(own, source.weights * weights / weights.max(), source.clusters)
+    before, after = np.abs(np.average(own, 0, source.weights) - aim), np.abs(mean - aim)
+    spread = np.sqrt((own.var(axis=0) + aimed.var(axis=0)) / 2)
+    is_plain = (after > _ERRORS * np.hypot(error, aim_error)) & (after > _DEVIATIONS * spread)
+    if is_plain.any() and np.linalg.norm(after) > _LEAST_LEFT * np.linalg.norm(before):
+        worst = np.argmax(np.where(is_plain, after / (spread + 1e-12), 0))
+        raise InputError(
+            f"`weights` is taken as the density ratio of target to source, but it leaves "
+            f"{metric.names[worst]!r} {after[worst] / spread[worst]:.1f} standard deviations from "
+            "the target's mean. If these are sampling weights, pass them as `survey_weights`. To "
+            "train on them as they are, set `temper` to 1."
+        )

@@ -25,3 +25,5 @@ seconds <- system.time({
 })
 write(predicted, "predicted")
 write(c(seconds[["elapsed"]], seconds[["user.self"]] + seconds[["sys.self"]]), "seconds")
+errors <- function(level) qdo(fits, level, stats::predict, newdata = test, se.fit = TRUE)$se.fit
+write(sapply(levels, errors), "errors")

@@ -6,7 +6,7 @@ import pandas as pd
 
 from pycqr.common.arrays import Taus
 from pycqr.common.memo import memoised
-from pycqr.estimands import balance, drift, held_out, intervals, overlap
+from pycqr.estimands import balance, drift, held_out, intervals, overlap, precision
 from pycqr.estimands import comparison as comparing
 from pycqr.estimands import population_quantiles as marginal
 from pycqr.estimands.fit import Fit
@@ -70,6 +70,7 @@ def to_store(fit: Fit) -> Stored:
         fit.stored,
         support=overlap.support(fit),
         calibration=intervals.calibration(fit),
+        precision=precision.precision(fit),
         shares=drift.source_shares(fit),
         diagnostics=diagnostics(fit),
         performance=performance(fit),

@@ -1,23 +1,156 @@
 """Confidence limits for a row's fitted quantile."""
 
+from typing import NamedTuple
+
 import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import ndtri, stdtrit
 
-from pycqr.common.arrays import Floats, Taus
-from pycqr.common.messages import phrase
+from pycqr.common.arrays import CHUNK, Flags, Floats, Matrix, Taus, chunks
 from pycqr.design.population import Population
-from pycqr.errors import InputError
-from pycqr.estimands import answers
+from pycqr.design.specification import Encoded
+from pycqr.estimands import answers, overlap, precision, quantiles, thin
+from pycqr.estimands.effects import POINT_MASS
 from pycqr.estimands.fit import Fit
-from pycqr.estimands.parameters import parameters_of
+from pycqr.estimands.parameters import DEFAULT_ERRORS, parameters_of
+from pycqr.inference.curves import Curves
+from pycqr.inference.jackknife import POOLED_DF
+
+_SLOPE_STEP = 0.35  # scores to either side
 
 
-def standard_errors(fit: Fit, rows: Population, taus: Taus, errors: str) -> tuple[Floats, float]:
-    """Rows by taus, and their degrees of freedom."""
-    if not parameters_of(fit).are_coefficients:
-        raise InputError(
-            "A confidence band needs " + phrase("argument", "method", "linear") + ". For bounds on "
-            "the response, use " + phrase("argument", "interval", "prediction") + "."
-        )
-    found, x = answers.parameters(fit, taus, errors), fit.design.matrix(rows.encoded)
-    variances = [np.asarray((x * (x @ found.within(a))).sum(axis=1)) for a in range(len(taus))]
-    return np.sqrt(np.column_stack(variances)), found.df
+class Band(NamedTuple):
+    """Each is rows by taus."""
+
+    estimates: Floats
+    errors: Floats
+    low: Floats
+    high: Floats
+
+
+def band(fit: Fit, rows: Population, taus: Taus, confidence: float, errors: str) -> Band:
+    """Open, as far as `bounds` allow, where the source has too few rows to tell."""
+    find = _linear if parameters_of(fit).are_coefficients else _from_members
+    found = np.empty((4, len(rows), len(taus)))
+    for part in chunks(len(rows), CHUNK):
+        found[:, part] = find(fit, rows[part], taus, confidence, errors)
+    estimates, std_errors, low, high = found
+    is_open = unsupported(fit, rows)[:, None] | thin.too_few(
+        fit.counts["source"].used, np.array(taus)
+    )
+    std_errors[is_open], low[is_open], high[is_open] = np.inf, -np.inf, np.inf
+    found[:, ~fit.design.answerable(rows.encoded)] = np.nan
+    return _enclosing(fit, estimates, std_errors, low, high)
+
+
+def averaged_band(
+    fit: Fit, copies: Population, weights: Floats, taus: Taus, confidence: float
+) -> Band:
+    """For the weighted mean over each block of `copies`, whose rows line up with `weights`."""
+    shares, count = weights / weights.sum(), len(copies) // len(weights)
+    averaging = sparse.kron(sparse.eye_array(count), shares[None], format="csr")
+    estimates = averaging @ quantiles.predict(fit, copies, taus)
+    if parameters_of(fit).are_coefficients:
+        x = averaging @ fit.design.matrix(copies.encoded)
+        errors, df = _linear_errors(fit, x, taus, DEFAULT_ERRORS)
+    else:
+        means = np.array([averaging @ x for x in replicates(fit, copies.encoded, taus)])
+        variances = np.square(means - estimates).mean(axis=0)
+        errors, df = np.sqrt((variances + np.nanmean(variances, axis=0)) / 2), 2 * len(means)
+    errors[averaging @ unsupported(fit, copies) > 0.5] = np.inf
+    margin = stdtrit(df, (1 + confidence) / 2) * errors
+    return _enclosing(fit, estimates, errors, estimates - margin, estimates + margin)
+
+
+def replicates(fit: Fit, encoded: Encoded, taus: Taus) -> Floats:
+    """A network's predictions as other samples might give them: members by rows by taus.
+
+    The mean square of any contrast's replicates about its estimate is its variance.
+    """
+    rows, scores = Population(fit.design, encoded), _scores(fit, taus)
+    found = fit.model.jackknife(rows)
+    errors = found.errors(scores, precision.precision(fit).typical) * _slopes(found.curves, scores)
+    return quantiles.predict(fit, rows, taus) + errors * found.directions(scores)
+
+
+def unsupported(fit: Fit, rows: Population) -> Flags:
+    """Rows outside the source, or in a level of which it has only a few."""
+    found = overlap.beyond_source(fit, rows).rows
+    for name, codes in precision.precision(fit).thin_levels.items():
+        found = found | np.isin(pd.Categorical(rows.encoded.table[name]).codes, codes)
+    return found
+
+
+def _from_members(
+    fit: Fit, rows: Population, taus: Taus, confidence: float, errors: str
+) -> tuple[Floats, ...]:
+    found, typical, scores = (
+        fit.model.jackknife(rows),
+        precision.precision(fit).typical,
+        _scores(fit, taus),
+    )
+    in_scores = np.hypot(found.errors(scores, typical), _recalibration_errors(fit, taus))
+    df = min(POOLED_DF, fit.degrees_of_freedom()) if typical else found.members - 1
+    margin, curves = stdtrit(df, (1 + confidence) / 2) * in_scores, found.curves
+    is_own = fit.learner.predicts_any_tau or fit.recalibration
+    return (
+        curves.at(scores[None]) if is_own else fit.model.quantiles(rows, taus),
+        in_scores * _slopes(curves, scores),
+        curves.at(scores - margin),
+        curves.at(scores + margin),
+    )
+
+
+def _linear(
+    fit: Fit, rows: Population, taus: Taus, confidence: float, errors: str
+) -> tuple[Floats, ...]:
+    found, df = _linear_errors(fit, fit.design.matrix(rows.encoded), taus, errors)
+    if fit.recalibration:
+        slopes = _slopes(fit.model.interval_curves(rows), _scores(fit, taus))
+        found = np.hypot(found, slopes * _recalibration_errors(fit, taus))
+    estimates, margin = (
+        quantiles.predict(fit, rows, taus),
+        stdtrit(df, (1 + confidence) / 2) * found,
+    )
+    return estimates, found, estimates - margin, estimates + margin
+
+
+def _linear_errors(fit: Fit, x: Matrix, taus: Taus, errors: str) -> tuple[Floats, float]:
+    found = answers.parameters(fit, taus, errors)
+    variances = np.full((x.shape[0], len(taus)), np.nan)
+    for a in np.flatnonzero(~(found.note_table == POINT_MASS).any(axis=0)).tolist():
+        variances[:, a] = (x * (x @ found.covariance.between(a, a))).sum(axis=1)
+    return np.sqrt(np.maximum(variances, 0)), found.df
+
+
+def _scores(fit: Fit, taus: Taus) -> Floats:
+    return fit.recalibration.adjust(ndtri(taus)) if fit.recalibration else ndtri(taus)
+
+
+def _recalibration_errors(fit: Fit, taus: Taus) -> Floats | float:
+    """In scores: those of the labelled sample's own quantiles."""
+    if not fit.recalibration:
+        return 0.0
+    tau = np.array(taus)
+    error = np.sqrt(tau * (1 - tau) / fit.recalibration.lows.total * 2 * np.pi) * np.exp(
+        ndtri(tau) ** 2 / 2
+    )
+    adjust = fit.recalibration.adjust
+    return (adjust(ndtri(tau) + error) - adjust(ndtri(tau) - error)) / 2
+
+
+def _slopes(curves: Curves, scores: Floats) -> Floats:
+    low, high = (curves.at(scores[None] + step) for step in (-_SLOPE_STEP, _SLOPE_STEP))
+    return (high - low) / (2 * _SLOPE_STEP)
+
+
+def _enclosing(fit: Fit, estimates: Floats, errors: Floats, low: Floats, high: Floats) -> Band:
+    """Limits keep to `bounds`, unless the estimate itself, as on a line, does not."""
+    low, high = (x.clip(*fit.settings.bounds, out=x) for x in (low, high))
+    return Band(
+        estimates,
+        errors,
+        np.minimum(low, estimates, out=low),
+        np.maximum(high, estimates, out=high),
+    )

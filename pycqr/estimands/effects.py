@@ -13,7 +13,7 @@ from pycqr.errors import InputError
 from pycqr.estimands.contrasts import averaged_rows, changes, compared, unidentified, varied_copies
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.held_out import held_out_rows
-from pycqr.inference.effects import Basis, corrected_effects, indicated_levels
+from pycqr.inference.effects import Basis, corrected_effects, indicated_levels, smoothed_signs
 from pycqr.inference.estimates import Covariance, Estimates
 from pycqr.nets.scaling import Scaling
 from pycqr.nets.specs import Inputs
@@ -76,13 +76,10 @@ def _corrected(
             shares @ np.broadcast_to(high_basis - low_basis, (len(rows), len(basis.penalty)))
         )
 
-    tau, quantiles = np.array(taus), curves.quantiles(taus)
-    signs = np.where(held.y[:, None] == quantiles, 0, tau - (held.y[:, None] < quantiles))
-    # A quantile inside a point mass does not answer to its row's response.
-    signs[np.isin(quantiles, curves.mapping.masses)] = 0
+    signs = smoothed_signs(curves, held.y, np.array(taus), fit.settings.rng("signs"))
     # Any weights remove the bias along the basis. Half-tempered ones trade variance against what
     # is left outside it.
-    weights = fit.ratio_to(population).inference_weights(fit.source, 0.5)
+    weights = fit.ratio_to(population).inference_weights(fit.source, 0.5)[fit.training.held_rows]
     return corrected_effects(
         np.stack(differences, axis=1),
         np.column_stack(basis_differences),
@@ -90,18 +87,23 @@ def _corrected(
         rows.clusters,
         basis=basis(inputs),
         penalty=basis.penalty,
-        taus=tau,
         signs=signs,
-        density=curves.density(tau),
-        weights=weights[fit.training.held_rows],
+        weights=weights,
         clusters=held.clusters,
     )
 
 
 @memoised
 def _basis(fit: Fit) -> tuple[Scaling, Inputs, Basis]:
+    """On the inputs or on the logs of skewed ones, whichever the curves are straighter in."""
+    scalings = [Scaling.learn(fit.source.x, may_warp=True)]
+    if any(scalings[0].warps):
+        scalings.append(Scaling.learn(fit.source.x))
+    return min((_basis_on(fit, x) for x in scalings), key=lambda found: found[2].bend)
+
+
+def _basis_on(fit: Fit, scaling: Scaling) -> tuple[Scaling, Inputs, Basis]:
     """On the held-out rows' inputs, with an indicator for every level that a contrast names."""
-    scaling = Scaling.learn(fit.source.x, may_warp=True)
     inputs, first = scaling.apply(fit.source.x[fit.training.held_rows]), fit.source[:1]
     named = [term for term, (_, code) in compared(fit).items() if code is not None]
     moves = list(changes(fit, first, named))
@@ -111,4 +113,4 @@ def _basis(fit: Fit) -> tuple[Scaling, Inputs, Basis]:
         codes = scaling.apply(varied_copies(first, ends).x).codes if ends else codes
     indicated = indicated_levels(inputs.codes, codes)
     basis = Basis.draw(inputs, scaling.continuous, indicated, fit.settings.rng("basis"))
-    return scaling, inputs, basis
+    return scaling, inputs, basis.bent(inputs, fit.model.held_out())

@@ -30,6 +30,8 @@ def intervals(
     """The two ends for each row, and the reasons for any that are infinite."""
     find_scores = _source_scores if fit.recalibration is None else _labelled_scores
     scores, reasons = find_scores(fit, rows, confidence, side)
+    if side != "both":
+        scores[:, int(side == "lower")] = np.inf if side == "lower" else -np.inf
     ends = np.empty_like(scores)
     for part in chunks(len(rows), 4 * CHUNK):
         is_finite = np.isfinite(scores[part])

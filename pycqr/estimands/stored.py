@@ -8,6 +8,7 @@ from pycqr.common.arrays import Taus
 from pycqr.inference.checking import Shares
 from pycqr.inference.conformal import Calibration
 from pycqr.inference.estimates import Estimates
+from pycqr.inference.jackknife import Typical
 from pycqr.inference.support import Support
 
 
@@ -35,11 +36,18 @@ class StoredEstimates:
 
 
 @dataclass(frozen=True, eq=False)
+class Precision:
+    typical: Typical | None  # of a network's curves, in the fit's population
+    thin_levels: dict[str, tuple[int, ...]]
+
+
+@dataclass(frozen=True, eq=False)
 class Stored:
     """Empty in a fit that was never saved. Where it has an answer, that answer stands."""
 
     support: Support | None = None
     calibration: Calibration | None = None
+    precision: Precision | None = None
     shares: Shares | None = None
     diagnostics: Diagnostics | None = None
     performance: pd.DataFrame | None = None

@@ -45,6 +45,16 @@ def flag_coefficients(fit: Fit, estimates: Estimates) -> Estimates:
     return _flagged(estimates, is_thin)
 
 
+def thin_levels(fit: Fit) -> dict[str, tuple[int, ...]]:
+    """The codes of each factor's levels that have too few rows for any quantile."""
+    found = {
+        name: tuple(np.flatnonzero(too_few(counts, 0.5)).tolist())
+        for name, (counts, _) in _level_sizes(fit).items()
+        if fit.design.variables[name].levels
+    }
+    return {name: codes for name, codes in found.items() if codes}
+
+
 def _flagged(estimates: Estimates, is_thin: Flags) -> Estimates:
     if not is_thin.any():
         return estimates

@@ -4,17 +4,21 @@ The plug-in average is moved by the source mean of a(x) (tau - 1{y <= held-out q
 a is the effect's Riesz representer, found by ridge regression on a fixed basis.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import linalg
+from scipy.special import ndtr, ndtri, owens_t
 
-from pycqr.common.arrays import Flags, Floats, Ints, chunks
+from pycqr.common.arrays import Flags, Floats, Ints, chunks, thinned
+from pycqr.inference.curves import Curves
 from pycqr.inference.estimates import Influence, cluster_sums, mean_influence
 from pycqr.nets.specs import Inputs
 
 MOST_CONTRASTED_LEVELS = 50  # of one factor, for contrasts and for the basis
 _RIDGE = 1.0
+_BEND = 0.6  # curves this far from straight, in their own spreads, get twice the least ridge
+_SMOOTHING = 0.35  # in scores
 _MOST_SOLVED_APART = 400  # functions in the basis
 
 
@@ -25,6 +29,7 @@ class Basis:
     levels: tuple[Ints, ...]
     frequencies: Floats
     phases: Floats
+    bend: float = np.inf  # the curves' mean square about the linear part, in their own spreads
 
     @classmethod
     def draw(
@@ -57,8 +62,47 @@ class Basis:
 
     @property
     def penalty(self) -> Floats:
+        """Curves that are nearly straight have little bias along the waves, which cost variance."""
         linear, waves = self.frequencies.shape
-        return np.r_[np.full(1 + linear, 1e-3), np.full(waves, _RIDGE * waves / 100)]
+        ridge = _RIDGE * waves / 100 * (1 + (_BEND**2 / (self.bend + 1e-4)) ** 2)
+        return np.r_[np.full(1 + linear, 1e-3), np.full(waves, ridge)]
+
+    def bent(self, inputs: Inputs, curves: Curves) -> "Basis":
+        """With the `bend` of these curves, if the rows are enough to measure it."""
+        rows, linear = thinned(len(inputs), 2_000), 1 + len(self.frequencies)
+        quantiles = curves[rows].quantiles([0.16, 0.5, 0.84])
+        spread = np.median(quantiles[:, 2] - quantiles[:, 0]) / 2
+        if spread <= 0 or 4 * linear > len(quantiles):
+            return self
+        x, y = self(inputs[rows])[:, :linear].astype(float), quantiles - np.median(quantiles)
+        solution = linalg.solve(x.T @ x + 1e-4 * np.eye(linear), x.T @ y, assume_a="pos")
+        return replace(self, bend=float(np.square((y - x @ solution) / spread).mean()))
+
+
+@dataclass(frozen=True)
+class Signs:
+    """Which side of its held-out quantile each response lies on: rows by taus, of mean zero."""
+
+    values: Floats
+    variances: Floats  # for each tau, if the model is right
+    slopes: Floats  # how fast their mean falls as the quantile rises
+
+
+def smoothed_signs(curves: Curves, y: Floats, taus: Floats, rng: np.random.Generator) -> Signs:
+    """tau - 1{y <= quantile}, averaged over nearby levels, so that effects are smooth in tau."""
+    low, high = curves.score_range(y)
+    drawn = ndtri(ndtr(low) + (ndtr(high) - ndtr(low)) * rng.random(len(y)))
+    found = np.where(low == high, low, drawn)  # in a point mass, any score of its range
+    scores, stretch = ndtri(taus), np.hypot(1, _SMOOTHING)
+    means = ndtr(scores / stretch)
+    values = means - ndtr((scores - found[:, None]) / _SMOOTHING)
+    # A quantile inside a point mass does not answer to its row's response.
+    if len(curves.mapping.masses):
+        values[np.isin(curves.quantiles(taus), curves.mapping.masses)] = 0
+    tilt = _SMOOTHING / np.sqrt(2 + _SMOOTHING**2)
+    variances = means * (1 - means) - 2 * owens_t(scores / stretch, tilt)
+    flattening = np.exp((scores**2 - (scores / stretch) ** 2) / 2) / stretch
+    return Signs(values, variances, curves.density(taus) * flattening)
 
 
 def indicated_levels(source: Ints, named: Ints) -> list[Ints]:
@@ -77,32 +121,29 @@ def corrected_effects(
     *,
     basis: Floats,
     penalty: Floats,
-    taus: Floats,
-    signs: Floats,
-    density: Floats,
+    signs: Signs,
     weights: Floats,
     clusters: Ints | None,
 ) -> tuple[Floats, Influence]:
     """Effects, terms by taus, and their influence values.
 
     `differences` is target rows by terms by taus; `basis_differences` is the target mean of the
-    same differences of the basis, basis by terms. The rest describe the source rows: `signs` is
-    tau minus the indicator and `density` is that of the response at the quantile, both held out.
+    same differences of the basis, basis by terms. The rest describe the source rows.
     """
     estimates = np.empty(differences.shape[1:])
     source, target = [], []
-    typical = np.average(density, 0, weights)
-    relative = density / typical
+    typical = np.average(signs.slopes, 0, weights)
+    relative = signs.slopes / typical
     # Solving at each tau would cost a wide fit more than its training did.
     is_shared = basis.shape[1] > _MOST_SOLVED_APART
-    for a in range(len(taus)):
+    for a in range(len(typical)):
         if not (is_shared and a):
             curvature = relative.mean(axis=1) if is_shared else relative[:, a]
             unit = _representer(basis, penalty, weights * curvature, basis_differences)
         representer = unit * (weights / typical[a])[:, None]
-        terms = representer * signs[:, [a]]
+        terms = representer * signs.values[:, [a]]
         # A few rows can all fall on one side of their quantile and so show no variance.
-        expected = taus[a] * (1 - taus[a]) * (signs[:, a] != 0) @ representer**2
+        expected = signs.variances[a] * (signs.values[:, a] != 0) @ representer**2
         observed = np.square(terms).sum(axis=0)
         floor = np.divide(expected, observed, out=np.ones_like(observed), where=observed > 0)
         plug_in, influence = mean_influence(differences[:, :, a], target_weights, target_clusters)

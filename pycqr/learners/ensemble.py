@@ -39,6 +39,17 @@ class Ensemble:
             latent[part] = stretch(np.asarray(blend), self.head.middle, self.spread)
         return latent
 
+    def latent_with_members(self, rows: Population, columns: list[int]) -> Floats:
+        """`latent`, followed by each member's values at these columns."""
+        from pycqr.nets.evaluation import predict_with_members
+
+        inputs = self.scaling.apply(rows.x)
+        blend = sum(
+            float(share) * predict_with_members(stack, self.head, inputs, columns)
+            for stack, share in zip(self.stacks, self.shares, strict=True)
+        )
+        return stretch(np.asarray(blend), self.head.middle, self.spread)
+
 
 def stretch(quantiles: Floats, middle: int, factor: float) -> Floats:
     centre = quantiles[:, middle, None]

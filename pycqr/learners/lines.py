@@ -68,6 +68,14 @@ class Lines:
                 found[members == member] = x[members == member] @ coefficients
         return Curves(ndtri(_TAUS), np.sort(found), IDENTITY).quantiles(self.taus)
 
+    def latent_with_members(self, rows: Population, chosen: list[int]) -> Floats:
+        """`latent`, followed by each member's values at the chosen taus."""
+        x, mean = columns(rows, self.scaling), self.coefficients.mean(axis=0)
+        latent = Curves(ndtri(_TAUS), np.sort(x @ mean), IDENTITY).quantiles(self.taus)
+        between = [np.interp(ndtri(self.taus[chosen]), ndtri(_TAUS), k) for k in np.eye(len(_TAUS))]
+        deviations = x @ np.hstack((self.coefficients - mean) @ between)
+        return np.hstack([latent, np.tile(latent[:, chosen], self.members) + deviations])
+
 
 def could_gain(
     rows: Population,

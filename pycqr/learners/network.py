@@ -10,6 +10,7 @@ from pycqr.common.progress import Progress
 from pycqr.design.population import Population
 from pycqr.errors import InputError
 from pycqr.inference.curves import Curves
+from pycqr.inference.jackknife import Jackknife
 from pycqr.learners.focus import focus
 from pycqr.learners.general import fit_general, held_out_members
 from pycqr.learners.linear import with_terms
@@ -26,6 +27,9 @@ class NetworkModel(Memoising, Model):
 
     def curves(self, rows: Population) -> Curves:
         return self.blend.curves(rows)
+
+    def jackknife(self, rows: Population) -> Jackknife:
+        return self.blend.jackknife(rows)
 
     def member_curves(self, rows: Population) -> Curves:
         turns = np.arange(len(rows))

@@ -13,6 +13,7 @@ from pycqr.design.frames import listing
 from pycqr.design.population import Population
 from pycqr.errors import InputError
 from pycqr.inference.curves import Curves, with_grid
+from pycqr.inference.jackknife import Jackknife
 from pycqr.inference.response import ResponseMap
 from pycqr.learners.ensemble import Ensemble
 from pycqr.learners.network import NetworkModel
@@ -49,6 +50,9 @@ class PaperModel(Model):
 
     def curves(self, rows: Population) -> Curves:
         return self.process.get().curves(rows)
+
+    def jackknife(self, rows: Population) -> Jackknife:
+        return self.process.get().jackknife(rows)
 
     def member_curves(self, rows: Population) -> Curves:
         return self.process.get().member_curves(rows)

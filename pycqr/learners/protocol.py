@@ -9,8 +9,9 @@ from pycqr.common.arrays import Floats, Ints, Taus, thinned
 from pycqr.common.messages import phrase
 from pycqr.common.settings import Settings
 from pycqr.design.population import Population
-from pycqr.errors import RowsNotKeptError
+from pycqr.errors import InputError, RowsNotKeptError
 from pycqr.inference.curves import Curves
+from pycqr.inference.jackknife import Jackknife
 from pycqr.nets.specs import History
 from pycqr.ratio.classifier import Recipe
 from pycqr.ratio.protocol import AbsentRatio, Ratio
@@ -98,6 +99,10 @@ class Model(Protocol):
     def member_curves(self, rows: Population) -> Curves:
         """As `interval_curves`, with errors like held-out ones, as when members take turns."""
         return self.interval_curves(rows)
+
+    def jackknife(self, rows: Population) -> Jackknife:
+        """`curves`, with how they change when a fold is left out."""
+        raise InputError("This model has no members, and so no confidence band.")
 
     def disagreement(self, rows: Population) -> float:
         """The variance of the members' medians about the model's, in scores."""

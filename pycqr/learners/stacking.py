@@ -1,5 +1,6 @@
 """Blend fits by convex shares, chosen on held-out rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -10,6 +11,7 @@ from pycqr.common.arrays import Flags, Floats, Ints, Taus, pinball
 from pycqr.design.population import Population
 from pycqr.inference.curves import Curves
 from pycqr.inference.estimates import cluster_sums, mean_and_error
+from pycqr.inference.jackknife import POOLED_TAUS, Jackknife
 from pycqr.inference.response import IDENTITY, ResponseMap
 from pycqr.learners.ensemble import Ensemble
 from pycqr.learners.lines import Lines
@@ -55,12 +57,46 @@ class Blend:
     region: Region | None = None
 
     def curves(self, rows: Population, members: "Members | None" = None) -> Curves:
-        parts = {part.name: self.latent_of(part.fit, rows, members) for part in self.general}
+        latent, _ = self._blended(rows, members, self.latent_of)
+        # Rounding can undo the order of quantiles that nearly coincide.
+        return Curves(ndtri(self.taus), np.sort(latent), self.mapping)
+
+    def jackknife(self, rows: Population) -> Jackknife:
+        """Each member left one fold out, so together they are a grouped jackknife."""
+        size, columns = len(self.taus), np.searchsorted(self.taus, POOLED_TAUS).tolist()
+        counts = [part.fit.members for part in self.general + self.focused]
+
+        def with_deviations(fit: Ensemble | Lines, rows: Population, _: object) -> Floats:
+            found = self.mapping.recast(fit.latent_with_members(rows, columns), fit.mapping)
+            found[:, size:] -= np.tile(found[:, columns], fit.members)
+            found[:, size:] *= (fit.members - 1) ** 0.5
+            if fit.members == max(counts):
+                return found
+            repeated = np.arange(max(counts) * len(columns)) % (fit.members * len(columns))
+            return found[:, np.r_[:size, size + repeated]]
+
+        values, parts = self._blended(rows, None, with_deviations)
+        middles = np.array([x[:, columns] for x in parts])
+        shares = np.array([part.share for part in self.general], dtype=middles.dtype)
+        apart = np.square(middles - np.tensordot(shares, middles, 1))
+        return Jackknife(
+            Curves(ndtri(self.taus), np.sort(values[:, :size]), self.mapping),
+            values[:, size:].reshape(len(rows), max(counts), len(columns)),
+            np.tensordot(shares, apart, 1),
+            min(counts),
+        )
+
+    def _blended(
+        self, rows: Population, members: "Members | None", latent_of: Callable[..., Floats]
+    ) -> tuple[Floats, list[Floats]]:
+        """The blend of whatever `latent_of` gives for each fit, and the general fits' own."""
+        parts = {part.name: latent_of(part.fit, rows, members) for part in self.general}
         latent = np.asarray(sum(part.share * parts[part.name] for part in self.general))
         if self.anchor:
             line = parts[self.anchor]
             handed = ((self.extremity(line) - _HANDOVER) / (1 - _HANDOVER)).clip(0, 1)
-            latent += handed[:, None] * (line - latent)
+            past = np.flatnonzero(handed)
+            latent[past] += handed[past, None] * (line[past] - latent[past])
         if self.region:
             logs = members.logs if members else None
             inside = self.region.weight(
@@ -69,12 +105,11 @@ class Blend:
             near = np.flatnonzero(inside > _FAINTEST)
             within, named = rows[near], members and members[near]
             pull = sum(
-                part.share * (self.latent_of(part.fit, within, named) - latent[near])
+                part.share * (latent_of(part.fit, within, named) - latent[near])
                 for part in self.focused
             )
             latent[near] += (inside[near, None] - _FAINTEST) / (1 - _FAINTEST) * pull
-        # Rounding can undo the order of quantiles that nearly coincide.
-        return Curves(ndtri(self.taus), np.sort(latent), self.mapping)
+        return latent, list(parts.values())
 
     def extremity(self, latent: Floats) -> Floats:
         """How far each row's median lies from the source's median response towards its last."""

@@ -28,6 +28,21 @@ def predict(stack: Stack, head: Head, inputs: Inputs, members: Ints | None = Non
             )
             values[members == member] = predict(alone, head, inputs[members == member])
         return values
+    _run(stack, head, inputs, values, [])
+    return values
+
+
+def predict_with_members(
+    stack: Stack, head: QuantileHead, inputs: Inputs, columns: list[int]
+) -> Floats:
+    """The members' mean, followed by each member's values at these columns, from one pass."""
+    count = len(head.taus) + stack.architecture.members * len(columns)
+    values = np.empty((len(inputs), count), dtype=np.float32)
+    _run(stack, head, inputs, values, columns)
+    return values
+
+
+def _run(stack: Stack, head: Head, inputs: Inputs, values: Floats, columns: list[int]) -> None:
     size = stack.architecture.members
     with tensor_mode():
         network, objective = Network(stack, "cpu"), make_head(head, size, "cpu")
@@ -41,8 +56,10 @@ def predict(stack: Stack, head: Head, inputs: Inputs, members: Ints | None = Non
             dense = tensor(part.dense.T, "cpu").expand(size, -1, -1)
             codes = indices(part.codes.T, "cpu").expand(size, -1, -1)
             found = objective.values(network.forward(parameters, dense, codes)[0])
-            values[rows] = found.mean(0).numpy().T[: rows.stop - rows.start]
-    return values
+            count, used = found.shape[1], rows.stop - rows.start
+            values[rows, :count] = found.mean(0).numpy().T[:used]
+            if columns:
+                values[rows, count:] = found.numpy()[:, columns, :used].reshape(-1, used).T
 
 
 def importance(

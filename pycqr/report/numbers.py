@@ -36,6 +36,13 @@ def level(tau: float) -> str:
     return f"{tau:.12g}"
 
 
+def centile(tau: float) -> str:
+    """Such as 3rd or 97.5th."""
+    text = f"{100 * tau:.10g}"
+    is_plain = "." in text or "e" in text or text[-2:-1] == "1"
+    return text + ("th" if is_plain else {"1": "st", "2": "nd", "3": "rd"}.get(text[-1], "th"))
+
+
 def percent(confidence: float) -> str:
     return f"{100 * confidence:.10g}%"
 

@@ -8,10 +8,11 @@ from pycqr.design.frames import listing, suggestion
 from pycqr.errors import InputError
 from pycqr.estimands.fit import Fit
 from pycqr.inputs import arguments
+from pycqr.report.tables.curves import fit_data
 from pycqr.report.tables.diagnostics import calibration_data, compare_data, training_data
 from pycqr.report.tables.process import process_data
 from pycqr.report.tables.records import PlotData
-from pycqr.report.tables.variables import fit_data, shift_data
+from pycqr.report.tables.shift import shift_data
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

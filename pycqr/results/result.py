@@ -1,12 +1,11 @@
 """The result of `cqr`. It turns frames into arrays and back, and delegates the rest."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import stdtrit
 
 from pycqr.design.frames import as_frame, listing
 from pycqr.design.population import Population
@@ -73,19 +72,23 @@ class Result(Parameters):
         found = quantiles.predict(self._fit, rows, taus)
         return pd.DataFrame(found, index, pd.Index(taus, name="tau"), copy=False)
 
-    def predict_interval(self, newdata: Any, level: float = 0.9) -> pd.DataFrame:
+    def predict_interval(
+        self, newdata: Any, level: float = 0.9, side: Literal["both", "lower", "upper"] = "both"
+    ) -> pd.DataFrame:
         """`lower` and `upper` bounds that hold the response of `level` of the target's rows.
 
-        Where the source cannot support the level they are open (infinite, or at `bounds`), and
+        With `side="lower"` or `"upper"` that bound alone holds them, and the other is open
+        (infinite, or at `bounds`). Where the source cannot support the level both are open, and
         an `OverlapWarning` says why.
         """
         level = arguments.probability(level, "level")
+        chosen = arguments.choice(side, "side", ["both", "lower", "upper"])
         index, rows = self._encode(newdata)
-        ends, reasons = intervals.intervals(self._fit, rows, level)
+        ends, reasons = intervals.intervals(self._fit, rows, level, chosen)
         if reasons:
-            count = int((ends == self._fit.settings.bounds).all(axis=1).sum())
-            extent = "infinite" if np.isinf(ends).any() else "as wide as `bounds`"
-            which = f"{count:,} of {len(ends):,} intervals at level {level:g}"
+            is_open = (ends == self._fit.settings.bounds).all(axis=1)
+            extent = "infinite" if np.isinf(ends[is_open]).any() else "as wide as `bounds`"
+            which = f"{is_open.sum():,} of {len(ends):,} intervals at level {level:g}"
             warn(f"{which} are {extent}: {'; '.join(reasons)}.", OverlapWarning)
         return pd.DataFrame(ends, index, ["lower", "upper"], copy=False)
 
@@ -95,20 +98,25 @@ class Result(Parameters):
         """Confidence limits for the fitted quantile itself, not for a new response.
 
         Columns: `row` (the label in `newdata`), `tau`, `estimate`, `std_error`, `conf_low` and
-        `conf_high`.
+        `conf_high`. A network's limits hold `level` on average over the target, not at each row.
+        They are open, with an `OverlapWarning`, where the source has too few rows.
         """
         level, taus = arguments.probability(level, "level"), self._taus(tau)
         index, rows = self._encode(newdata)
-        errors, df = bands.standard_errors(self._fit, rows, taus, self._errors(se))
-        estimates = quantiles.predict(self._fit, rows, taus).ravel()
-        margin = stdtrit(df, (1 + level) / 2) * errors.ravel()
+        found = bands.band(self._fit, rows, taus, level, self._errors(se))
+        if count := int(np.isinf(found.errors).sum()):
+            warn(
+                f"{count:,} of {found.errors.size:,} confidence limits are open: the source has "
+                "too few rows like theirs, or too few beyond their `tau`.",
+                OverlapWarning,
+            )
         columns = {
             "row": index.to_flat_index().repeat(len(taus)),
             "tau": np.tile(taus, len(rows)),
-            "estimate": estimates,
-            "std_error": errors.ravel(),
-            "conf_low": estimates - margin,
-            "conf_high": estimates + margin,
+            "estimate": found.estimates.ravel(),
+            "std_error": found.errors.ravel(),
+            "conf_low": found.low.ravel(),
+            "conf_high": found.high.ravel(),
         }
         return pd.DataFrame(columns, copy=False)
 
@@ -220,8 +228,11 @@ class Result(Parameters):
 
         The kinds, with their options:
 
-        - `"process"` (`terms`, `tau`, `level`): each of `params` across levels, with a band.
-        - `"fit"` (`variable`, `tau`): quantile curves over one variable, and both samples.
+        - `"process"` (`terms`, `tau`, `level`, `simultaneous`): each of `params` across levels,
+          with a band that holds each level or, if `simultaneous`, all of them at once.
+        - `"fit"` (`variable`, `tau`, `by`, `at`, `level`): quantile curves over one variable with
+          their bands, in a panel for each level of `by`. Other variables are held at the values
+          in the mapping `at`, or else averaged over. `level=None` leaves the bands out.
         - `"shift"` (`variable`): balance before and after weighting, and the weights.
         - `"calibration"` (`test`, `tau`, `level`): coverage against the level.
         - `"compare"` (`test`, `baseline`, `level`): the table of `compare`.

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from pycqr.estimands.stored import Comparison, Diagnostics, Stored, StoredEstimates
+from pycqr.estimands.stored import Comparison, Diagnostics, Precision, Stored, StoredEstimates
 from pycqr.inference.checking import Shares
 from pycqr.inference.conformal import BINS, Calibration, Recalibration, ScoreDistribution
 from pycqr.inference.estimates import Estimates, Tabulated
+from pycqr.inference.jackknife import Typical
 from pycqr.inference.support import Cloud, Support
 from pycqr.storage.fields import (
     INTEGER,
@@ -101,6 +102,13 @@ STORED = record(
     support=maybe(record(Support, ranges=pairs(_EDGES), cloud=maybe(_CLOUD))),
     calibration=maybe(
         record(Calibration, both=_SCORES, lower=_SCORES, upper=_SCORES, typical=NUMBER)
+    ),
+    precision=maybe(
+        record(
+            Precision,
+            typical=maybe(record(Typical, variance=NUMBER, spread=NUMBER)),
+            thin_levels=pairs(items(INTEGER)),
+        )
     ),
     shares=maybe(SHARES),
     diagnostics=maybe(

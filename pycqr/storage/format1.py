@@ -204,6 +204,7 @@ def _answers(results: Node, taus: list[float]) -> Node:
     return {
         "support": {"ranges": ranges, "cloud": None} if "ranges" in results else None,
         "calibration": calibration,
+        "precision": None,
         "shares": shares and SHARES.write(shares),
         "diagnostics": shift and {**shift, **outside},
         "performance": results.get(f"performance {tuple(taus)}"),

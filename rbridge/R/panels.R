@@ -28,37 +28,62 @@ by_name <- function(table, names) {
 sample_inks <- c(source = "grey45", `weighted source` = "#0072B2", target = "#D55E00")
 
 draw_fit <- function(data) {
-  curves <- by_name(data$curves, data$curves$tau)
-  colours <- grDevices::hcl.colors(length(curves) + 1, "viridis")[seq_along(curves)]
+  panels <- data$support$panel
   samples <- by_name(data$spread$shares, data$spread$shares$sample)
+  key <- series_key(names(samples), sample_inks[names(samples)], lwd = 2)
+  bands <- if (!is.null(data$confidence)) sprintf("Bands are %g%%.", 100 * data$confidence)
+  shape <- if (length(panels) <= 3) c(1, length(panels)) else rev(grDevices::n2mfrow(length(panels)))
+  mar <- c(3.4, 3.6, 2, 2.6)
+  with_panels(shape, caption = paste(bands, data$caption), key = key, mar = mar, draw = function() {
+    for (k in seq_along(panels)) {
+      tables <- lapply(data[c("curves", "points", "support")], function(table) {
+        table[table$panel == panels[k], ]
+      })
+      draw_rows(data, tables$points, tables$support, samples)
+      draw_curves(by_name(tables$curves, tables$curves$tau), as.character(data$labels),
+                  is_factor = length(data$spread$levels) > 0)
+    }
+  })
+}
+
+draw_rows <- function(data, points, support, samples) {
   is_factor <- length(data$spread$levels) > 0
   limits <- unlist(data$y_limits)
   base <- limits[1] - 0.16 * diff(limits)
-  key <- series_key(names(samples), sample_inks[names(samples)], lwd = 2)
-  with_panels(c(1, 1), caption = data$caption, key = key, draw = function() {
-    empty_panel(c(data$curves$x, data$spread$shares$left, data$spread$shares$right),
-                c(base, limits), xaxt = "n", xlab = data$spread$variable, ylab = data$y_label)
-    variable_axis(data$spread)
-    if (!is_factor) graphics::abline(v = unlist(data$support), col = "grey70", lty = 3)
-    # An even scatter, since jitter() would move the user's random numbers.
-    x <- data$points$x + is_factor * ((seq_along(data$points$x) * 0.618) %% 1 - 0.5) / 2
-    graphics::points(x, data$points$y, pch = 20, cex = 0.6, col = faint("grey30", 0.35))
-    for (name in names(samples)) {
-      height <- 0.13 * diff(limits) / max(data$spread$shares$share)
-      draw_outline(samples[[name]], sample_inks[name], base, height, faint(sample_inks[name]))
+  empty_panel(c(data$curves$x, data$spread$shares$left, data$spread$shares$right), c(base, limits),
+              xaxt = "n", xlab = data$spread$variable, ylab = data$y_label, main = support$panel)
+  variable_axis(data$spread)
+  if (!is_factor) graphics::abline(v = c(support$low, support$high), col = "grey70", lty = 3)
+  # An even scatter, since jitter() would move the user's random numbers.
+  x <- points$x + is_factor * ((seq_along(points$x) * 0.618) %% 1 - 0.5) / 2
+  graphics::points(x, points$y, pch = 20, cex = 0.6, col = faint("grey30", 0.35))
+  for (name in names(samples)) {
+    height <- 0.13 * diff(limits) / max(data$spread$shares$share)
+    draw_outline(samples[[name]], sample_inks[name], base, height, faint(sample_inks[name]))
+  }
+}
+
+# Labels stand in the margin, where they cover no curve.
+draw_curves <- function(curves, labels, is_factor) {
+  colours <- grDevices::hcl.colors(length(curves) + 1, "viridis")[seq_along(curves)]
+  for (k in seq_along(curves)) {
+    curve <- curves[[k]]
+    is_known <- is.finite(curve$std_error)
+    if (is_factor) {
+      graphics::rect(curve$x - 0.3, ifelse(is_known, curve$conf_low, NA), curve$x + 0.3,
+                     curve$conf_high, col = faint(colours[k]), border = NA)
+      graphics::segments(curve$x - 0.3, curve$quantile, curve$x + 0.3, col = colours[k], lwd = 2)
+    } else {
+      draw_band(curve$x, curve$conf_low, curve$conf_high, is_known, colours[k])
+      graphics::lines(curve$x, curve$quantile, col = colours[k], lwd = 2)
     }
-    for (k in seq_along(curves)) {
-      curve <- curves[[k]]
-      if (is_factor) {
-        graphics::segments(curve$x - 0.3, curve$quantile, curve$x + 0.3, col = colours[k], lwd = 2)
-      } else {
-        graphics::lines(curve$x, curve$quantile, col = colours[k], lwd = 2)
-      }
-    }
-    listed <- unique(round(seq(length(curves), 1, length.out = 9)))
-    graphics::legend("topleft", names(curves)[listed], col = colours[listed], lwd = 2, bty = "n",
-                     title = "tau", cex = 0.8)
-  })
+  }
+  listed <- unique(round(seq(1, length(curves), length.out = 9)))
+  ends <- vapply(curves, function(curve) rev(c(0, stats::na.omit(curve$quantile)))[1], 0)
+  listed <- listed[order(ends[listed])]
+  steps <- 1.3 * graphics::strheight("0", cex = 0.8) * seq_along(listed)
+  graphics::text(graphics::par("usr")[2], stats::isoreg(ends[listed] - steps)$yf + steps,
+                 labels[listed], col = colours[listed], cex = 0.8, pos = 4, offset = 0.2, xpd = NA)
 }
 
 draw_shift <- function(data) {

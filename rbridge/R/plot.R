@@ -3,7 +3,9 @@
 #' The plots of the Python package, drawn with R's own graphics.
 #'
 #' * `"process"`: each coefficient or effect across levels, with least squares beside it.
-#' * `"fit"`: quantile curves over one `variable`.
+#'   `simultaneous = TRUE` adds a band that holds all levels at once.
+#' * `"fit"`: quantile curves over one `variable`, with bands, in a panel for each level of `by`.
+#'   Other variables are held at the values in the list `at`, or else averaged over.
 #' * `"shift"`: the balance of the covariates, one `variable` in each sample, and the weights.
 #' * `"calibration"`: coverage against level, on held-out rows or on `test`.
 #' * `"compare"`: the extra loss of the models of [compare()].
@@ -17,8 +19,9 @@
 #' @param ols Whether a process plot shows least squares.
 #' @param test Labelled target rows.
 #' @param level The probability of the bands. By default, that of the summary.
-#' @param ... Options of the plot: `variable`, `tau`, `level` and `baseline`. A process plot also
-#'   takes `mfrow`, `mar`, `main`, `xlab`, `ylab`, `ylim`, `col`, `pch` and `cex`.
+#' @param ... Options of the plot: `variable`, `tau`, `by`, `at`, `level`, `simultaneous` and
+#'   `baseline`. A process plot also takes
+#'   `mfrow`, `mar`, `main`, `xlab`, `ylab`, `ylim`, `col`, `pch` and `cex`.
 #' @return The tables that were drawn, invisibly.
 #' @examples
 #' fit <- cqr(dist ~ speed, tau = 1:9 / 10, data = cars, method = "linear")
@@ -31,6 +34,7 @@ plot.cqr <- function(x, kind = "process", ..., parm = NULL, ols = TRUE, test = N
   style <- options[is_style]
   options[names(style)] <- NULL
   options$test <- pack_later(x$spec, test, "test", response = TRUE)
+  if (length(options$at)) options$at <- pack_frame(as.list(options$at), max(lengths(options$at)))
   if (!is.null(options$baseline)) options$baseline <- pack_baseline(options$baseline)
   if (is.numeric(parm)) parm <- choose_terms(parm, as.character(ask(x, "terms")))
   if (!is.null(parm)) options$terms <- pack_text(parm)
@@ -112,6 +116,14 @@ empty_panel <- function(x, y, ...) {
   graphics::plot(span(x), span(y), type = "n", ...)
 }
 
+# A point with no standard error breaks the band.
+draw_band <- function(x, low, high, is_known, colour, alpha = 0.2) {
+  for (run in split(which(is_known), cumsum(!is_known)[is_known])) {
+    graphics::polygon(c(x[run], rev(x[run])), c(low[run], rev(high[run])),
+                      col = faint(colour, alpha), border = if (length(run) == 1) colour else NA)
+  }
+}
+
 draw_process <- function(data, ols, style) {
   unknown <- setdiff(names(style), style_options)
   if (length(unknown)) abort("The plot has no option '", unknown[1], "'.")
@@ -124,6 +136,9 @@ draw_process <- function(data, ols, style) {
                "Linear quantile regression", "Least squares")[shown],
     col = c(colour, inks[3], inks[2])[shown], lty = c(1, 2, 1)[shown], lwd = 2
   )
+  if (!is.null(data$estimates$band_low)) {
+    data$caption <- paste("The paler band holds all levels at once.", data$caption)
+  }
   titles <- rep_len(style$main %||% terms, length(terms))
   shape <- style$mfrow %||% rev(grDevices::n2mfrow(length(terms)))
   mar <- style$mar %||% if (length(terms) > 16) c(2, 2, 1.5, 0.5) else c(3.4, 3.6, 2, 0.8)
@@ -140,19 +155,16 @@ draw_process <- function(data, ols, style) {
 }
 
 draw_term <- function(own, linear, mean, labels, colour, style) {
-  heights <- c(own$estimate, own$conf_low, own$conf_high, linear$estimate, mean$conf_low,
-               mean$conf_high)
+  heights <- c(own$estimate, own$conf_low, own$conf_high, own$band_low, own$band_high,
+               linear$estimate, mean$conf_low, mean$conf_high)
   empty_panel(if (nrow(own) > 1) own$tau else 0:1, style$ylim %||% heights, main = labels$main,
               xlab = labels$xlab, ylab = labels$ylab %||% "")
   graphics::abline(h = 0, col = "grey70")
   graphics::abline(h = c(mean$estimate, mean$conf_low, mean$conf_high), col = inks[2],
                    lty = c(1, 3, 3))
-  # A level with no standard error breaks the band.
   is_known <- is.finite(own$conf_low)
-  for (run in split(own[is_known, ], cumsum(!is_known)[is_known])) {
-    graphics::polygon(c(run$tau, rev(run$tau)), c(run$conf_low, rev(run$conf_high)),
-                      col = faint(colour), border = if (nrow(run) == 1) colour else NA)
-  }
+  draw_band(own$tau, own$conf_low, own$conf_high, is_known, colour)
+  if (!is.null(own$band_low)) draw_band(own$tau, own$band_low, own$band_high, is_known, colour, 0.1)
   graphics::lines(linear$tau, linear$estimate, col = inks[3], lty = 2, lwd = 1.5)
   graphics::lines(own$tau, own$estimate, type = "o", col = colour, lwd = 1.5,
                   pch = ifelse(is_known, style$pch %||% 20, 1), cex = style$cex %||% 0.8)

@@ -59,7 +59,8 @@ def _panel(axes: Axes, data: ProcessData, term: str) -> None:
             axes.axhline(limit, color=RED, linewidth=0.8, linestyle=":")
 
     ends = ["estimate", "conf_low", "conf_high"]
-    low, high = np.nanmin(own[ends]), np.nanmax(own[ends])
+    drawn = own.filter([*ends, "band_low", "band_high"])
+    low, high = np.nanmin(drawn), np.nanmax(drawn)
     # One outlier can throw least squares far off, and must not flatten the panel.
     reach = 3 * ((high - low) or abs(high) or np.inf)
     others = np.r_[linear["estimate"], mean[ends].to_numpy().ravel()]
@@ -78,6 +79,10 @@ def _own_estimates(axes: Axes, own: pd.DataFrame, data: ProcessData) -> None:
         axes.plot(tau, estimate, "o-", color=BLUE, ms=2.5, lw=1.4, zorder=3, label=data.label)
         band = f"{numbers.percent(data.confidence)} band"
         axes.fill_between(tau, low, high, color=BLUE, alpha=0.2, linewidth=0, label=band)
+        if "band_low" in own:
+            name = f"{numbers.percent(data.confidence)} for all levels at once"
+            outer = own["band_low"], own["band_high"]
+            axes.fill_between(tau, *outer, color=BLUE, alpha=0.09, linewidth=0, label=name)
         # A band needs two neighbours, so a level on its own gets a bar.
         alone = estimate.notna() & estimate.shift(1).isna() & estimate.shift(-1).isna()
         axes.vlines(tau[alone], low[alone], high[alone], color=BLUE, alpha=0.2, linewidth=6)

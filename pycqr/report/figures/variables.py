@@ -10,6 +10,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import ListedColormap, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
+from scipy.optimize import isotonic_regression
 
 from pycqr.report import numbers
 from pycqr.report.figures import canvas
@@ -21,46 +22,88 @@ _SAMPLES: dict[str, dict[str, Any]] = {
     "weighted source": {"color": BLUE, "fill": False, "linewidth": 1.3, "linestyle": "--"},
     "target": {"color": RED, "fill": False, "linewidth": 1.3},
 }
-_MOST_IN_LEGEND = 7
+_MOST_LABELLED = 9
+_LIMITS = "conf_low", "conf_high"
 # The palest part of viridis is lost on white.
 _LEVEL_COLOURS = ListedColormap(colormaps["viridis"](np.linspace(0, 0.8, 256)))
 
 
 def draw_fit(data: FitData) -> Figure:
-    spread, is_factor = data.spread, bool(data.spread.levels)
-    height = 4.6 + 0.9 * _is_crowded(spread, 70)
-    figure, (axes, strip) = canvas.panels(
-        2, 1, 6.5, height, data.caption, sharex=True, height_ratios=(4.5, 1)
+    spread, count = data.spread, len(data.support)
+    columns = 2 if count == 4 else min(count, 3)
+    rows, width = -(-count // columns), (6.5, 8.5, 10.0)[columns - 1]
+    room = int(11 * width / columns)
+    height = (4.6 if rows == 1 else 1.2 + 2.6 * rows) + 0.9 * _is_crowded(spread, room)
+    ratios = (*[4.5 if rows == 1 else 3.5] * rows, 1)
+    figure, grid = canvas.panels(
+        rows + 1, columns, width, height, data.caption, sharex=True, height_ratios=ratios
     )
-    x = _placed(spread, data.points["x"])
-    if is_factor:  # spread out evenly, with no random state to disturb
-        x = x + 0.5 * (np.arange(len(x)) * 0.618034 % 1 - 0.5)
-    size, alpha = (9, 0.55) if len(x) < 400 else (5, 0.35)
-    axes.scatter(x, data.points["y"], size, GREY, alpha=alpha, linewidths=0)
-
     levels = np.unique(data.curves["tau"])
-    has_scale = len(levels) > _MOST_IN_LEGEND
+    has_scale = len(levels) > _MOST_LABELLED
     scale = ScalarMappable(Normalize(levels[0], levels[-1]), _LEVEL_COLOURS)
-    for k, (tau, curve) in enumerate(data.curves.groupby("tau")):
-        colour = scale.to_rgba(tau) if has_scale else _LEVEL_COLOURS(k / max(len(levels) - 1, 1))
-        style: dict[str, Any] = {"color": colour if len(levels) > 1 else BLUE}
-        style["linewidth"] = 1 if has_scale else 1.8
-        name = "" if has_scale else f"τ = {numbers.level(tau)}"
-        at, height = _placed(spread, curve["x"]), curve["quantile"]
-        if is_factor:
-            axes.hlines(height, at - 0.35, at + 0.35, label=name, **style)
-        else:
-            axes.plot(at, height, marker="o" if len(at) <= 30 else "", ms=3, label=name, **style)
+    colours = scale.to_rgba(levels) if has_scale else _LEVEL_COLOURS(np.linspace(0, 1, len(levels)))
+    panels, strips = grid[:count], grid[-columns:]
+    for k, (axes, support) in enumerate(zip(panels, data.support.itertuples(), strict=True)):
+        canvas.set_heights(axes, *data.y_limits)
+        _draw_points(axes, spread, data.points[data.points["panel"] == support.panel])
+        curves = data.curves[data.curves["panel"] == support.panel]
+        _draw_curves(axes, data, curves, colours if len(levels) > 1 else [BLUE])
+        _shade_extrapolation(axes, data, support.low, support.high)
+        canvas.label(axes, y="" if k % columns else data.y_label, title=support.panel)
+        axes.tick_params(labelleft=not k % columns)
+    for axes in grid[count:-columns]:
+        axes.remove()
+    for axes in strips:
+        _draw_spread(axes, spread, room)
+        axes.label_outer()
     if has_scale:
-        bar = figure.colorbar(scale, ax=axes, aspect=35)
+        bar = figure.colorbar(scale, ax=panels, aspect=35)
         bar.set_label(canvas.LEVEL, size=canvas.TEXT)
         bar.ax.tick_params(labelsize=canvas.SMALL)
-    _shade_extrapolation(axes, data)
-    canvas.set_heights(axes, *data.y_limits)
-    canvas.label(axes, y=data.y_label)
-    _draw_spread(strip, spread, 70)
-    canvas.legend(figure, canvas.entries(axes, strip))
+    canvas.legend(figure, canvas.entries(*panels, strips[0]))
     return figure
+
+
+def _draw_points(axes: Axes, spread: Spread, points: pd.DataFrame) -> None:
+    x = _placed(spread, points["x"])
+    if spread.levels:  # spread out evenly, with no random state to disturb
+        x = x + 0.5 * (np.arange(len(x)) * 0.618034 % 1 - 0.5)
+    size, alpha = (9, 0.55) if len(x) < 400 else (5, 0.35)
+    axes.scatter(x, points["y"], size, GREY, alpha=alpha, linewidths=0)
+
+
+def _draw_curves(axes: Axes, data: FitData, curves: pd.DataFrame, colours: Any) -> None:
+    is_labelled = len(colours) <= _MOST_LABELLED
+    ends: list[float] = []
+    for (tau, curve), colour in zip(curves.groupby("tau"), colours, strict=True):
+        name = f"τ = {numbers.level(tau)}" if is_labelled else ""
+        style = {"color": colour, "linewidth": 1.6 if is_labelled else 1, "label": name}
+        at, height = _placed(data.spread, curve["x"]), curve["quantile"]
+        low, high = (curve[x].where(np.isfinite(curve["std_error"])) for x in _LIMITS)
+        band: dict[str, Any] = {"color": colour, "alpha": 0.2, "linewidth": 0}
+        if data.confidence and len(ends) == len(colours) - 1:
+            band["label"] = f"{numbers.percent(data.confidence)} band"
+        if data.spread.levels:
+            axes.hlines(height, at - 0.35, at + 0.35, **style)
+            if data.confidence:
+                axes.bar(at, high - low, 0.7, low, **band)
+        else:
+            axes.plot(at, height, marker="o" if len(at) <= 30 else "", ms=3, **style)
+            if data.confidence:
+                axes.fill_between(at, low, high, **band)
+        ends.append(height.ffill().iloc[-1])
+    if is_labelled:
+        for text, y, colour in zip(data.labels, _apart(ends, axes), colours, strict=True):
+            place: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
+            axes.text(1.005, y, text, color=colour, size=canvas.SMALL - 1, **place)
+
+
+def _apart(heights: list[float], axes: Axes) -> Any:
+    """The nearest heights at which labels do not overlap."""
+    order = np.argsort(heights)
+    steps = 0.045 * np.ptp(axes.get_ylim()) * np.arange(len(heights))
+    spaced = isotonic_regression(np.nan_to_num(heights)[order] - steps).x + steps
+    return spaced[order.argsort()]
 
 
 def draw_shift(data: ShiftData) -> Figure:
@@ -127,12 +170,12 @@ def _draw_spread(axes: Axes, spread: Spread, room: int) -> None:
     canvas.label(axes, spread.variable, "Share")
 
 
-def _shade_extrapolation(axes: Axes, data: FitData) -> None:
+def _shade_extrapolation(axes: Axes, data: FitData, least: float, most: float) -> None:
     """Where the curves run past the source by enough to see."""
     if data.spread.levels:
         return
     first, last = data.curves["x"].min(), data.curves["x"].max()
-    for low, high in ((first, data.support[0]), (data.support[1], last)):
+    for low, high in ((first, least), (most, last)):
         if high - low > 0.01 * (last - first):
             ends = _placed(data.spread, [low, high])
             axes.axvspan(*ends, color=RED, alpha=0.08, linewidth=0, label="Beyond the source")

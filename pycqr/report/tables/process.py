@@ -28,7 +28,7 @@ _MOST_RIVAL_COLUMNS = 100  # a wider linear model would cost far more than the n
 
 
 def process_data(
-    fit: Fit, *, terms: Any = None, tau: Any = None, level: float = 0.95
+    fit: Fit, *, terms: Any = None, tau: Any = None, level: float = 0.95, simultaneous: bool = False
 ) -> ProcessData:
     confidence = arguments.probability(level, "level")
     taus = _grid(len(fit.source)) if tau is None else arguments.taus(tau)
@@ -40,6 +40,8 @@ def process_data(
     else:
         found = answers.parameters(fit, taus, DEFAULT_ERRORS)
     estimates = as_table(found, confidence)
+    if arguments.choice(simultaneous, "simultaneous", [False, True]):
+        estimates["band_low"], estimates["band_high"] = map(np.ravel, found.band(confidence))
 
     captions = [] if is_linear else [f"Effects are averaged over {population(fit)}."]
     if terms is None and len(names) > len(chosen):

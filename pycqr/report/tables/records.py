@@ -18,7 +18,7 @@ class ProcessData:
         The panels, in order.
     estimates
         `term`, `tau`, `estimate`, `std_error`, `conf_low`, `conf_high`, `p_value`, `note`.
-        Limits are NaN where there is a note.
+        Limits are NaN where there is a note. A simultaneous band adds `band_low` and `band_high`.
     linear
         A network's linear rival: `term`, `tau`, `estimate`. Empty for a linear fit.
     least_squares
@@ -64,13 +64,16 @@ class FitData:
     Attributes
     ----------
     curves
-        `x`, `tau`, `quantile`.
+        `x`, `tau`, `quantile`, `std_error`, `conf_low`, `conf_high`, and the title of the `panel`.
+        The error is infinite where the band is open, and NaN where there is none.
     points
-        A sample of the source's rows: `x`, `y`.
+        A sample of the source's rows: `x`, `y`, `panel`.
     spread
         The variable, and where the `source` and the `target` lie on it.
     support
-        The range of x in the source. Beyond it the curves are extrapolations.
+        Each `panel`, with the `low` and `high` x of its rows. Beyond, curves are extrapolations.
+    labels
+        Of the levels, in order.
     y_limits
         A range that holds the curves and all but outlying points.
     """
@@ -78,7 +81,9 @@ class FitData:
     curves: pd.DataFrame
     points: pd.DataFrame
     spread: Spread
-    support: tuple[float, float]
+    support: pd.DataFrame
+    labels: tuple[str, ...]
+    confidence: float | None
     y_limits: tuple[float, float]
     y_label: str
     caption: str

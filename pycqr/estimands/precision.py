@@ -1,0 +1,23 @@
+"""What confidence bands need from the rows, in a form that a saved fit keeps."""
+
+import numpy as np
+
+from pycqr.common.memo import memoised
+from pycqr.estimands import thin
+from pycqr.estimands.fit import Fit
+from pycqr.estimands.parameters import parameters_of
+from pycqr.estimands.stored import Precision
+
+_MOST_ROWS = 2_000
+
+
+@memoised
+def precision(fit: Fit) -> Precision:
+    if fit.kept_samples is None:  # a file of format 1 has none
+        return fit.stored.precision or Precision(None, {})
+    typical = None
+    if not parameters_of(fit).are_coefficients:
+        rows = fit.population.thinned(_MOST_ROWS)
+        rows = rows[np.flatnonzero(fit.design.answerable(rows.encoded))]
+        typical = fit.model.jackknife(rows).typical(rows.weights)
+    return Precision(typical, thin.thin_levels(fit))

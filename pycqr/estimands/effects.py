@@ -87,6 +87,7 @@ def _corrected(
         rows.clusters,
         basis=basis(inputs),
         penalty=basis.penalty,
+        straightness=basis.straightness,
         signs=signs,
         weights=weights,
         clusters=held.clusters,

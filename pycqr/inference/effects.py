@@ -64,8 +64,12 @@ class Basis:
     def penalty(self) -> Floats:
         """Curves that are nearly straight have little bias along the waves, which cost variance."""
         linear, waves = self.frequencies.shape
-        ridge = _RIDGE * waves / 100 * (1 + (_BEND**2 / (self.bend + 1e-4)) ** 2)
+        ridge = _RIDGE * waves / 100 / (1 - self.straightness)
         return np.r_[np.full(1 + linear, 1e-3), np.full(waves, ridge)]
+
+    @property
+    def straightness(self) -> float:
+        return 1 / (1 + ((self.bend + 1e-4) / _BEND**2) ** 2)
 
     def bent(self, inputs: Inputs, curves: Curves) -> "Basis":
         """With the `bend` of these curves, if the rows are enough to measure it."""
@@ -83,6 +87,7 @@ class Basis:
 class Signs:
     """Which side of its held-out quantile each response lies on: rows by taus, of mean zero."""
 
+    quantiles: Floats
     values: Floats
     variances: Floats  # for each tau, if the model is right
     slopes: Floats  # how fast their mean falls as the quantile rises
@@ -97,12 +102,12 @@ def smoothed_signs(curves: Curves, y: Floats, taus: Floats, rng: np.random.Gener
     means = ndtr(scores / stretch)
     values = means - ndtr((scores - found[:, None]) / _SMOOTHING)
     # A quantile inside a point mass does not answer to its row's response.
-    if len(curves.mapping.masses):
-        values[np.isin(curves.quantiles(taus), curves.mapping.masses)] = 0
+    quantiles = curves.quantiles(taus)
+    values[np.isin(quantiles, curves.mapping.masses)] = 0
     tilt = _SMOOTHING / np.sqrt(2 + _SMOOTHING**2)
     variances = means * (1 - means) - 2 * owens_t(scores / stretch, tilt)
     flattening = np.exp((scores**2 - (scores / stretch) ** 2) / 2) / stretch
-    return Signs(values, variances, curves.density(taus) * flattening)
+    return Signs(quantiles, values, variances, curves.density(taus) * flattening)
 
 
 def indicated_levels(source: Ints, named: Ints) -> list[Ints]:
@@ -121,6 +126,7 @@ def corrected_effects(
     *,
     basis: Floats,
     penalty: Floats,
+    straightness: float,
     signs: Signs,
     weights: Floats,
     clusters: Ints | None,
@@ -131,7 +137,7 @@ def corrected_effects(
     same differences of the basis, basis by terms. The rest describe the source rows.
     """
     estimates = np.empty(differences.shape[1:])
-    source, target = [], []
+    source, target, wiggles = [], [], []
     typical = np.average(signs.slopes, 0, weights)
     relative = signs.slopes / typical
     # Solving at each tau would cost a wide fit more than its training did.
@@ -150,7 +156,12 @@ def corrected_effects(
         estimates[:, a] = plug_in + terms.sum(axis=0)
         source.append(cluster_sums(terms, clusters) * np.sqrt(np.maximum(floor, 1)))
         target.append(influence)
-    return estimates, Influence({"source": source, "target": target})
+        # Where curves are nearly straight, the part of an effect that the correction does not
+        # reach is likely the network's own noise.
+        centred = signs.quantiles[:, a] - np.median(signs.quantiles[:, a])
+        reached = (weights * curvature * centred) @ unit
+        wiggles.append(straightness * (plug_in - reached)[None])
+    return estimates, Influence({"source": source, "target": target, "network": wiggles})
 
 
 def _representer(basis: Floats, penalty: Floats, weights: Floats, differences: Floats) -> Floats:

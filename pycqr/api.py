@@ -43,6 +43,7 @@ def cqr(
     missing: Literal["keep", "drop", "raise"] | None = None,
     seed: int | None = 0,
     device: Any = "cpu",
+    n_jobs: int | None = None,
     progress: bool | Literal["auto"] = "auto",
     control: Control | None = None,
     **unknown: Any,
@@ -96,6 +97,9 @@ def cqr(
         The same seed gives the same result. Global random state is not touched.
     device
         The torch device to train on. Prediction always runs on the CPU.
+    n_jobs
+        Threads for large fits and predictions; -1 means every core. By default torch's count,
+        which follows `OMP_NUM_THREADS`. The result does not depend on it.
     progress
         Show a bar. `"auto"` shows it on long fits in a terminal or notebook.
     control
@@ -130,6 +134,7 @@ def density_ratio(
     missing: Literal["keep", "drop", "raise"] | None = None,
     seed: int | None = 0,
     device: Any = "cpu",
+    n_jobs: int | None = None,
     progress: bool | Literal["auto"] = "auto",
     control: Control | None = None,
     **unknown: Any,

@@ -40,7 +40,7 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         `"pretrain"`, `"none"`, or `None` for `"pretrain"` whenever `fit` is given `X_target`.
     random_state
         The `seed` of `pycqr.cqr`, or a `RandomState` to draw one from.
-    method, temper, truncate, bounds, missing, device, control
+    method, temper, truncate, bounds, missing, device, n_jobs, control
         As in `pycqr.cqr`.
 
     Attributes
@@ -64,6 +64,7 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         missing: Literal["keep", "drop", "raise"] | None = None,
         random_state: int | np.random.RandomState | None = 0,
         device: Any = "cpu",
+        n_jobs: int | None = None,
         control: Control | None = None,
     ) -> None:
         self.tau = tau
@@ -75,6 +76,7 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         self.missing = missing
         self.random_state = random_state
         self.device = device
+        self.n_jobs = n_jobs
         self.control = control
 
     def fit(

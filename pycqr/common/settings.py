@@ -89,6 +89,7 @@ class Settings:
     control: Control
     bounds: tuple[float, float] = (-np.inf, np.inf)  # of the response
     device: str = "cpu"
+    n_jobs: int | None = None
     progress: bool | str = False
 
     def rng(self, purpose: str) -> np.random.Generator:

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtri, stdtrit
 
-from pycqr.common.arrays import CHUNK, Flags, Floats, Matrix, Taus, chunks
+from pycqr.common.arrays import Flags, Floats, Matrix, Taus
 from pycqr.design.population import Population
 from pycqr.design.specification import Encoded
 from pycqr.estimands import answers, overlap, precision, quantiles, thin
@@ -33,8 +33,11 @@ def band(fit: Fit, rows: Population, taus: Taus, confidence: float, errors: str)
     """Open, as far as `bounds` allow, where the source has too few rows to tell."""
     find = _linear if parameters_of(fit).are_coefficients else _from_members
     found = np.empty((4, len(rows), len(taus)))
-    for part in chunks(len(rows), CHUNK):
-        found[:, part] = find(fit, rows[part], taus, confidence, errors)
+
+    def fill(chunk: Population, part: slice) -> None:
+        found[:, part] = find(fit, chunk, taus, confidence, errors)
+
+    fit.in_chunks(fill, rows)
     estimates, std_errors, low, high = found
     is_open = unsupported(fit, rows)[:, None] | thin.too_few(
         fit.counts["source"].used, np.array(taus)

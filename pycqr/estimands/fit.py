@@ -1,9 +1,12 @@
 """Everything that a fit knows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
-from pycqr.common.arrays import Floats, Taus
+from pycqr.common import workers
+from pycqr.common.arrays import CHUNK, Floats, Taus, chunks
 from pycqr.common.memo import Deferred, Memoising, memoised
 from pycqr.common.settings import Settings
 from pycqr.design.population import Population
@@ -110,6 +113,16 @@ class Fit(Memoising):
     @property
     def training_weights(self) -> Floats:
         return self.training.weights(self.temper)
+
+    def in_chunks(self, work: Callable[[Population, slice], Any], rows: Population) -> None:
+        """Many rows are answered a chunk at a time, in threads. The first goes alone, since it may
+        compute something that all of them then share."""
+        if len(rows) <= CHUNK:
+            work(rows, slice(None))
+            return
+        work(rows[:1], slice(1))
+        parts = list(chunks(len(rows), CHUNK))
+        workers.each(lambda part: work(rows[part], part), parts, self.settings.n_jobs)
 
     def degrees_of_freedom(self, parameters: int = 1) -> float:
         source = self.counts["source"]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pycqr.common.arrays import CHUNK, Floats, chunks
+from pycqr.common.arrays import Floats
 from pycqr.common.memo import memoised
 from pycqr.design.frames import listing
 from pycqr.design.population import Population
@@ -33,10 +33,13 @@ def intervals(
     if side != "both":
         scores[:, int(side == "lower")] = np.inf if side == "lower" else -np.inf
     ends = np.empty_like(scores)
-    for part in chunks(len(rows), 4 * CHUNK):
+
+    def fill(chunk: Population, part: slice) -> None:
         is_finite = np.isfinite(scores[part])
-        found = fit.model.interval_curves(rows[part]).at(np.where(is_finite, scores[part], 0))
+        found = fit.model.interval_curves(chunk).at(np.where(is_finite, scores[part], 0))
         ends[part] = np.where(is_finite, found, scores[part])
+
+    fit.in_chunks(fill, rows)
     ends = ends.clip(*fit.settings.bounds)
     ends[~fit.design.answerable(rows.encoded)] = np.nan
     return ends, reasons

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from pycqr.common.arrays import CHUNK, Floats, Taus, chunks
+from pycqr.common.arrays import Floats, Taus
 from pycqr.design.population import Population
 from pycqr.estimands.fit import Fit
 
@@ -11,26 +11,32 @@ from pycqr.estimands.fit import Fit
 def predict(fit: Fit, rows: Population, taus: Taus) -> Floats:
     """Rows by taus, with NaN in the rows that miss something the source never did."""
     quantiles = np.empty((len(rows), len(taus)))
-    for part in chunks(len(rows), 4 * CHUNK):
+
+    def fill(chunk: Population, part: slice) -> None:
         if fit.recalibration is None:
-            quantiles[part] = fit.model.quantiles(rows[part], taus)
+            quantiles[part] = fit.model.quantiles(chunk, taus)
         else:
             scores = fit.recalibration.adjust(ndtri(taus))
             quantiles[part] = (
-                fit.model.interval_curves(rows[part]).at(scores[None, :]).clip(*fit.settings.bounds)
+                fit.model.interval_curves(chunk).at(scores[None, :]).clip(*fit.settings.bounds)
             )
+
+    fit.in_chunks(fill, rows)
     quantiles[~fit.design.answerable(rows.encoded)] = np.nan
     return quantiles
 
 
 def cdf(fit: Fit, rows: Population, y: Floats) -> Floats:
     chances = np.empty(len(rows))
-    for part in chunks(len(rows), 4 * CHUNK):
+
+    def fill(chunk: Population, part: slice) -> None:
         if fit.recalibration is None:
-            chances[part] = fit.model.curves(rows[part]).cdf(y[part])
+            chances[part] = fit.model.curves(chunk).cdf(y[part])
         else:
-            scores = fit.model.interval_curves(rows[part]).score_range(y[part])[1]
+            scores = fit.model.interval_curves(chunk).score_range(y[part])[1]
             chances[part] = ndtr(fit.recalibration.undo(scores))
+
+    fit.in_chunks(fill, rows)
     least, most = fit.settings.bounds
     chances[y < least], chances[y >= most] = 0, 1
     chances[np.isnan(y) | ~fit.design.answerable(rows.encoded)] = np.nan

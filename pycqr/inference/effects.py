@@ -137,7 +137,8 @@ def corrected_effects(
     same differences of the basis, basis by terms. The rest describe the source rows.
     """
     estimates = np.empty(differences.shape[1:])
-    source, target, wiggles = [], [], []
+    source, target = [], []
+    wiggles: list[Floats] = []
     typical = np.average(signs.slopes, 0, weights)
     relative = signs.slopes / typical
     # Solving at each tau would cost a wide fit more than its training did.

@@ -31,6 +31,7 @@ def settings(
     truncate: Any,
     seed: Any,
     device: Any,
+    n_jobs: Any,
     control: Any,
     missing: Any,
     progress: Any,
@@ -64,6 +65,8 @@ def settings(
         raise InputError(
             "`seed` must be a whole number from 0 up, or " + phrase("none") + f", not {seed!r}."
         )
+    if not (n_jobs is None or (is_number(n_jobs) and n_jobs and int(n_jobs) == n_jobs)):
+        raise InputError(f"`n_jobs` must be a number of threads, or -1 for all, not {n_jobs!r}.")
     if not (control is None or isinstance(control, Control)):
         raise InputError("`control` must come from " + phrase("control") + f", not be {control!r}.")
     if str(device) != "cpu":
@@ -81,6 +84,7 @@ def settings(
         int(seed),
         control or Control(),
         device=str(device),
+        n_jobs=n_jobs and int(n_jobs),
         progress=choice(progress, "progress", ("auto", True, False)),
     )
 

@@ -41,6 +41,8 @@ def _exact_groups(
     source: Population, target: Population | None, rng: np.random.Generator
 ) -> Ints | None:
     """Rows that agree in every variable, or in all but one, as one mix does at several ages."""
+    if len(source) > 50_000 and not _may_repeat(source.thinned(30_000)):
+        return None
     own, rows = _hashes(source), len(source)
     # With no target, rows put together from shuffled columns show what chance gives.
     new = _hashes(target.thinned(5_000)) if target else _shuffled(own, rng)
@@ -50,7 +52,7 @@ def _exact_groups(
         candidates.append((np.sum(whole, axis=0), np.sum(_shuffled(whole, rng), axis=0)))
     best, most = None, _LEAST_EXCESS
     for keys, new_keys in candidates:
-        if not _may_repeat(keys):
+        if len(keys) > 50_000 and _are_distinct(keys[thinned(len(keys), 30_000)]):
             continue
         groups, distinct = pd.factorize(keys)
         twinned = np.mean(np.bincount(groups)[groups] > 1)
@@ -81,12 +83,13 @@ def _keys(hashes: list[Ints]) -> Iterator[Ints]:
         yield from (whole - x for x in hashes)
 
 
-def _may_repeat(keys: Ints) -> bool:
+def _may_repeat(sample: Population) -> bool:
     """A quick look, since a large sample seldom repeats itself."""
-    if len(keys) <= 50_000:
-        return True
-    sample = keys[thinned(len(keys), 30_000)]
-    return len(pd.unique(sample)) < len(sample)
+    return not all(map(_are_distinct, _keys(_hashes(sample))))
+
+
+def _are_distinct(keys: Ints) -> bool:
+    return len(pd.unique(keys)) == len(keys)
 
 
 def _near_groups(source: Population, target: Population | None, groups: Ints) -> Ints | None:

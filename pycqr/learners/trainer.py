@@ -81,6 +81,7 @@ class Trainer:
             device=self.settings.device,
             progress=self.progress,
             row_weights=row_weights,
+            n_jobs=self.settings.n_jobs,
         )
         self.histories.append(History(name, run.steps, run.losses))
         return run

@@ -1,7 +1,5 @@
 """Run trained networks on new rows."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from pycqr.common.arrays import Floats, Ints, chunks
@@ -21,11 +19,7 @@ def predict(stack: Stack, head: Head, inputs: Inputs, members: Ints | None = Non
     values = np.empty((len(inputs), count), dtype=np.float32)
     if members is not None:
         for member in np.unique(members):
-            alone = Stack(
-                replace(stack.architecture, members=1),
-                {name: array[member : member + 1] for name, array in stack.parameters.items()},
-                stack.relevance,
-            )
+            alone = stack[member : member + 1]
             values[members == member] = predict(alone, head, inputs[members == member])
         return values
     _run(stack, head, inputs, values, [])

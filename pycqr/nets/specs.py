@@ -1,6 +1,6 @@
 """Plain descriptions of networks, their data and their training. Nothing here needs torch."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -57,6 +57,11 @@ class Stack:
     parameters: dict[str, Floats]
     relevance: Floats  # a fixed multiplier on each input
 
+    def __getitem__(self, members: slice) -> "Stack":
+        parameters = {name: array[members] for name, array in self.parameters.items()}
+        shape = replace(self.architecture, members=len(parameters["weight0"]))
+        return Stack(shape, parameters, self.relevance)
+
 
 @dataclass(frozen=True)
 class QuantileHead:
@@ -106,6 +111,8 @@ class Schedule:
     checks: int = 16
     patience: int = 4  # checks without a new best before stopping
     tolerance: float = 0.0  # a best counts as new if it is lower by this share
+    to_beat: tuple[float, ...] = ()  # at each check, the loss above which the run is given up
+    apart: bool = False  # each member trains on its own, and so can have a thread of its own
     keep_last: bool = False  # in place of the checkpoint of least held-out loss
 
 

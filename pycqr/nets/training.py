@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from pycqr.common.arrays import Floats, Ints
+from pycqr.common import workers
+from pycqr.common.arrays import Floats, Ints, chunks
 from pycqr.common.progress import Progress
 from pycqr.nets.heads import make_head
-from pycqr.nets.network import Network
+from pycqr.nets.network import Network, Tensors
 from pycqr.nets.optimiser import Optimiser
 from pycqr.nets.runtime import indices, tensor, tensor_mode
 from pycqr.nets.specs import Head, Inputs, Run, Schedule, Stack, Validation
@@ -23,7 +25,10 @@ _PLATEAU = 5
 class Rows:
     """The data on the device. Rows are fetched as (members, columns, rows)."""
 
-    def __init__(self, inputs: Inputs, y: Floats, device: str) -> None:
+    def __init__(
+        self, inputs: Inputs, y: Floats, device: str, weights: Floats | None = None
+    ) -> None:
+        self.weights = None if weights is None else tensor(weights, device)
         self.dense, self.y = tensor(inputs.dense, device), tensor(y, device)
         self.codes = torch.from_numpy(inputs.codes).to(device)
 
@@ -31,6 +36,44 @@ class Rows:
         dense = self.dense.index_select(0, rows.view(-1)).unflatten(0, rows.shape).mT
         codes = self.codes[rows].mT.long() if self.codes.shape[1] else self.codes
         return dense, codes, _take(self.y, rows).unsqueeze(1)
+
+
+class Team:
+    """Some members with their optimiser. Teams meet only to check the held-out loss."""
+
+    def __init__(
+        self, stack: Stack, members: slice, head: Head, schedule: Schedule, device: str
+    ) -> None:
+        stack = stack[members]
+        self.members, self.head, self.schedule, self.device = members, head, schedule, device
+        self.network = Network(stack, device)
+        self.objective = make_head(head, stack.architecture.members, device)
+        self.optimiser = optimiser = Optimiser(stack, schedule, device)
+        self.parameters, self.gradients = map(optimiser.views, (optimiser.flat, optimiser.gradient))
+        self.average = optimiser.flat.clone() if schedule.averaging else optimiser.flat
+
+    def step(self, data: Rows, batch: Ints, number: int, halvings: int) -> None:
+        rows, schedule = indices(batch[self.members], self.device), self.schedule
+        dense, codes, response = data.fetch(rows)
+        outputs, tape = self.network.forward(self.parameters, dense, codes)
+        d_outputs = self.objective.gradient(outputs, response)
+        if data.weights is not None:
+            d_outputs.mul_(_take(data.weights, rows).unsqueeze(1))
+        if schedule.optimiser == "sgd":  # the others ignore the gradient's scale
+            d_outputs.div_(rows.shape[1] * max(self.head.outputs - 1, 1))
+        self.network.backward(self.parameters, self.gradients, tape, d_outputs)
+        self.optimiser.step(number, _pace(schedule, number, halvings))
+        if schedule.averaging:
+            self.average.lerp_(self.optimiser.flat, 1 / (1 + schedule.averaging * (number - 1)))
+
+    def check(self, data: Rows, validation: Validation) -> tuple[float, Floats, Tensors]:
+        """Its part of the held-out loss, its values there, and a copy of its parameters."""
+        dense, codes, y = data.fetch(indices(validation.rows[self.members], self.device))
+        parameters = self.optimiser.views(self.average.clone())
+        values = self.objective.values(self.network.forward(parameters, dense, codes)[0])
+        losses = self.objective.losses(values, y).cpu().numpy()
+        loss = float((losses * validation.weights[self.members]).sum())
+        return loss, values.cpu().numpy(), parameters
 
 
 def train(
@@ -45,61 +88,48 @@ def train(
     device: str,
     progress: Progress,
     row_weights: Floats | None = None,
+    n_jobs: int | None = 1,
 ) -> Run:
     """Train from `stack` and return the checkpoint of least held-out loss.
 
     Each batch holds row numbers, members by rows. `row_weights` multiply the rows' losses.
     """
+    threads, count = workers.threads(n_jobs), stack.architecture.members
+    size = 1 if schedule.apart and device == "cpu" else count
     with tensor_mode(device), progress.task(schedule.steps) as advance:
-        network = Network(stack, device)
-        objective = make_head(head, stack.architecture.members, device)
-        optimiser = Optimiser(stack, schedule, device)
-        parameters, gradients = optimiser.views(optimiser.flat), optimiser.views(optimiser.gradient)
-        average = optimiser.flat.clone() if schedule.averaging else optimiser.flat
-        data = Rows(inputs, y, device)
-        multipliers = None if row_weights is None else tensor(row_weights, device)
-        held_dense, held_codes, held_y = data.fetch(indices(validation.rows, device))
-        held_weights = tensor(validation.weights, "cpu")
+        teams = [Team(stack, part, head, schedule, device) for part in chunks(count, size)]
+        data = Rows(inputs, y, device, row_weights)
+
+        def go_on(team: Team) -> tuple[float, Floats, Tensors]:
+            with tensor_mode(device):
+                for number, batch in enumerate(drawn, step + 1):
+                    team.step(data, batch, number, halvings)
+                return team.check(data, validation)
 
         checks = np.unique(np.linspace(0, schedule.steps, schedule.checks + 1).round().astype(int))
         losses: list[float] = []
         step, best, gained, halvings = 0, 0, 0, 0
-        for check, until in enumerate(checks):
-            advance(int(until) - step)
-            while step < until:
-                step += 1
-                rows = indices(next(batches), device)
-                dense, codes, response = data.fetch(rows)
-                outputs, tape = network.forward(parameters, dense, codes)
-                d_outputs = objective.gradient(outputs, response)
-                if multipliers is not None:
-                    d_outputs.mul_(_take(multipliers, rows).unsqueeze(1))
-                if schedule.optimiser == "sgd":  # the others ignore the gradient's scale
-                    d_outputs.div_(rows.shape[1] * max(head.outputs - 1, 1))
-                network.backward(parameters, gradients, tape, d_outputs)
-                optimiser.step(step, _pace(schedule, step, halvings))
-                if schedule.averaging:
-                    average.lerp_(optimiser.flat, 1 / (1 + schedule.averaging * (step - 1)))
-            outputs, _ = network.forward(optimiser.views(average), held_dense, held_codes)
-            values = objective.values(outputs)
-            # Summed on the CPU, as not every device has double precision.
-            losses.append(
-                float((objective.losses(values, held_y).cpu().double() * held_weights).sum())
-            )
+        for check, until in enumerate(checks.tolist()):
+            advance(until - step)
+            drawn = list(islice(batches, until - step))
+            parts, values, parameters = zip(*workers.each(go_on, teams, threads), strict=True)
+            step = until
+            losses.append(sum(parts))
             if not np.isfinite(losses[-1]):
                 break
             if schedule.keep_last or check == 0 or losses[-1] < losses[best]:
-                best, kept, validated = check, average.clone(), values
+                best, kept, validated = check, parameters, values
             elif (check - best) % _PLATEAU == 0:
                 halvings += 1
             if schedule.keep_last or losses[-1] < losses[gained] * (1 - schedule.tolerance):
                 gained = check
             elif check - gained >= schedule.patience:
                 break
-        arrays = {name: part.cpu().numpy().copy() for name, part in optimiser.views(kept).items()}
-        trained = replace(stack, parameters=arrays)
-        steps = checks[: len(losses)]
-        return Run(trained, steps, np.array(losses), schedule.steps, validated.cpu().numpy())
+            if check < len(schedule.to_beat) and losses[best] > schedule.to_beat[check]:
+                break
+        arrays = {name: torch.cat([x[name] for x in kept]).cpu().numpy() for name in kept[0]}
+        trained, steps = replace(stack, parameters=arrays), checks[: len(losses)]
+        return Run(trained, steps, np.array(losses), schedule.steps, np.concatenate(validated))
 
 
 def _take(values: Tensor, rows: Tensor) -> Tensor:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import expit
 
+from pycqr.common import workers
 from pycqr.common.arrays import CHUNK, Covariates, Floats, Ints, chunks, renumbered, thinned
 from pycqr.common.progress import Progress
 from pycqr.common.settings import Control, Settings
@@ -45,18 +46,24 @@ class RatioModel:
     tilt: Floats | None = None
     offset: float = 0.0
 
-    def log_ratio(self, x: Covariates, members: Ints | None = None) -> Floats:
+    def log_ratio(
+        self, x: Covariates, members: Ints | None = None, n_jobs: int | None = 1
+    ) -> Floats:
         """From the members' mean, or from the member named for each row."""
         from pycqr.nets.evaluation import predict
 
         logs = np.zeros(len(x))
-        for rows in chunks(len(x) if self.slope or self.tilt is not None else 0, CHUNK):
+
+        def fill(rows: slice) -> None:
             named = None if members is None else members[rows]
             inputs = self.scaling.apply(x[rows])
             if self.slope:
                 logs[rows] = self.slope * predict(self.stack, self.head, inputs, named)[:, 0]
             if self.tilt is not None:
                 logs[rows] += self.moments(inputs) @ self.tilt + self.offset
+
+        if self.slope or self.tilt is not None:
+            workers.each(fill, list(chunks(len(x), CHUNK)), n_jobs)
         return logs.clip(-40, 40, out=logs)
 
     def moments(self, inputs: Inputs) -> Floats:
@@ -211,13 +218,13 @@ def estimate_ratio(
     slope = _calibrated_slope(run, is_target[validation.rows], validation)
     model = RatioModel(scaling, run.stack, plan.head, slope)
     model = recipe.finish(model, (source, source_folds), (target, target_folds))
-    logs = model.log_ratio(source.x, source_folds)
+    logs = model.log_ratio(source.x, source_folds, settings.n_jobs)
     return RatioEstimate(
         model,
         recipe.normaliser(np.exp(logs), source.weights, cap(len(source))),
         History("density ratio", run.steps, run.losses),
         logs,
-        model.log_ratio(target.x, None if members == 1 else target_folds),
+        model.log_ratio(target.x, None if members == 1 else target_folds, settings.n_jobs),
     )
 
 

@@ -70,7 +70,7 @@ def read_rpy2_frame(data: Any, role: str) -> pd.DataFrame:
             column = r.baseenv["as.POSIXct"](column)
         # A list or a matrix fails only if the formula uses it, as containers do from pandas.
         if column.typeof.name in _TYPES and len(column) == len(index):
-            columns.append(read_vector(_rpy2_vector(column), name))
+            columns.append(read_vector(_rpy2_vector(_with_true_na(column, r)), name))
         else:
             columns.append(pd.Series([[]] * len(index), dtype=object).array)
         names.append(name)
@@ -82,6 +82,16 @@ def rpy2_array(vector: Any) -> Any:
     if not len(vector):
         return np.empty(0, np.float64 if vector.typeof.name == "REALSXP" else np.int32)
     return np.array(vector.memoryview()).ravel(order="F")
+
+
+def _with_true_na(column: Any, r: Any) -> Any:
+    """A class, such as haven's for SPSS, may call a code such as 99 missing."""
+    if "class" not in column.list_attrs() or "integer64" in tuple(column.rclass):
+        return column
+    base = r.baseenv
+    absent = base["which"](base["is.na"](column))
+    bare = base["replace"](base["unclass"](column), absent, r.BoolSexpVector([r.NA_Logical]))
+    return base["oldClass<-"](bare, base["oldClass"](column))
 
 
 def _rpy2_vector(column: Any) -> dict[str, Any]:

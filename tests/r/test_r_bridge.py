@@ -123,6 +123,18 @@ def test_cqr_takes_r_frames(r):
 
 
 @pytest.mark.r
+def test_a_code_that_r_calls_missing_is_missing(r):
+    frame = r("""data.frame(
+        number = haven::labelled_spss(c(1, 99, 3), na_values = 99),
+        count = haven::labelled_spss(c(1L, -8L, 3L), na_range = c(-9L, -1L)),
+        text = haven::labelled_spss(c("a", "?", "b"), na_values = "?")
+    )""")
+    found = pycqr.r.from_r(frame)
+    assert found.isna().to_numpy().tolist() == [[False] * 3, [True] * 3, [False] * 3]
+    assert found.iloc[2].tolist() == [3, 3, "b"]
+
+
+@pytest.mark.r
 def test_rq_takes_the_rows_and_weights_of_a_fit(engel, fit):
     theirs = pycqr.r.rq(engel.formula, engel.source, tau=fit.tau, weights=fit)
     assert theirs.params.index.tolist() == ["(Intercept)", "income"]

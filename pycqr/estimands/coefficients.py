@@ -1,36 +1,116 @@
 """A linear model's coefficients, and the effects and the likelihood that follow from them."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.special import stdtrit
 
 from pycqr.common.arrays import Floats, Taus, pinball
 from pycqr.common.memo import memoised
+from pycqr.common.messages import phrase
 from pycqr.design.population import Population
+from pycqr.errors import InputError
 from pycqr.estimands.contrasts import averaged_rows, compared, contrasts
 from pycqr.estimands.effects import POINT_MASS, SHARE_ON_MASS, UNDEFINED, effects_df
 from pycqr.estimands.fit import Fit
-from pycqr.inference import sandwich
+from pycqr.inference import rank, resampling, sandwich
 from pycqr.inference.estimates import Analytic, Covariance, Estimates, Influence, mean_influence
+from pycqr.inference.resampling import Bootstrap, Resampler
 from pycqr.inference.response import ResponseMap
 from pycqr.learners.linear import LinearModel, with_terms
 from pycqr.solver.interior_point import scale_rows
+from pycqr.solver.simplex import weighted_rows
 
-ERRORS = {"ker": "kernel sandwich", "nid": "local sandwich", "boot": "bootstrap"}
+RANK_LIMITS = ("rank", "rank-nid")
+
+
+class _Descriptions(dict[Any, str]):
+    def __missing__(self, options: Bootstrap) -> str:
+        return self["boot"]
+
+
+ERRORS = _Descriptions(
+    {
+        "ker": "kernel sandwich",
+        "nid": "local sandwich",
+        "iid": "one density for all rows",
+        "boot": "bootstrap",
+        "rank": "none; limits by rank inversion",
+        "rank-nid": "none; limits by rank inversion, with local densities",
+    }
+)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RankEstimates(Estimates):
+    """Coefficients with limits from the rank test, and no standard errors."""
+
+    model: LinearModel
+    is_iid: bool
+
+    def limits(self, confidence: float) -> tuple[Floats, Floats]:
+        problem, cutoff = self.model.problem, stdtrit(self.df, (1 + confidence) / 2)
+        (x, y), ends = weighted_rows(problem), []
+        for tau, solution in zip(self.taus, self.model.solution(self.taus).T, strict=True):
+            density = None if self.is_iid else sandwich.weighted_density(problem, tau)
+            ends.append(rank.limits(x, y, tau, solution, problem.transform.T, cutoff, density))
+        low, high = np.where(self.note_table == "", np.transpose(ends), np.nan)
+        return low, high
+
+    def within(self, a: int) -> Floats:
+        raise only_limits()
+
+
+def linear_model(fit: Fit) -> LinearModel:
+    if not isinstance(fit.model, LinearModel):
+        raise InputError(
+            "This needs " + phrase("argument", "method", "linear") + ", not a network."
+        )
+    return fit.model
+
+
+def is_classical(fit: Fit) -> bool:
+    """Whether the rows are independent and any weights are fixed, as quantreg assumes."""
+    counts = fit.counts["source"]
+    return not (counts.clusters or fit.has_target or counts.has_design_weights)
+
+
+def require_classical(fit: Fit, what: str) -> None:
+    if not is_classical(fit):
+        raise InputError(
+            f"{what} does not allow for a target, clusters or design weights. "
+            "The errors 'ker', 'nid' and 'boot' do."
+        )
+
+
+def bootstrap_of(errors: Any) -> Bootstrap | None:
+    return errors if isinstance(errors, Bootstrap) else Bootstrap() if errors == "boot" else None
 
 
 def coefficients(fit: Fit, model: LinearModel, taus: Taus, errors: str) -> Estimates:
-    problem = model.problem
-    return Estimates(
-        tuple(fit.design.column_names),
-        taus,
-        model.coefficients(taus),
-        _covariance(fit, model, taus, errors, problem.transform.T),
-        fit.degrees_of_freedom(problem.x.shape[1]),
-        _notes(model, taus),
-        first_slope=int(problem.has_intercept),
+    problem, terms = model.problem, tuple(fit.design.column_names)
+    values, first_slope = model.coefficients(taus), int(problem.has_intercept)
+    if errors not in RANK_LIMITS:
+        found = along(fit, model, taus, errors, problem.transform.T)
+        return replace(found, terms=terms, values=values, first_slope=first_slope)
+    require_classical(fit, "Rank inversion")
+    unknown = Analytic(lambda *_: np.full((len(terms), len(terms)), np.nan))
+    df, notes = fit.degrees_of_freedom(len(terms)), _notes(model, taus)
+    return RankEstimates(
+        terms, taus, values, unknown, df, notes, first_slope, model=model, is_iid=errors == "rank"
     )
+
+
+def along(fit: Fit, model: LinearModel, taus: Taus, errors: str, directions: Floats) -> Estimates:
+    """Unnamed linear functions of the solution, one for each column of `directions`."""
+    covariance = _covariance(fit, model, taus, errors, directions)
+    df, options = fit.degrees_of_freedom(len(directions)), bootstrap_of(errors)
+    if options and options.cluster:
+        df = float(max(options.cluster))
+    values = directions.T @ model.solution(taus)
+    return Estimates(("",) * len(values), taus, values, covariance, df, _notes(model, taus))
 
 
 def linear_effects(
@@ -68,9 +148,13 @@ def mean_differences(fit: Fit, rows: Population) -> Floats:
 
 
 def objective(fit: Fit) -> Floats:
-    """The check loss summed over the source under weights of mean one, at each fitted tau."""
+    """The check loss summed over the source, at each fitted tau.
+
+    As in `rq`, known weights are left out. Design weights and estimated ones have mean one.
+    """
     residuals = fit.source.y[:, None] - fit.model.quantiles(fit.source, fit.taus)
-    return fit.training_weights @ pinball(residuals, np.array(fit.taus))
+    weights = fit.source.weights if fit.settings.weighting == "known" else fit.training_weights
+    return weights @ pinball(residuals, np.array(fit.taus))
 
 
 def log_likelihood(fit: Fit, losses: Floats) -> Floats:
@@ -80,29 +164,43 @@ def log_likelihood(fit: Fit, losses: Floats) -> Floats:
         return rows * (np.log(tau * (1 - tau) * rows / losses) - 1)
 
 
+@memoised
+def draws(fit: Fit, model: LinearModel, taus: Taus, options: Bootstrap) -> Floats:
+    """Draws by columns by taus, in the solver's coordinates."""
+    clusters = fit.source.clusters if options.cluster is None else np.array(options.cluster)
+    if clusters is not None and (len(clusters) != len(fit.source) or clusters.max() < 1):
+        raise InputError(
+            f"`cluster` must put the fit's {len(fit.source):,} rows into two or more groups."
+        )
+    seed = options.seed
+    rng = fit.settings.rng("bootstrap") if seed is None else np.random.default_rng(seed)
+    problem, solution = model.problem, model.solution(taus)
+    return Resampler(problem, np.array(taus), solution, clusters, _matching(fit), options).run(rng)
+
+
 def _covariance(
     fit: Fit, model: LinearModel, taus: Taus, errors: str, directions: Floats
 ) -> Covariance:
-    if errors == "boot":
-        return sandwich.bootstrap(_draws(fit, model, taus), directions)
-    clusters, counts = fit.source.clusters, fit.counts["source"]
-    is_robust = clusters is not None or fit.has_target or counts.has_design_weights
+    if options := bootstrap_of(errors):
+        return resampling.covariance(draws(fit, model, taus, options), directions)
+    if errors in RANK_LIMITS:
+        raise only_limits()
+    if errors == "iid":
+        require_classical(fit, "The error 'iid'")
     return sandwich.sandwich(
         model.problem,
         np.array(taus),
         model.solution(taus),
         directions,
         errors,
-        clusters,
+        fit.source.clusters,
         _matching(fit),
-        is_robust,
+        not is_classical(fit),
     )
 
 
-@memoised
-def _draws(fit: Fit, model: LinearModel, taus: Taus) -> Floats:
-    rng, clusters = fit.settings.rng("bootstrap"), fit.source.clusters
-    return sandwich.resample(model.problem, np.array(taus), clusters, _matching(fit), rng)
+def only_limits() -> InputError:
+    return InputError("Rank inversion gives only limits for coefficients. Choose another `se`.")
 
 
 def _matching(fit: Fit) -> sandwich.Matching | None:

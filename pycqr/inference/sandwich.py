@@ -8,12 +8,12 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import ndtri
 
-from pycqr.common.arrays import Floats, Ints, effective_size, weighted_quantile
-from pycqr.inference.estimates import Analytic, Covariance, Influence, cluster_sums, mean_influence
+from pycqr.common.arrays import Flags, Floats, Ints, effective_size, weighted_quantile
+from pycqr.errors import InputError
+from pycqr.inference.estimates import Analytic, Covariance, cluster_sums, mean_influence
 from pycqr.solver.interior_point import gram, scale_rows
 from pycqr.solver.problem import LinearProblem
-
-BOOTSTRAP_DRAWS = 200
+from pycqr.solver.simplex import median_fit
 
 
 @dataclass(frozen=True)
@@ -45,21 +45,17 @@ def sandwich(
     """
     x, weights = problem.x, problem.weights
     residuals = problem.y[:, None] - x @ solution
-    rounding = 4 * np.spacing(np.abs(problem.y))[:, None]
-    on_line = np.abs(residuals) <= 1e-9 * np.median(np.abs(residuals), axis=0) + rounding
-    if kind == "nid":
-        densities = [_local_density(problem, tau) for tau in taus]
-    else:
-        densities = [
-            _kernel_density(residuals[:, a], weights, tau, 0.5 if is_robust else 1.0)
-            for a, tau in enumerate(taus)
-        ]
+    on_line = on_the_line(problem.y, residuals)
+    densities = [
+        density(problem, tau, solution[:, a], kind, 0.5 if is_robust else 1.0)
+        for a, tau in enumerate(taus)
+    ]
     if kind == "ker" and is_robust:
         # quantreg's kernel overstates the density in the tails, and on the rows that the fit is
         # forced through. Both shrink the errors, so halve its width and discount those rows.
         forced = on_line & (on_line.sum(axis=0) <= x.shape[1])
         densities = [f * np.where(forced[:, a], 0.1, 1) for a, f in enumerate(densities)]
-    breads = [_solve(gram(x, weights * density), contrasts) for density in densities]
+    breads = [solve_ridged(gram(x, weights * f), contrasts) for f in densities]
     if not is_robust:
         middle = gram(x, weights**2)
         return Analytic(
@@ -84,7 +80,7 @@ def sandwich(
         of_moments = aimed.T @ aimed * weights.sum() ** 2 + matching.is_active * totals.T @ totals
         products = matching.source.T @ weighted
         slopes = [
-            matching.temper * _solve(products, (x.T @ (weighted * signs[:, [a]])).T @ bread)
+            matching.temper * solve_ridged(products, (x.T @ (weighted * signs[:, [a]])).T @ bread)
             for a, bread in enumerate(breads)
         ]
         shared = [bread.T @ (scores(a).T @ totals) for a, bread in enumerate(breads)]
@@ -101,26 +97,28 @@ def sandwich(
     return Analytic(covariance)
 
 
-def resample(
-    problem: LinearProblem,
-    taus: Floats,
-    clusters: Ints | None,
-    matching: Matching | None,
-    rng: np.random.Generator,
+def density(
+    problem: LinearProblem, tau: float, solution: Floats, kind: str, share: float = 1.0
 ) -> Floats:
-    """Refit under random multipliers for each cluster, on any joblib back end."""
-    from joblib import Parallel, delayed
+    """The response's density at each row's fitted quantile. `share` narrows a kernel."""
+    if kind == "nid":
+        return _local_density(problem, tau)
+    residuals = problem.y - problem.x @ solution
+    if kind == "iid":
+        return problem.weights / _sparsity(problem, tau, residuals)
+    return kernel_density(residuals, problem.weights, tau, share)
 
-    groups = np.array_split(rng.integers(2**63, size=BOOTSTRAP_DRAWS), 8)
-    task = delayed(_replicates)
-    found = Parallel()(task(problem, taus, clusters, matching, seeds) for seeds in groups)
-    return np.concatenate(found)
+
+def weighted_density(problem: LinearProblem, tau: float) -> Floats:
+    """The local density of rows that are multiplied by their weights, kept above zero."""
+    found = _local_density(problem, tau) / problem.weights
+    return np.maximum(found, 1e-10 * found.max() or 1.0)
 
 
-def bootstrap(solutions: Floats, contrasts: Floats) -> Covariance:
-    draws = contrasts.T @ solutions
-    draws = (draws - draws.mean(axis=0)) / np.sqrt(len(draws) - 1)
-    return Influence({"bootstrap": list(np.moveaxis(draws, 2, 0))})
+def on_the_line(y: Floats, residuals: Floats) -> Flags:
+    """Rows by taus."""
+    rounding = 4 * np.spacing(np.abs(y))[:, None]
+    return np.abs(residuals) <= 1e-9 * np.median(np.abs(residuals), axis=0) + rounding
 
 
 def one_step_held_out(
@@ -132,65 +130,53 @@ def one_step_held_out(
     membership = folds[:, None] == np.arange(count)
     for a, tau in enumerate(taus):
         residuals = problem.y - quantiles[:, a]
-        curvature = gram(x, weights * _kernel_density(residuals, weights, tau, 1.0))
+        curvature = gram(x, weights * kernel_density(residuals, weights, tau, 1.0))
         pulls = x.T @ (membership * (weights * (tau - (residuals < 0)))[:, None])
         # At the optimum the pulls cancel, but for the rows that the fit passes through.
         pulls -= pulls.mean(axis=1, keepdims=True)
-        quantiles[:, a] -= (x @ _solve(curvature * (1 - 1 / count), pulls))[membership]
+        quantiles[:, a] -= (x @ solve_ridged(curvature * (1 - 1 / count), pulls))[membership]
     return quantiles
 
 
 def least_squares(problem: LinearProblem, clusters: Ints | None) -> tuple[Floats, Floats]:
     """The mean regression's coefficients and their robust covariance."""
     x, weights = problem.x, problem.weights
-    bread = _solve(gram(x, weights), np.eye(x.shape[1]))
+    bread = solve_ridged(gram(x, weights), np.eye(x.shape[1]))
     solution = bread @ (x.T @ (weights * problem.y))
     scores = cluster_sums(scale_rows(x, weights * (problem.y - x @ solution)), clusters)
     return solution, bread @ _cross(scores, scores) @ bread
 
 
-def _replicates(
-    problem: LinearProblem,
-    taus: Floats,
-    clusters: Ints | None,
-    matching: Matching | None,
-    seeds: Ints,
-) -> Floats:
-    solutions = []
-    for seed in seeds:
-        rng = np.random.default_rng(seed)
-        weights = problem.weights * _multipliers(len(problem.y), clusters, rng)
-        if matching is not None:
-            # One Newton step of estimating the ratio again: tilt the weights after the means.
-            aimed = matching.weights * _multipliers(len(matching.target), matching.clusters, rng)
-            moved = (_shares(aimed) - _shares(matching.weights)) @ matching.target
-            moved -= (
-                matching.is_active * (_shares(weights) - _shares(problem.weights)) @ matching.source
-            )
-            tilt = matching.source @ _solve(gram(matching.source, _shares(weights)), moved)
-            weights *= np.exp(np.clip(matching.temper * tilt, -2, 2))
-        solutions.append(problem.solve(taus, weights))
-    return np.array(solutions)
-
-
-def _shares(weights: Floats) -> Floats:
-    return weights / weights.sum()
-
-
-def _multipliers(rows: int, clusters: Ints | None, rng: np.random.Generator) -> Floats:
-    if clusters is None:
-        return rng.exponential(size=rows)
-    return rng.exponential(size=int(clusters.max()) + 1)[clusters]
+def _hall_sheather(tau: float, rows: float) -> float:
+    """Hall and Sheather's (1988) bandwidth, in levels."""
+    z = ndtri(tau)
+    shape = 1.5 * np.exp(-(z**2)) / (2 * np.pi) / (2 * z**2 + 1)
+    return float((ndtri(0.975) ** 2 * shape / rows) ** (1 / 3))
 
 
 def _bandwidth(tau: float, rows: float) -> float:
-    """Hall and Sheather's (1988), in levels, halved until it fits inside (0, 1)."""
-    z = ndtri(tau)
-    shape = 1.5 * np.exp(-(z**2)) / (2 * np.pi) / (2 * z**2 + 1)
-    width = float((ndtri(0.975) ** 2 * shape / rows) ** (1 / 3))
+    """Halved until it fits inside (0, 1)."""
+    width = _hall_sheather(tau, rows)
     while width >= min(tau, 1 - tau):
         width /= 2
     return width
+
+
+def _sparsity(problem: LinearProblem, tau: float, residuals: Floats) -> float:
+    """The slope of the sorted weighted residuals nearest the line, by median regression."""
+    rows, columns = problem.x.shape
+    nearest = (residuals * problem.weights)[~on_the_line(problem.y, residuals[:, None])[:, 0]]
+    nearest = nearest[np.argsort(np.abs(nearest), kind="stable")]
+    count = 1 + max(columns + 1, int(np.ceil(rows * _hall_sheather(tau, rows))))
+    while len(ordered := np.sort(nearest[:count])) > 1:
+        levels = (rows - len(nearest) + 1 + np.arange(len(ordered))) / (rows - columns)
+        slope = median_fit(np.column_stack([np.ones(len(levels)), levels]), ordered)[1]
+        if slope > 1e-9 * np.abs(ordered).max():
+            return float(slope)
+        if count >= len(nearest):
+            break
+        count *= 2  # tied residuals would give errors of zero
+    raise InputError("The residuals vary too little for 'iid' errors. Use 'ker' or 'boot'.")
 
 
 def _local_density(problem: LinearProblem, tau: float) -> Floats:
@@ -201,7 +187,7 @@ def _local_density(problem: LinearProblem, tau: float) -> Floats:
     return np.divide(2 * width, rise, out=np.zeros_like(rise), where=is_apart)
 
 
-def _kernel_density(residuals: Floats, weights: Floats, tau: float, share: float) -> Floats:
+def kernel_density(residuals: Floats, weights: Floats, tau: float, share: float) -> Floats:
     """Powell's (1991) kernel estimate, at this share of quantreg's bandwidth."""
     width = _bandwidth(tau, effective_size(weights))
     if np.ptp(weights) > 0:
@@ -219,7 +205,7 @@ def _cross(left: Any, right: Any) -> Floats:
     return product.toarray() if sparse.issparse(product) else product
 
 
-def _solve(matrix: Floats, right: Floats) -> Floats:
+def solve_ridged(matrix: Floats, right: Floats) -> Floats:
     """A direction with no density at all gets a huge variance, not an error."""
     ridge = 1e-12 * np.diag(matrix).max() + 1e-150
     return linalg.cho_solve(linalg.cho_factor(matrix + ridge * np.eye(len(matrix))), right)

@@ -8,14 +8,16 @@ from numpy.typing import ArrayLike
 
 from pycqr.common.arrays import Taus
 from pycqr.errors import InputError
-from pycqr.estimands import answers, coefficients
+from pycqr.estimands import answers, coefficients, hypotheses
 from pycqr.estimands.parameters import Coefficients, parameters_of
 from pycqr.inference.estimates import MOST_COMPARED_TAUS, Estimates
+from pycqr.inference.rank import SCORES
+from pycqr.inference.resampling import Bootstrap
 from pycqr.inputs import arguments
 from pycqr.report.tables.estimates import as_table, equality_table
 from pycqr.results.weighted import Weighted
 
-Errors = Literal["ker", "nid", "boot"] | None
+Errors = Literal["ker", "nid", "iid", "boot", "rank", "rank-nid"] | Bootstrap | None
 
 
 class Parameters(Weighted):
@@ -35,7 +37,7 @@ class Parameters(Weighted):
         )
         if not 2 <= len(taus) <= MOST_COMPARED_TAUS:
             raise InputError(f"Give `tau` from 2 to {MOST_COMPARED_TAUS} levels to compare.")
-        return equality_table(answers.parameters(self._fit, taus, self._errors(se)))
+        return equality_table(self._for_test(taus, se))
 
     @property
     def params(self) -> pd.DataFrame:
@@ -49,6 +51,11 @@ class Parameters(Weighted):
     def bse(self) -> pd.DataFrame:
         """The standard errors of `params`."""
         return self._wide(self._estimates().errors, self._estimates().terms)
+
+    @property
+    def tvalues(self) -> pd.DataFrame:
+        """`params` over their standard errors."""
+        return self.params / self.bse
 
     @property
     def pvalues(self) -> pd.DataFrame:
@@ -77,6 +84,55 @@ class Parameters(Weighted):
         terms = list(found.terms)
         return {tau: pd.DataFrame(found.within(a), terms, terms) for a, tau in enumerate(self.tau)}
 
+    def t_test(
+        self, r_matrix: Any, tau: ArrayLike | None = None, level: float = 0.95, se: Errors = None
+    ) -> pd.DataFrame:
+        """Test each of some linear hypotheses about `params`, at each level.
+
+        As in statsmodels, `r_matrix` is text such as `"a = b, c = 1"`, a matrix `R` for
+        `R @ params = 0`, or a pair `(R, q)`. The table is that of `params_table`, for each left
+        side minus its right side, with the t `statistic`.
+        """
+        table = as_table(self._combined(r_matrix, tau, se), arguments.probability(level, "level"))
+        return table.assign(statistic=table["estimate"] / table["std_error"])
+
+    def wald_test(
+        self, r_matrix: Any, tau: ArrayLike | None = None, se: Errors = None
+    ) -> pd.DataFrame:
+        """The F test that the hypotheses of `t_test` all hold, at each level.
+
+        Columns: `tau`, `statistic`, `df`, `residual_df`, `p_value`.
+        """
+        found = self._combined(r_matrix, tau, se)
+        return _test_table(found.taus, hypotheses.all_zero(found), found.df)
+
+    def nested_test(
+        self,
+        smaller: "Parameters",
+        tau: ArrayLike | None = None,
+        *,
+        test: Literal["wald", "rank"] = "wald",
+        se: Errors = None,
+        score: Literal["tau", "sign", "wilcoxon", "normal"] = "tau",
+    ) -> pd.DataFrame:
+        """Test a linear fit against a `smaller` one on the same rows, as `anova.rq` does.
+
+        The columns are those of `wald_test`. The rank test takes a `score` function, and as `se`
+        either `"iid"`, its default, or `"nid"`.
+        """
+        if not isinstance(smaller, Parameters):
+            raise InputError(f"`smaller` must be a fit from cqr(), not {type(smaller).__name__}.")
+        fit, taus = self._fit, self._taus(tau)
+        if arguments.choice(test, "test", ("wald", "rank")) == "rank":
+            is_iid = se is None or arguments.choice(se, "se", ("iid", "nid")) == "iid"
+            chosen = arguments.choice(score, "score", SCORES)
+            return _test_table(
+                taus, *hypotheses.nested_rank(fit, smaller._fit, taus, chosen, is_iid)
+            )
+        if score != "tau":
+            raise InputError("`score` applies only to the rank test.")
+        return _test_table(taus, *hypotheses.nested_wald(fit, smaller._fit, taus, self._errors(se)))
+
     @property
     def llf(self) -> pd.Series:
         """A linear fit's asymmetric Laplace log-likelihood at each level, as in `logLik.rq`."""
@@ -88,11 +144,29 @@ class Parameters(Weighted):
     def _taus(self, tau: Any) -> Taus:
         return self.tau if tau is None else arguments.taus(tau)
 
-    def _errors(self, se: Any) -> str:
-        return parameters_of(self._fit).choose_errors(se)
+    def _errors(self, se: Any) -> Any:
+        has_options = isinstance(se, Bootstrap)
+        kind = parameters_of(self._fit).choose_errors("boot" if has_options else se)
+        return se if has_options else kind
+
+    def _for_test(self, taus: Taus, se: Any) -> Estimates:
+        if (errors := self._errors(se)) in coefficients.RANK_LIMITS:
+            raise coefficients.only_limits()
+        return answers.parameters(self._fit, taus, errors)
+
+    def _combined(self, r_matrix: Any, tau: Any, se: Any) -> Estimates:
+        found = self._for_test(self._taus(tau), se)
+        return hypotheses.combined(found, *hypotheses.constraints(r_matrix, found.terms))
 
     def _estimates(self, se: Any = None) -> Estimates:
         return answers.parameters(self._fit, self.tau, self._errors(se))
 
     def _wide(self, values: Any, terms: Any) -> pd.DataFrame:
         return pd.DataFrame(values, pd.Index(terms, name="term"), pd.Index(self.tau, name="tau"))
+
+
+def _test_table(taus: Taus, tests: list[hypotheses.Test], residual_df: float) -> pd.DataFrame:
+    table = pd.DataFrame(tests, columns=["statistic", "df", "p_value"])
+    table.insert(0, "tau", taus)
+    table.insert(3, "residual_df", residual_df)
+    return table

@@ -45,13 +45,25 @@ dependencies:
   - r-broom
   - r-callr
   - r-data.table
+  - r-emmeans
+  - r-future
   - r-generics
+  - r-ggeffects
+  - r-haven
+  - r-insight
   - r-lintr
+  - r-marginaleffects
+  - r-mass
+  - r-mice
   - r-modelsummary
+  - r-parsnip
   - r-quantreg
   - r-reticulate>=1.45
   - r-roxygen2
+  - r-rsample
+  - r-survey
   - r-testthat>=3.2
   - r-tibble
   - r-withr
+  - r-workflows
   - rpy2>=3.6

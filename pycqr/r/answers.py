@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import fdtrc
 
 import pycqr
 from pycqr.common.arrays import Floats
 from pycqr.design.r_formula import INTERCEPT
-from pycqr.errors import InputError
-from pycqr.estimands import answers
+from pycqr.estimands import answers, process
 from pycqr.estimands import coefficients as linear
 from pycqr.estimands.comparison import Baseline
 from pycqr.estimands.parameters import parameters_of
@@ -53,13 +53,18 @@ def summary(fit: Result, options: Options) -> dict[str, Any]:
         **parts,
         "effects": _with_statistic(parts["effects"]),
         "notes": [for_r(note) for note in found.notes],
-        "df": _residual_df(fit),
+        "df": _residual_df(fit, (options or {}).get("se")),
     }
 
 
-def equality(fit: Result, options: Options) -> pd.DataFrame:
-    table = _renamed(fit, fit.equality_test(**(options or {})))
-    return table[table["term"] != INTERCEPT].assign(residual_df=_residual_df(fit))
+def equality(fit: Result, options: Mapping[str, Any]) -> pd.DataFrame:
+    table = _renamed(fit, fit.equality_test(**options))
+    table = table[table["term"] != INTERCEPT]
+    if fit.method != "linear" or not linear.is_classical(fit._fit) or _has_clusters(options["se"]):
+        return table.assign(residual_df=_residual_df(fit, options["se"]))
+    # anova.rq counts each row once for each level.
+    df = fit.nobs * len(options["tau"]) - table["df"]
+    return table.assign(residual_df=df, p_value=fdtrc(table["df"], df, table["statistic"]))
 
 
 def glance(fit: Result) -> pd.DataFrame:
@@ -70,21 +75,24 @@ def glance(fit: Result) -> pd.DataFrame:
     return table.assign(nobs=fit.nobs, ess=fit.shift.ess)
 
 
-def objective(fit: Result, unit: float) -> dict[str, Floats]:
-    """rq's `rho`, and the Laplace likelihood behind its AIC. `unit` is the mean given weight."""
-    rho = unit * linear.objective(fit._fit)
-    likelihood = linear.log_likelihood(fit._fit, rho)
-    return {"rho": rho, "likelihood": likelihood, "mean": fit.fittedvalues.to_numpy().mean(axis=0)}
-
-
-def confidence_band(fit: Result, newdata: Any, level: Any, se: Any = None) -> Floats:
-    """Limits for a linear fit's quantile itself, at its one level."""
-    if len(fit.tau) > 1:
-        raise InputError(
-            "interval = 'confidence' needs one level. For bounds on the response, use "
-            "interval = 'prediction'."
-        )
-    return fit.confidence_band(newdata, level=level, se=se)[["conf_low", "conf_high"]].to_numpy()
+def confidence_band(
+    fit: Result, newdata: Any, level: Any, tau: Any = None, se: Any = None, kind: Any = None
+) -> dict[str, Floats]:
+    """Matrices of rows by taus. `kind` is one of predict.rq's other ways to the limits."""
+    taus, table = fit._taus(tau), fit.confidence_band(newdata, tau, level, se)
+    values, errors, *ends = (
+        table[name].to_numpy().reshape(-1, len(taus))
+        for name in ("estimate", "std_error", "conf_low", "conf_high")
+    )
+    if kind is not None:
+        asked = (fit._fit, fit._encode(newdata)[1], taus, level, fit._errors(se))
+        if kind == "direct":
+            limits = process.direct_limits(*asked, errors)
+        else:
+            limits = process.percentile_limits(*asked)
+        ends = list(np.where(np.isnan(errors), np.nan, limits))
+    matrices = {"values": values, "errors": errors, "lower": ends[0], "upper": ends[1]}
+    return {"tau": np.array(taus), **matrices}
 
 
 def compare(fit: Result, test: Any = None, baseline: Any = "auto") -> dict[str, Any]:
@@ -174,8 +182,12 @@ def _with_statistic(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(statistic=table["estimate"] / table["std_error"])
 
 
-def _residual_df(fit: Result) -> float:
-    return fit._estimates().df
+def _residual_df(fit: Result, se: Any = None) -> float:
+    return fit._estimates(se if _has_clusters(se) else None).df
+
+
+def _has_clusters(se: Any) -> bool:
+    return getattr(se, "cluster", None) is not None
 
 
 def _baseline(baseline: Any) -> Any:
@@ -198,7 +210,6 @@ CALLS: dict[str, Callable[..., Any]] = {
             estimates,
             glance,
             member,
-            objective,
             plot_data,
             shift,
             simulate,
@@ -207,6 +218,7 @@ CALLS: dict[str, Callable[..., Any]] = {
             truth,
         )
     },
+    "residual_df": _residual_df,
     "terms": lambda fit: _r_terms(fit, _terms(fit)),
     "brief": lambda fit: repr(fit),
     "dataset": lambda name: pycqr.datasets.load(name),

@@ -19,8 +19,9 @@ import pycqr
 from pycqr.design import frames
 from pycqr.design.r_formula import RFormula
 from pycqr.errors import InputError, PycqrWarning
+from pycqr.inference.resampling import Bootstrap
 from pycqr.inputs import arguments
-from pycqr.r import answers
+from pycqr.r import answers, build, linear
 from pycqr.r.linking import protect_torch
 from pycqr.r.values import plain, read_frame
 from pycqr.r.wording import for_r
@@ -99,6 +100,8 @@ def _read(value: Any) -> Any:
         return _open[value["pycqr_fit"]]
     if "pycqr_frame" in value:
         return read_frame(value)
+    if "pycqr_bootstrap" in value:
+        return Bootstrap(**value["pycqr_bootstrap"])
     if "pycqr_control" in value:
         return _control(value["pycqr_control"] or {})
     return {key: _read(item) for key, item in value.items()}
@@ -110,9 +113,9 @@ def _control(options: Mapping[str, Any]) -> pycqr.Control:
     return pycqr.Control(**options)
 
 
-def _start() -> str:
+def _start() -> dict[str, Any]:
     protect_torch()
-    return pycqr.__version__
+    return build.describe()
 
 
 def _asking(callback: Callable[..., Any]) -> Callable[..., Any]:
@@ -145,6 +148,7 @@ def _require_column(name: str, available: Sequence[str], role: str) -> None:
 
 _CALLS: dict[str, Callable[..., Any]] = {
     **answers.CALLS,
+    **linear.CALLS,
     "fit": _train,
     "load": lambda path: describe(pycqr.load(path)),
     "recalibrate": _recalibrate,

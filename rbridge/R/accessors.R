@@ -1,25 +1,27 @@
 #' The parts of a fit
 #'
 #' These have the shapes and labels of their counterparts in 'quantreg': a vector for one level,
-#' and a matrix with a column for each level for several. `fit$coefficients`, `fit$fitted.values`,
-#' `fit$residuals`, `fit$weights`, `fit$model`, `fit$rho` and `fit$sol` work too, and are computed
-#' when asked for. `fit$temper` is the power of the density ratio that training used.
+#' and a matrix with a column for each level for several. `fit$coefficients`, `fitted.values`,
+#' `residuals`, `weights`, `model`, `x`, `y`, `xlevels`, `df.residual`, `rho`, `sol` and `dsol` work
+#' too, with `$` or `[[`, and are computed when asked for. `fit$temper` is the power of the density
+#' ratio that training used.
 #'
 #' A network's coefficients are the effects of the raw variables, averaged over the target. The
 #' weights are those that were given, or else the training weights, with mean 1.
 #'
-#' @param object,x,formula A fit from [cqr()].
+#' @param object,x A fit from [cqr()].
 #' @param name A component's name.
+#' @param exact Whether a prefix of the name is not enough.
 #' @param digits Significant digits.
-#' @param ... Not used.
+#' @param ... Not used, with a warning.
 #' @return As for [lm()].
-#' @examples
+#' @examplesIf pycqr_available()
 #' fit <- cqr(Ozone ~ Wind, c(0.25, 0.75), airquality, na.action = na.exclude, method = "linear")
 #' coef(fit)
 #' head(residuals(fit))
 #' nobs(fit)
 #' @importFrom stats anova coef confint effects fitted formula logLik model.frame nobs predict
-#' @importFrom stats residuals vcov weights
+#' @importFrom stats AIC extractAIC model.matrix residuals vcov weights
 #' @name cqr-methods
 NULL
 
@@ -45,8 +47,14 @@ kept_rows <- function(fit) {
 #' @rdname cqr-methods
 #' @export
 coef.cqr <- function(object, ...) {
-  found <- ask(object, "coefficients")
-  by_level(found$values, as.character(found$terms), object$tau)
+  warn_unused(..., .known = "complete")
+  refuse_abline(object, sys.function(sys.parent()))
+  .subset2(object, "coefficients") %||% coefficient_values(object)
+}
+
+coefficient_values <- function(fit) {
+  found <- ask(fit, "coefficients")
+  by_level(found$values, as.character(found$terms), fit$tau)
 }
 
 fitted_values <- function(fit) {
@@ -91,18 +99,21 @@ weight_values <- function(fit) {
 #' @rdname cqr-methods
 #' @export
 fitted.cqr <- function(object, ...) {
+  warn_unused(...)
   stats::napredict(object$na.action, fitted_values(object))
 }
 
 #' @rdname cqr-methods
 #' @export
 residuals.cqr <- function(object, ...) {
+  warn_unused(...)
   stats::naresid(object$na.action, residual_values(object))
 }
 
 #' @rdname cqr-methods
 #' @export
 weights.cqr <- function(object, ...) {
+  warn_unused(...)
   weights <- weight_values(object)
   if (!is.null(weights)) stats::napredict(object$na.action, weights)
 }
@@ -110,77 +121,55 @@ weights.cqr <- function(object, ...) {
 #' @rdname cqr-methods
 #' @export
 nobs.cqr <- function(object, ...) {
+  warn_unused(..., .known = "use.fallback")
   object$nobs
 }
 
 #' @rdname cqr-methods
 #' @export
 formula.cqr <- function(x, ...) {
+  warn_unused(..., .known = "env")
   if (is.null(x$terms)) x$formula else stats::formula(x$terms)
 }
 
-#' @rdname cqr-methods
-#' @export
-model.frame.cqr <- function(formula, ...) {
-  fit <- formula
-  rows <- kept_rows(fit)
-  if (is.null(fit$terms)) {
-    return(structure(ask(fit, "source_rows"), row.names = rows$labels))
-  }
-  columns <- lapply(fit$spec$blocks, evaluate_block, rows$values, fit$spec$env)
-  columns <- lapply(columns, function(x) if (has_unused_levels(x)) droplevels(x) else x)
-  columns[["(weights)"]] <- rows$weights
-  structure(
-    columns,
-    class = "data.frame", row.names = rows$labels, terms = fit$terms, na.action = fit$na.action
-  )
-}
-
-has_unused_levels <- function(x) {
-  is.factor(x) && !all(tabulate(x, nlevels(x)) > 0)
-}
-
-objective <- function(fit) {
-  rows <- kept_rows(fit)
-  ask(fit, "objective", unit = mean(take_rows(rows$weights, rows$used) %||% 1))
-}
-
-#' @rdname cqr-methods
-#' @export
-logLik.cqr <- function(object, ...) {
-  if (object$method != "linear") {
-    abort("A network has no likelihood. Use compare() or glance() for its held-out loss.")
-  }
-  df <- NROW(stats::coef(object))
-  structure(objective(object)$likelihood, df = df, nobs = object$nobs, class = "logLik")
-}
-
-process_table <- function(fit) {
-  found <- objective(fit)
-  table <- rbind(tau = fit$tau, Qbar = found$mean, Obj.Fun = found$rho, as.matrix(stats::coef(fit)))
-  `colnames<-`(table, NULL)
-}
+# Scripts for rq() read these, often by a prefix. A network's would cost as much as its fit.
+computed_parts <- list(
+  coefficients = function(x) stats::coef(x),
+  fitted.values = function(x) fitted_values(x),
+  residuals = function(x) residual_values(x),
+  weights = function(x) weight_values(x),
+  model = function(x) if (!is.null(x$rows)) stats::model.frame(x),
+  x = function(x) stats::model.matrix(x),
+  y = function(x) stats::model.response(stats::model.frame(x)),
+  xlevels = function(x) lapply(Filter(is.factor, source_factors(x)), levels),
+  df.residual = function(x) ask(x, "residual_df"),
+  rho = function(x) objective(x)$rho,
+  sol = function(x) process_table(x),
+  dsol = function(x) process_duals(x),
+  shift = function(x) shift_report(x),
+  temper = function(x) member(x, "temper")
+)
 
 #' @rdname cqr-methods
 #' @export
 `$.cqr` <- function(x, name) {
-  if (name %in% names(x)) {
+  x[[name, exact = FALSE]]
+}
+
+#' @rdname cqr-methods
+#' @export
+`[[.cqr` <- function(x, name, exact = TRUE) {
+  if (!is.character(name) || length(name) != 1 || name %in% names(x)) {
     return(.subset2(x, name))
   }
-  # Scripts for rq() read these, often by a prefix. A network's would cost as much as its fit.
-  computed <- list(
-    coefficients = stats::coef, fitted.values = fitted_values, residuals = residual_values,
-    weights = weight_values, model = function(x) if (!is.null(x$rows)) stats::model.frame(x),
-    rho = function(x) objective(x)$rho, sol = process_table, shift = shift_report,
-    temper = function(x) member(x, "temper")
-  )
-  found <- pmatch(name, names(computed))
-  if (!is.na(found)) computed[[found]](x)
+  found <- (if (isTRUE(exact)) match else pmatch)(name, names(computed_parts))
+  if (!is.na(found)) computed_parts[[found]](x)
 }
 
 #' @rdname cqr-methods
 #' @export
 print.cqr <- function(x, digits = getOption("digits"), ...) {
+  if (x$method != "linear") warn_unused(...)
   print_call(x$call)
   if (x$method != "linear" || x$weighting == "pretrain" || is.null(x$call)) {
     cat(ask(x, "brief"), "\n", sep = "")
@@ -188,7 +177,7 @@ print.cqr <- function(x, digits = getOption("digits"), ...) {
   if (x$method == "linear") {
     estimates <- stats::coef(x)
     cat(if (x$weighting == "pretrain" || is.null(x$call)) "\n", "Coefficients:\n", sep = "")
-    print(estimates, digits = digits)
+    print(estimates, digits = digits, ...)
     cat("\nDegrees of freedom:", x$nobs, "total;", x$nobs - NROW(estimates), "residual\n")
   }
   if (!is.null(x$na.action)) cat("(", stats::naprint(x$na.action), ")\n", sep = "")

@@ -6,6 +6,8 @@ session$released <- character()
 
 py <- function(.name, ...) {
   arguments <- list(...)
+  # Calling Python starts R's generator, and future would warn that a worker drew random numbers.
+  if (is.null(random_state())) on.exit(restore_random_state(NULL))
   invoke <- getOption("pycqr.host") %||% connect()
   released <- session$released
   session$released <- character()

@@ -8,7 +8,9 @@
 #'   the weight and cluster columns. `offset()` is refused, as is a term that depends on the other
 #'   rows, such as `I(x - mean(x))`: write `scale(x, scale = FALSE)`.
 #' @param tau Levels strictly between 0 and 1, or `-1` for the whole process on a grid of up to 99.
+#'   A linear fit of up to 5,000 rows then has every breakpoint in `$sol` and its step functions.
 #' @param data The source rows. Variables that it lacks are taken from the formula's environment.
+#'   A design from `survey::svydesign()` brings its weights and clusters, here or as `target`.
 #' @param subset The rows to use, evaluated in `data`.
 #' @param weights `"pretrain"` estimates the density ratio of target to source, and is the default
 #'   with a `target`. `"none"` trains without weights. Known weights are an expression evaluated
@@ -22,24 +24,29 @@
 #'   and prints its summary.
 #' @param contrasts As `contrasts.arg` in [model.matrix()].
 #' @param target Covariates of the population to predict for. A response in it is never read.
-#' @param ... `temper`, `truncate`, `device` and `progress`, as in the Python package. `temper` is
+#' @param ... `temper`, `truncate`, `bounds`, `device` and `progress`, as in Python. `temper` is
 #'   the power of the ratio to train on, from 0 to 1; `truncate` caps the ratio, and `NULL` removes
-#'   the cap. Both are chosen from the data by default.
+#'   the cap. Both are chosen from the data by default. `bounds` gives known limits of the response,
+#'   such as `c(0, 100)`, with `NA` for an open side. Its default, `"auto"`, keeps the sign of a
+#'   response that has only one.
 #' @param unlabeled More source covariates, without responses, for estimating the ratio.
 #' @param survey_weights,target_weights Design weights of the source and of the target rows, given
-#'   unquoted, by name or as a vector.
+#'   unquoted, by name, as a vector or as a formula such as `~pw`.
 #' @param cluster Likewise, the groups of dependent rows. Standard errors are cluster-robust.
 #' @param missing `"keep"`, `"drop"` or `"raise"`, for missing covariates. It overrides `na.action`.
 #' @param seed By default it is drawn from R's generator, so that [set.seed()] governs the fit. A
 #'   given seed gives the same fit as in Python.
 #' @param control Rare options, from [cqr_control()].
+#' @param ci As in `rq()`: at one level, `coef()` then has rank limits beside the coefficients.
+#'   `alpha` and `iid` may go with it; see [summary.cqr()].
 #' @return An object of class `cqr`. It survives [saveRDS()].
 #' @section Conditions:
 #' Errors have the class `pycqr_error`, and one of `pycqr_input_error`, `pycqr_setup_error` and
 #' `pycqr_python_error`. Warnings have the class `pycqr_warning`, and one such as
-#' `pycqr_overlap_warning`, `pycqr_convergence_warning` or `pycqr_data_warning`.
+#' `pycqr_overlap_warning`, `pycqr_convergence_warning`, `pycqr_data_warning` or
+#' `pycqr_argument_warning`.
 #' @seealso [summary.cqr()], [predict.cqr()], [plot.cqr()], [compare()], [shift_report()]
-#' @examples
+#' @examplesIf pycqr_available()
 #' cqr(stack.loss ~ ., tau = c(0.25, 0.5), data = stackloss, method = "linear")
 #'
 #' engel <- cqr_data("engel")
@@ -51,11 +58,12 @@
 cqr <- function(formula, tau = 0.5, data, subset, weights, na.action, method = "net",
                 model = TRUE, contrasts = NULL, target = NULL, ..., unlabeled = NULL,
                 survey_weights = NULL, target_weights = NULL, cluster = NULL, missing = NULL,
-                seed = NULL, control = NULL) {
+                seed = NULL, control = NULL, ci = FALSE) {
   caller <- parent.frame()
   formula <- as_formula(formula, caller, "a response, as in y ~ x1 + x2", sides = 2)
   if (is.list(tau)) abort("The second argument is `tau`, as in rq(). Write data = for the data.")
   if (!isTRUE(model) && !isFALSE(model)) abort("`model` must be TRUE or FALSE.")
+  if (!isTRUE(ci) && !isFALSE(ci)) abort("`ci` must be TRUE or FALSE.")
   if (isTRUE(method %in% c("br", "fn", "fnb", "pfn", "sfn"))) method <- "linear"
   exprs <- list(
     subset = if (!base::missing(subset)) substitute(subset),
@@ -68,12 +76,17 @@ cqr <- function(formula, tau = 0.5, data, subset, weights, na.action, method = "
     tau = tau, method = method, target = target, unlabeled = unlabeled, seed = seed,
     control = control, ...
   )
+  ranking <- options[among(names(options), if (isTRUE(ci)) c("alpha", "iid"))]
+  options[names(ranking)] <- NULL
   policy <- missing_policy(if (!base::missing(na.action)) na.action, missing, method)
   data <- if (!base::missing(data)) data
   fit <- fit_formula(formula, data, exprs, caller, options, policy, contrasts, model)
   fit$call <- match.call()
+  fit$is_process <- is_process(tau)
   if (!model) fit <- without_rows(fit)
-  structure(fit, class = "cqr")
+  fit <- structure(fit, class = "cqr")
+  if (ci) fit$coefficients <- do.call(rank_table, c(list(fit), ranking))
+  fit
 }
 
 as_formula <- function(formula, caller, wanted, sides) {
@@ -87,28 +100,36 @@ as_formula <- function(formula, caller, wanted, sides) {
 }
 
 fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts, model) {
-  data <- as_data(data %||% list(), "data")
+  designs <- list(data = read_design(data, "data"), target = read_design(options$target, "target"))
+  data <- as_data(designs$data$data %||% list(), "data")
+  options$target <- if (!is.null(options$target)) as_data(designs$target$data, "target")
   env <- environment(formula) %||% caller
   argument <- function(name, frame = data, home = caller) {
     evaluate_argument(exprs[[name]], frame, home, caller, name)
+  }
+  per_row_argument <- function(name, part, role = "data", frame = data) {
+    given <- per_row(exprs[[name]], argument(name, frame), frame, name, role)
+    from_design(designs[[role]], part, given, name)
   }
   weights <- argument("weights", home = env)
   is_word <- is.character(weights) && length(weights) == 1 &&
     (weights %in% c("none", "pretrain") || !weights %in% names(data))
   given <- Filter(length, list(
     weights = if (!is_word) per_row(exprs$weights, weights, data, "weights"),
-    survey_weights = per_row(exprs$survey_weights, argument("survey_weights"), data,
-                             "survey_weights"),
-    cluster = per_row(exprs$cluster, argument("cluster"), data, "cluster")
+    survey_weights = per_row_argument("survey_weights", "weights"),
+    cluster = per_row_argument("cluster", "cluster")
   ))
-  target <- if (!is.null(options$target)) as_data(options$target, "target")
-  aimed <- per_row(exprs$target_weights, argument("target_weights", target), target,
-                   "target_weights", "target")
+  aimed <- per_row_argument("target_weights", "weights", "target", options$target)
 
   terms <- read_formula(formula, data, unlist(lapply(given, `[[`, "reserved")))
   scope <- new_scope(data, env)
   found <- find_variables(terms, scope)
   require_length(given, scope$rows)
+  if (!is.null(units <- designs$target$values$cluster)) {
+    # Python reads the target's clusters from the column that holds the source's.
+    given$cluster <- given$cluster %||% list(values = seq_len(scope$rows), column = ".cluster")
+    options$target[[given$cluster$column]] <- units
+  }
   labels <- row_labels(data, scope$rows, scope$names)
   chosen <- choose_subset(argument("subset", home = env), labels)
   is_linear <- identical(options$method, "linear")
@@ -150,9 +171,9 @@ pack_options <- function(options, spec, source, aimed) {
   if (any(!nzchar(names(options)))) abort("Name every argument after `target`.")
   options$target <- pack_later(spec, options$target, "target", more = as_column(aimed))
   options$unlabeled <- pack_later(spec, options$unlabeled, "unlabeled")
-  options$seed <- choose_seed(options$seed)
+  options$seed <- choose_seed(options$seed, rewind = identical(options$method, "linear"))
   options$control <- pack_control(options$control)
-  if (is.numeric(options$tau) && identical(options$tau < 0, TRUE)) {
+  if (is_process(options$tau)) {
     rows <- sum(!is_incomplete(source$values, length(source$labels)))
     steps <- c(2, 10, 20, 50, 100)[findInterval(rows, c(10, 20, 50, 100)) + 1]
     options$tau <- seq_len(steps - 1) / steps
@@ -160,24 +181,35 @@ pack_options <- function(options, spec, source, aimed) {
   options
 }
 
+is_process <- function(tau) {
+  is.numeric(tau) && isTRUE(tau < 0)
+}
+
+# Reading a namespace back loads it, so a saved fit finds its methods without library(pycqr).
 held_parts <- function(held) {
-  c(held[c("tau", "method", "weighting", "nobs", "bytes")], handle = hold(held$token))
+  parts <- held[c("tau", "method", "weighting", "nobs", "bytes")]
+  c(parts, handle = hold(held$token), namespace = topenv())
 }
 
 # Rows also hide in the formula's environment, and in a call that do.call() built.
 without_rows <- function(fit) {
   fit[c("rows", "na.action")] <- list(NULL)
   environment(fit$formula) <- environment(fit$terms) <- fit$spec$env
-  for (name in setdiff(names(fit$call), c("", "tau", "control", "contrasts"))) {
-    value <- fit$call[[name]]
+  fit$call <- without_values(fit$call)
+  fit
+}
+
+without_values <- function(call) {
+  for (name in setdiff(names(call), c("", "tau", "control", "contrasts"))) {
+    value <- call[[name]]
     if (inherits(value, "formula")) {
-      fit$call[[name]] <- as.call(as.list(value))
+      call[[name]] <- as.call(as.list(value))
     } else if (!is.language(value) && (is.recursive(value) || length(value) > 1)) {
-      fit$call[[name]] <- as.name(name)
+      call[[name]] <- as.name(name)
     }
   }
-  if (is.function(fit$call[[1]])) fit$call[[1]] <- quote(cqr)
-  fit
+  if (is.function(call[[1]])) call[[1]] <- quote(cqr)
+  call
 }
 
 #' Rare options of a fit

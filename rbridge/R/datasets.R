@@ -4,7 +4,7 @@
 #' @return A list with the data frames `source` and `target`, a first `formula`, and the data's
 #'   `description`, `shift`, `origin`, `licence`, `citation`, `cluster` and `columns`. The target's
 #'   response is there only for scoring.
-#' @examples
+#' @examplesIf pycqr_available()
 #' engel <- cqr_data("engel")
 #' engel$formula
 #' summary(engel$target)
@@ -31,7 +31,7 @@ cqr_data <- function(name) {
 #' @return `cqr_simulate()` gives a list with the data frames `source`, `target`, `unlabeled` and
 #'   `test`, a `formula`, and the true functions `ratio(frame)` and `quantile(frame, tau)`.
 #'   `cqr_study()` gives a data frame with a row for each design, size, repeat, estimator and level.
-#' @examples
+#' @examplesIf pycqr_available()
 #' draw <- cqr_simulate("univariate_bounded", 200, seed = 1)
 #' head(draw$quantile(draw$test, c(0.1, 0.9)))
 #' @export
@@ -69,8 +69,4 @@ cqr_study <- function(..., seed = NULL, control = NULL) {
 whole_numbers <- function(options) {
   is_whole <- function(x) is.double(x) && isTRUE(all(x == round(x) & abs(x) < 2^31))
   lapply(options, function(x) if (is_whole(x)) as.integer(x) else x)
-}
-
-choose_seed <- function(seed) {
-  seed %||% sample.int(.Machine$integer.max, 1)
 }

@@ -5,7 +5,7 @@
 #'
 #' @param path A file written by the `save()` method of a Python fit.
 #' @return An object of class `cqr`.
-#' @examples
+#' @examplesIf pycqr_available()
 #' path <- tempfile(fileext = ".pycqr")
 #' invisible(cqr_data("engel")) # starts Python
 #' engel <- reticulate::import("pycqr", convert = FALSE)$datasets$load("engel")

@@ -2,6 +2,7 @@
 
 # `reserved` names the columns of weights and clusters, which a dot leaves out.
 read_formula <- function(formula, data, reserved) {
+  refuse_censoring(formula)
   columns <- names(data)[!names(data) %in% reserved]
   if ("." %in% all.vars(formula)) {
     for (name in columns[duplicated(columns)]) require_column(name, data, "data")
@@ -17,6 +18,12 @@ read_formula <- function(formula, data, reserved) {
   terms
 }
 
+refuse_censoring <- function(formula, outcome = NULL) {
+  if (call_name(formula[[2]]) %in% c("Surv", "Curv") || inherits(outcome, "Surv")) {
+    abort("Censored responses are not supported. Use quantreg::crq().")
+  }
+}
+
 find_variables <- function(terms, scope) {
   exprs <- as.list(attr(terms, "variables"))[-1]
   names(exprs) <- vapply(exprs, deparse1, "")
@@ -30,11 +37,16 @@ find_variables <- function(terms, scope) {
     abort("The formula has no terms. For quantiles of the response, use `~ 1`.")
   }
 
+  state <- random_state()
   outcome <- if (length(response)) evaluate_in_data(exprs[[1]], scope)
   if (is.function(outcome)) require_column(response, scope$data, "data")
+  refuse_censoring(terms, outcome)
   scope$rows <- NROW(outcome %||% scope$data)
   scope$names <- names(outcome)
-  calls <- lapply(exprs[c(response, labels)], lift_block, scope)
+  # A response such as dither(y) is drawn once, and is then data like any other.
+  drawn <- if (!identical(state, random_state())) add_variable(exprs[[1]], outcome, scope)
+  calls <- lapply(exprs[c(if (is.null(drawn)) response, labels)], lift_block, scope)
+  if (!is.null(drawn)) calls <- c(stats::setNames(list(drawn), response), calls)
   if (length(response) && is.call(calls[[1]])) {
     # Python finds a missing response by its variables. If that would mislead, it gets the result.
     inputs <- scope$values[among(symbols(calls[[1]]), names(scope$values))]
@@ -72,6 +84,7 @@ learn_spec <- function(found, scope, rows, contrasts) {
   spec$variables <- spec$variables[unique(c(spec$outputs, spec$inputs))]
   spec$env <- capture_constants(spec, scope$env)
   spec$contrasts <- check_contrasts(contrasts, spec$blocks)
+  spec$default_contrasts <- getOption("contrasts")
   spec
 }
 

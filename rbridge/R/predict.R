@@ -4,19 +4,24 @@
 #' @param newdata A data frame that holds every variable of the formula's right side. By default,
 #'   the source rows.
 #' @param type With `stepfun`, `"Qhat"` for quantile functions or `"Fhat"` for distribution
-#'   functions.
+#'   functions. `"fhat"` gives density functions, from the fitted levels. For a linear fit's
+#'   confidence limits, `"percentile"` takes them from a bootstrap's draws, and `"direct"` from the
+#'   fits at nearby levels.
 #' @param interval `"prediction"` adds bounds that hold `level` of the target's responses.
-#'   `"confidence"` adds limits for the quantile itself, for a linear fit at one level.
+#'   `"confidence"` adds limits for the quantile itself.
 #' @param level The probability of an interval.
 #' @param na.action What to do with rows of `newdata` that have missing values. By default each
 #'   row gets an answer, which is `NA` where the fit has no basis for one.
 #' @param stepfun Return a [stepfun()] over the levels for each row.
 #' @param tau Levels other than the fitted ones. `method = "paper"` cannot give them.
-#' @param se For `interval = "confidence"`, as in [summary.cqr()].
-#' @param ... Not used.
+#' @param se For a linear fit's confidence limits and `se.fit`, as in [summary.cqr()].
+#' @param se.fit Add the quantiles' standard errors.
+#' @param side `"lower"` or `"upper"` gives one bound of a prediction interval; the other is open.
+#' @param ... The options of `se`. For `"fhat"`, the kernels' width `h` and adaptivity `alpha`.
 #' @return A vector for one level, or a matrix with a column for each. An interval adds the columns
-#'   `lower` and `higher`, and calls a single level's column `fit`.
-#' @examples
+#'   `lower` and `higher`, and calls a single level's column `fit`; confidence limits at several
+#'   levels are a list of such matrices. With `se.fit`, a list of that as `fit`, and `se.fit`.
+#' @examplesIf pycqr_available()
 #' fit <- cqr(dist ~ speed, tau = c(0.25, 0.5, 0.75), data = cars, method = "linear")
 #' new <- data.frame(speed = c(10, 20))
 #' predict(fit, new)
@@ -25,23 +30,73 @@
 #' @export
 predict.cqr <- function(object, newdata = NULL, type = "Qhat",
                         interval = c("none", "prediction", "confidence"), level = 0.95,
-                        na.action = stats::na.pass, stepfun = FALSE, tau = NULL, se = NULL, ...) {
+                        na.action = stats::na.pass, stepfun = FALSE, tau = NULL, se = NULL, ...,
+                        se.fit = FALSE, side = "both") {
   interval <- choose_one(interval, c("none", "prediction", "confidence"), "interval")
-  refuse_unknown(...)
-  if (is.null(newdata) && is.null(tau) && interval == "none" && !stepfun) {
+  type <- prediction_type(type, interval, stepfun, se.fit)
+  has_errors <- se.fit || interval == "confidence"
+  is_distribution <- stepfun || type == "fhat"
+  if (!has_errors && !is_distribution) refuse_unknown(...)
+  is_unused <- c(
+    se = !has_errors && !is.null(se), side = interval != "prediction" && !missing(side),
+    level = interval == "none" && !missing(level) && missing(se.fit), # ggplot2 always gives both
+    na.action = is.null(newdata) && !missing(na.action)
+  )
+  do.call(warn_unused, as.list(is_unused[is_unused]))
+  if (is.null(newdata) && is.null(tau) && interval == "none" && !se.fit && !is_distribution) {
     return(stats::fitted(object))
   }
   rows <- prediction_rows(object, newdata, match.fun(na.action))
-  found <- member(object, "predict", newdata = rows$frame, tau = tau)
-  if (stepfun) {
-    return(step_functions(found, rows$labels, choose_one(type, c("Qhat", "Fhat"), "type")))
+  if (is_distribution) {
+    return(row_distributions(object, rows, type, tau, ...))
   }
+  band <- if (has_errors) {
+    se <- errors_for(object, se %||% if (type == "percentile") "boot", ...)
+    kind <- if (type != "Qhat") type
+    ask(object, "confidence_band", newdata = rows$frame, tau = tau, level = level, se = se,
+        kind = kind)
+  }
+  bounds <- if (interval == "prediction") {
+    options <- c(list(newdata = rows$frame, level = level), if (!missing(side)) list(side = side))
+    ask(object, "member", name = "predict_interval", options = options)
+  }
+  found <- band %||% member(object, "predict", newdata = rows$frame, tau = tau)
+  fit <- label_predictions(found, rows, interval, bounds)
+  if (!se.fit) {
+    return(fit)
+  }
+  errors <- stats::napredict(rows$omitted, by_level(band$errors, rows$labels, band$tau))
+  list(fit = fit, se.fit = errors)
+}
+
+prediction_type <- function(type, interval, stepfun, se.fit) {
+  plain <- c("Qhat", "none", "response")
+  type <- choose_one(type, c(plain, "Fhat", "fhat", "percentile", "direct"), "type")
+  if (type %in% plain) type <- "Qhat"
+  if ((stepfun || type == "fhat") && (interval != "none" || se.fit)) {
+    abort("Step functions and densities have no `interval` or `se.fit`.")
+  }
+  needs <- switch(type,
+    Fhat = if (!stepfun) "stepfun = TRUE",
+    fhat = if (stepfun) "stepfun = FALSE",
+    percentile = ,
+    direct = if (interval != "confidence") "interval = 'confidence'"
+  )
+  if (!is.null(needs)) abort("type = '", type, "' needs ", needs, ".")
+  type
+}
+
+label_predictions <- function(found, rows, interval, bounds) {
+  padded <- function(values) stats::napredict(rows$omitted, values)
   values <- by_level(found$values, rows$labels, found$tau)
-  if (interval != "none") {
-    ends <- interval_ends(object, rows$frame, interval, level, se, tau)
-    values <- cbind(fit = values, lower = ends[, 1], higher = ends[, 2])
-  }
-  stats::napredict(rows$omitted, values)
+  switch(interval,
+    none = padded(values),
+    prediction = padded(cbind(fit = values, lower = bounds$lower, higher = bounds$upper)),
+    confidence = one_or_list(tau = found$tau, lapply(seq_along(found$tau), function(k) {
+      table <- cbind(fit = found$values[, k], lower = found$lower[, k], higher = found$upper[, k])
+      padded(`rownames<-`(table, rows$labels))
+    }))
+  )
 }
 
 prediction_rows <- function(fit, newdata, na.action) {
@@ -65,48 +120,13 @@ prediction_rows <- function(fit, newdata, na.action) {
   )
 }
 
-interval_ends <- function(fit, frame, interval, level, se, tau) {
-  if (interval == "prediction") {
-    ends <- member(fit, "predict_interval", newdata = frame, level = level)
-    return(cbind(ends$lower, ends$upper))
-  }
-  if (!is.null(tau)) abort("interval = 'confidence' is for the fitted level. Leave `tau` out.")
-  ask(fit, "confidence_band", newdata = frame, level = level, se = se)
-}
-
-step_functions <- function(found, labels, type) {
-  tau <- found$tau
-  if (length(tau) < 2) abort("`stepfun` needs several levels. Fit or predict with more in `tau`.")
-  steps <- lapply(seq_along(labels), function(row) {
-    values <- found$values[row, ]
-    if (anyNA(values)) {
-      NULL
-    } else if (type == "Qhat") {
-      stats::stepfun(tau, c(values[1], values))
-    } else {
-      stats::stepfun(sort(values), c(0, tau), ties = max)
-    }
-  })
-  if (length(steps) == 1) steps[[1]] else stats::setNames(steps, labels)
-}
-
-choose_one <- function(value, choices, name) {
-  tryCatch(match.arg(value, choices), error = function(error) {
-    abort("`", name, "` must be one of ", toString(sQuote(choices, FALSE)), ".")
-  })
-}
-
-refuse_unknown <- function(...) {
-  if (...length()) abort("There is no argument '", (...names() %||% "(unnamed)")[1], "'.")
-}
-
 #' The conditional distribution function
 #'
 #' @inheritParams predict.cqr
 #' @param newdata A data frame of covariates.
 #' @param y One value, a value for each row, or the name of a column of `newdata`.
 #' @return For each row, the probability that the response is at most `y`.
-#' @examples
+#' @examplesIf pycqr_available()
 #' fit <- cqr(dist ~ speed, data = cars, method = "linear")
 #' cdf(fit, data.frame(speed = c(10, 20)), y = 40)
 #' @export

@@ -1,4 +1,19 @@
-# Find, start and install the Python side.
+# Find and start the Python side.
+
+#' Whether the Python side can be used
+#'
+#' It starts Python if that has pycqr, and never downloads anything.
+#'
+#' @return `TRUE` or `FALSE`.
+#' @examples
+#' pycqr_available()
+#' @export
+pycqr_available <- function() {
+  tryCatch(
+    is.function(getOption("pycqr.host") %||% connect()),
+    pycqr_setup_error = function(error) FALSE
+  )
+}
 
 connect <- function() {
   if (is.null(session$invoke)) {
@@ -10,11 +25,7 @@ connect <- function() {
       import_entry(),
       error = function(error) missing_python(sub("\n.*", "", conditionMessage(error)))
     )
-    found <- entry$invoke("start", list(), list())$value
-    wanted <- getNamespaceVersion("pycqr")
-    if (found != wanted) {
-      missing_python(paste0("it is version ", found, ", and this package is ", wanted))
-    }
+    require_same_build(entry$invoke("start", list(), list())$value)
     session$invoke <- entry$invoke
   }
   session$invoke
@@ -33,47 +44,53 @@ choose_python <- function() {
   if (any(grepl("pycqr", reticulate::py_require()$packages, fixed = TRUE))) {
     return(invisible())
   }
-  if (!nzchar(Sys.getenv("RETICULATE_USE_MANAGED_VENV"))) {
-    # Otherwise reticulate would download a Python that cannot have the package.
-    Sys.setenv(RETICULATE_USE_MANAGED_VENV = "no")
-    on.exit(Sys.unsetenv("RETICULATE_USE_MANAGED_VENV"))
-  }
-  own <- own_python()
-  if (!is.null(own)) {
-    reticulate::use_python(own, required = FALSE)
-    # Each look takes seconds, and is needed only where reticulate would prefer another.
-    if (!has_project_python()) {
-      return(invisible())
-    }
-  }
-  config <- tryCatch(
-    suppressWarnings(reticulate::py_discover_config("pycqr")),
-    error = function(error) missing_python(conditionMessage(error))
+  asked <- requested_python()
+  others <- c(
+    own_python(), Sys.getenv("RETICULATE_PYTHON_FALLBACK"),
+    python_in(file.path(reticulate::virtualenv_root(), "r-reticulate")),
+    Sys.which(c("python3", "python"))
   )
-  chosen <- if (!is.null(config$required_module_path)) config$python
-  if (!isTRUE(grepl("^RETICULATE_PYTHON|^use_python\\(\\)", config$forced))) {
-    chosen <- chosen %||% own
-  }
+  chosen <- Find(has_pycqr, unique(c(asked$python, if (!isTRUE(asked$is_required)) others)))
   if (is.null(chosen)) {
-    missing_python(if (is.null(config)) "no Python was found" else paste(config$python, "lacks it"))
+    missing_python(if (is.null(asked)) "no Python has it" else paste(asked$python, "lacks it"))
   }
-  reticulate::use_python(chosen, required = TRUE)
+  if (!identical(chosen, asked$python)) reticulate::use_python(chosen, required = !is.null(asked))
 }
 
-has_project_python <- function() {
-  marks <- c("venv", ".venv", "virtualenv", ".virtualenv", "Pipfile", "poetry.lock")
-  nzchar(Sys.getenv("VIRTUAL_ENV")) || any(file.exists(marks))
+# The Python that the user or the project has chosen, if any.
+requested_python <- function() {
+  if (nzchar(named <- Sys.getenv("RETICULATE_PYTHON")) && !dir.exists(named)) {
+    return(list(python = path.expand(named), is_required = TRUE))
+  }
+  # With no choice made, reticulate would try every Python, for seconds each, or download one.
+  # A fallback that does not exist stops it before that.
+  old <- Sys.getenv("RETICULATE_PYTHON_FALLBACK", NA)
+  on.exit(
+    if (is.na(old)) Sys.unsetenv("RETICULATE_PYTHON_FALLBACK") else
+      Sys.setenv(RETICULATE_PYTHON_FALLBACK = old)
+  )
+  Sys.setenv(RETICULATE_PYTHON_FALLBACK = tempfile())
+  config <- tryCatch(suppressWarnings(reticulate::py_discover_config()), error = function(e) NULL)
+  if (!is.null(config)) {
+    is_required <- isTRUE(grepl("PYTHON|^use_python\\(\\)|current process", config$forced))
+    list(python = config$python, is_required = is_required)
+  }
 }
 
-# The conda environment that R itself is in, or else the one that install_pycqr() made.
+has_pycqr <- function(python) {
+  python_succeeds(python, "import importlib.util as u, sys; sys.exit(not u.find_spec('pycqr'))")
+}
+
+# -P, which Python has had since 3.11, keeps the working directory off the path.
+python_succeeds <- function(python, code) {
+  !is.na(python) && nzchar(python) &&
+    suppressWarnings(system2(python, c("-P", "-c", shQuote(code)), FALSE, FALSE)) == 0
+}
+
+# The conda environment that R itself is in, and the one that install_pycqr() made.
 own_python <- function() {
-  for (prefix in c(dirname(dirname(R.home())), python_home())) {
-    libraries <- file.path(prefix, c("lib/python3*", "Lib"), "site-packages")
-    if (length(Sys.glob(file.path(libraries, "pycqr-*.dist-info")))) {
-      return(python_in(prefix))
-    }
-  }
-  NULL
+  prefix <- dirname(dirname(R.home()))
+  c(if (dir.exists(file.path(prefix, "conda-meta"))) python_in(prefix), python_in(python_home()))
 }
 
 python_home <- function() {
@@ -92,67 +109,4 @@ missing_python <- function(reason) {
     "RETICULATE_PYTHON to a Python that has it. If Python has already started, restart R.",
     class = "pycqr_setup_error"
   )
-}
-
-#' Install the Python side
-#'
-#' Makes a private Python environment under `tools::R_user_dir("pycqr")` and installs pycqr into
-#' it. If the computer has no Python 3.11 or later, reticulate downloads one.
-#'
-#' The packages called pycqr on PyPI and CRAN, if any, are not this one, so a bare name is refused.
-#'
-#' @param from The folder of a clone, or a git URL. By default, the place that 'remotes'
-#'   installed this package from, at the same commit.
-#' @param packages More requirements for pip, such as `"torch==2.13.0"`.
-#' @return The path of the environment's Python, invisibly.
-#' @examples
-#' \dontrun{
-#' install_pycqr("path/to/clone")
-#' }
-#' @export
-install_pycqr <- function(from = NULL, packages = character()) {
-  requirement <- pip_requirement(from %||% installed_from(utils::packageDescription("pycqr")))
-  home <- python_home()
-  if (is.na(python_in(home))) {
-    starter <- reticulate::virtualenv_starter(">=3.11")
-    if (is.null(starter)) {
-      reticulate::uv_run_tool("virtualenv", shQuote(home), python_version = "3.12")
-    } else {
-      system2(starter, c("-m", "venv", shQuote(home)))
-    }
-  }
-  python <- python_in(home)
-  pip <- c("-m", "pip", "install", shQuote(c(requirement, packages)))
-  if (is.na(python) || system2(python, pip) != 0) {
-    abort(
-      "The installation failed; the lines above say why. To start afresh, delete ", home, ".",
-      class = "pycqr_setup_error"
-    )
-  }
-  invisible(python)
-}
-
-installed_from <- function(description) {
-  switch(description$RemoteType %||% "",
-    local = dirname(description$RemoteUrl),
-    xgit = ,
-    git2r = paste0(description$RemoteUrl, "@", description$RemoteSha),
-    github = with(
-      unclass(description),
-      sprintf("https://github.com/%s/%s@%s", RemoteUsername, RemoteRepo, RemoteSha)
-    )
-  )
-}
-
-pip_requirement <- function(from) {
-  if (is.character(from) && length(from) == 1) {
-    if (file.exists(file.path(from, "pyproject.toml"))) {
-      return(normalizePath(from))
-    }
-    from <- sub("^([[:alnum:]_.-]+@[[:alnum:]_.-]+):", "ssh://\\1/", sub("^git\\+", "", from))
-    if (grepl("^[a-z]+://", from)) {
-      return(paste0("git+", from))
-    }
-  }
-  abort("`from` must be the folder of a clone of pycqr, or its git URL.")
 }

@@ -12,7 +12,7 @@
 #' @param ... `truncate`, `unlabeled`, `seed`, `device`, `progress` and `control`, as in [cqr()].
 #' @return From a formula, an object for `predict()`, `weights()` and [shift_report()]. Its
 #'   weights are cross-fitted. From a fit, a value for each row of `newdata`.
-#' @examples
+#' @examplesIf pycqr_available()
 #' engel <- cqr_data("engel")
 #' ratio <- density_ratio(~income, engel$source, engel$target)
 #' head(weights(ratio))
@@ -31,9 +31,10 @@ density_ratio.formula <- function(x, source, target, ..., method = "net", survey
   exprs <- as.list(substitute(list(
     survey_weights = survey_weights, target_weights = target_weights, cluster = cluster
   )))[-1]
-  options <- list(target = as_data(target, "target"), method = method, ...)
+  if (!is_design(target)) target <- as_data(target, "target")
+  options <- list(target = target, method = method, ...)
   policy <- missing_policy(stats::na.exclude, missing %||% "keep", method)
-  source <- as.data.frame(as_data(source, "source"), optional = TRUE)
+  if (!is_design(source)) source <- as.data.frame(as_data(source, "source"), optional = TRUE)
   fit <- fit_formula(formula, source, exprs, caller, options, policy, NULL, TRUE)
   structure(fit, class = "cqr_ratio")
 }
@@ -57,12 +58,13 @@ predict.cqr_ratio <- function(object, newdata, ...) {
 #' @rdname density_ratio
 #' @export
 weights.cqr_ratio <- function(object, ...) {
-  weights.cqr(object)
+  weights.cqr(object, ...)
 }
 
 #' @rdname density_ratio
 #' @export
 print.cqr_ratio <- function(x, ...) {
+  warn_unused(...)
   cat("Density ratio for ", deparse1(x$formula), "\n", sep = "")
   print(shift_report(x))
   invisible(x)

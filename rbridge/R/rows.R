@@ -14,6 +14,11 @@ per_row <- function(expr, value, data, name, role = "data") {
   if (is.null(value)) {
     return(NULL)
   }
+  if (inherits(value, "formula") && length(value) == 2) { # as the survey package writes them
+    expr <- value[[2]]
+    if (call_name(expr) == "+") abort("`", name, "` must name one variable, as in ~w.")
+    value <- evaluate_argument(expr, data, environment(value), environment(value), name)
+  }
   column <- if (is.symbol(expr) && deparse1(expr) %in% names(data)) deparse1(expr)
   if (is.null(column) && is.character(value) && length(value) == 1) {
     require_column(value, data, role)

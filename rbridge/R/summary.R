@@ -4,38 +4,46 @@
 #' A network's coefficients are the effects of the raw variables, averaged over the target.
 #'
 #' @param object A fit from [cqr()].
-#' @param se For a linear fit: `"ker"` (the default) and `"nid"` are the sandwiches of
-#'   `summary.rq()`, and `"boot"` is a bootstrap of 200 draws. A network has one kind of error.
-#' @param covariance Add each level's covariance matrix, as `cov`.
-#' @param level The probability of confidence limits.
+#' @param se For a linear fit, as in `summary.rq()`: the sandwiches `"ker"` (the default), `"nid"`
+#'   and `"iid"`, the bootstrap `"boot"`, or limits by `"rank"` inversion. A network has one kind of
+#'   error.
+#' @param covariance Add each level's covariance matrix, as `cov`, and a bootstrap's draws, as `B`.
+#' @param level The probability of confidence limits. The summary's rank limits default to 0.9.
+#' @param alpha `1 - level`, as in `summary.rq()`.
 #' @param parm The coefficients to give limits for, by name or number.
+#' @param complete As in [vcov()]. A fit has no aliased coefficients, so it makes no difference.
 #' @param x A summary.
 #' @param digits Significant digits.
-#' @param ... Not used. The tuning arguments of `summary.rq()`, such as `R`, give a message.
+#' @param ... Options of `se`. `"boot"`, which [set.seed()] governs, takes `R` draws (200), `mofn`
+#'   rows in each `"xy"` or `"jack"` sample, `cluster`, a vector of groups to draw whole, and
+#'   `bsmethod`: `"xy"`, `"wxy"`, `"jack"`, `"pwy"`, `"wild"` or `"mcmb"`. The default is `"xy"`,
+#'   or `"wxy"` with a target, clusters or design weights. With `"rank"`, `iid = FALSE` lets the
+#'   density differ from row to row.
 #' @return For one level, a list with `coefficients`, `tau`, `rdf` and `call`. For several, a list
 #'   of those. The attribute `report` holds the rest of what is printed. `vcov()` and `confint()`
 #'   give a matrix for one level, and a list of matrices for several.
-#' @examples
+#' @examplesIf pycqr_available()
 #' fit <- cqr(stack.loss ~ ., tau = c(0.25, 0.5), data = stackloss, method = "linear")
 #' summary(fit)
 #' summary(fit)[[2]]$coefficients
 #' confint(fit, "Air.Flow")
 #' @export
-summary.cqr <- function(object, se = NULL, covariance = FALSE, level = 0.95, ...) {
-  tuning <- among(...names(), c("R", "bsmethod", "mofn", "hs", "alpha", "iid"))
-  do.call(refuse_unknown, list(...)[!(...names() %||% rep("", ...length())) %in% tuning])
-  if (length(tuning)) message("summary.rq()'s ", toString(tuning), " is not used.")
-  se <- errors_for(object, se)
+summary.cqr <- function(object, se = NULL, covariance = FALSE, level = NULL, ..., alpha = NULL) {
+  se <- errors_for(object, se, ..., .limits = !covariance)
+  if (!is.null(level) && !is.null(alpha)) abort("Give `level` or `alpha`, not both.")
+  level <- level %||% (1 - (alpha %||% if (is_rank(se)) 0.1 else 0.05))
   report <- ask(object, "summary", options = list(level = level, se = se))
   report["se"] <- list(se)
   columns <- c(Value = "estimate", `Std. Error` = "std_error", `t value` = "statistic",
                `Pr(>|t|)` = "p_value")
-  tables <- level_tables(report$effects, object$tau, columns)
+  tables <- level_tables(report$effects, object$tau, if (is_rank(se)) rank_columns else columns)
   covariances <- if (covariance) covariance_list(object, se)
+  draws <- if (covariance && is.list(se)) ask(object, "bootstrap_draws", se = se)
   parts <- lapply(seq_along(tables), function(k) {
     part <- list(call = object$call, terms = object$terms, coefficients = tables[[k]],
                  rdf = report$df, tau = object$tau[k])
     part$cov <- covariances[[k]]
+    part$B <- draws[[k]]
     structure(part, class = "summary.cqr")
   })
   report$omitted <- if (!is.null(object$na.action)) stats::naprint(object$na.action)
@@ -43,18 +51,14 @@ summary.cqr <- function(object, se = NULL, covariance = FALSE, level = 0.95, ...
   structure(whole, report = report, fit = object)
 }
 
-# A script for rq() names its errors, and must still run when the model becomes a network.
-errors_for <- function(fit, se) {
-  is_rq_name <- isTRUE(se %in% c("ker", "nid", "boot", "iid", "rank"))
-  if (is_rq_name && fit$method != "linear") {
-    message("A network has one kind of standard error, so se = '", se, "' is not used.")
-    return(NULL)
-  }
-  if (isTRUE(se %in% c("iid", "rank"))) {
-    message("se = '", se, "' is not available, so the kernel sandwich 'ker' is used.")
-    return("ker")
-  }
-  se
+rank_columns <- c(coefficients = "estimate", `lower bd` = "conf_low", `upper bd` = "conf_high")
+
+# With `ci = TRUE`, rq() puts rank limits beside its coefficients.
+rank_table <- function(fit, alpha = 0.1, iid = NULL) {
+  require_one_level(fit, "`ci = TRUE`")
+  se <- errors_for(fit, "rank", iid = iid, .limits = TRUE)
+  table <- ask(fit, "estimates", options = list(level = 1 - alpha, se = se))
+  level_tables(table, fit$tau, rank_columns)[[1]]
 }
 
 level_tables <- function(table, tau, columns) {
@@ -77,14 +81,15 @@ covariance_list <- function(fit, se) {
 
 #' @rdname summary.cqr
 #' @export
-vcov.cqr <- function(object, se = NULL, ...) {
-  one_or_list(covariance_list(object, errors_for(object, se)), object$tau)
+vcov.cqr <- function(object, se = NULL, ..., complete = TRUE) {
+  one_or_list(covariance_list(object, errors_for(object, se, ...)), object$tau)
 }
 
 #' @rdname summary.cqr
 #' @export
 confint.cqr <- function(object, parm = NULL, level = 0.95, se = NULL, ...) {
-  table <- ask(object, "estimates", options = list(level = level, se = errors_for(object, se)))
+  se <- errors_for(object, se, ..., .limits = TRUE)
+  table <- ask(object, "estimates", options = list(level = level, se = se))
   percent <- paste(format(50 + c(-50, 50) * level, digits = 3, trim = TRUE), "%")
   limits <- level_tables(table, object$tau, stats::setNames(c("conf_low", "conf_high"), percent))
   chosen <- choose_terms(parm, rownames(limits[[1]]))
@@ -100,19 +105,20 @@ choose_terms <- function(parm, terms) {
 #' @rdname summary.cqr
 #' @export
 print.summary.cqr <- function(x, digits = max(5, getOption("digits") - 2), ...) {
-  print_summary(list(x), attr(x, "report"), digits)
+  print_summary(list(x), attr(x, "report"), digits, ...)
   invisible(x)
 }
 
 #' @rdname summary.cqr
 #' @export
 print.summary.cqrs <- function(x, digits = max(5, getOption("digits") - 2), ...) {
-  print_summary(x, attr(x, "report"), digits)
+  print_summary(x, attr(x, "report"), digits, ...)
   invisible(x)
 }
 
 # One level taken out of a summary has no `report`, and prints only its own table.
-print_summary <- function(parts, report, digits) {
+print_summary <- function(parts, report, digits, ..., signif.stars = FALSE) {
+  warn_unused(...)
   print_call(parts[[1]]$call)
   if (!is.null(report)) {
     facts <- c(unlist(report$facts), Omitted = report$omitted)
@@ -123,62 +129,15 @@ print_summary <- function(parts, report, digits) {
     table <- part$coefficients
     notes <- report$effects$note[report$effects$tau == part$tau]
     rownames(table) <- paste0(rownames(table), ifelse(nzchar(notes), paste0(" (", notes, ")"), ""))
-    stats::printCoefmat(table, digits = digits, signif.stars = FALSE)
+    if (ncol(table) == length(rank_columns)) {
+      print(table, digits = digits)
+    } else {
+      stats::printCoefmat(table, digits = digits, signif.stars = signif.stars)
+    }
   }
   if (!is.null(report)) {
     cat("\nHeld-out fit and calibration:\n")
     print(report$performance, digits = 3, row.names = FALSE)
     cat("", strwrap(unlist(report$notes), exdent = 2), sep = "\n")
   }
-}
-
-#' Test that slopes are the same at every level
-#'
-#' A Wald test, as `anova.rq()` gives for several levels of one model.
-#'
-#' @inheritParams summary.cqr
-#' @param object A fit from [cqr()]. A single fit at one level is tested across the levels 0.1,
-#'   0.25, 0.5, 0.75 and 0.9.
-#' @param ... More fits of the same model and rows, at other levels.
-#' @param joint Test all slopes together, or else each on its own.
-#' @param test Only `"Wald"`.
-#' @param se As in [summary.cqr()], but `"nid"` by default, as in 'quantreg'.
-#' @param x The result of `anova()`.
-#' @return A list whose `table` has the columns `ndf`, `ddf`, `Tn` and `pvalue`.
-#' @examples
-#' fit <- cqr(dist ~ speed, tau = c(0.25, 0.5, 0.75), data = cars, method = "linear")
-#' anova(fit)
-#' @export
-anova.cqr <- function(object, ..., joint = TRUE, test = "Wald", se = NULL) {
-  choose_one(test, "Wald", "test")
-  fits <- list(object, ...)
-  same <- function(fit) {
-    list(deparse1(stats::formula(fit)), fit$method, fit$weighting, fit$rows)
-  }
-  if (!all(vapply(fits, function(x) inherits(x, "cqr") && identical(same(x), same(object)), NA))) {
-    abort(
-      "anova() compares levels of one model, so the fits must share a formula, method, rows and ",
-      "weights. To compare models, use their held-out losses from glance() or compare()."
-    )
-  }
-  tau <- sort(unique(unlist(lapply(fits, `[[`, "tau"))))
-  if (length(fits) == 1 && length(tau) == 1) tau <- c(0.1, 0.25, 0.5, 0.75, 0.9)
-  se <- errors_for(object, se) %||% if (object$method == "linear") "nid"
-  found <- ask(object, "equality", options = list(tau = tau, se = se))
-  found <- found[(seq_len(nrow(found)) == nrow(found)) == joint, ]
-  table <- data.frame(ndf = found$df, ddf = found$residual_df, Tn = found$statistic,
-                      pvalue = found$p_value, row.names = if (!joint) found$term)
-  title <- if (joint) "Joint Test of Equality of Slopes" else "Tests of Equality of Distinct Slopes"
-  model <- stats::formula(object)
-  topnote <- paste0("Model: ", if (is.character(model)) model else deparse1(model), "\n", title,
-                    ": tau in { ", paste(tau, collapse = " "), " }\n")
-  structure(list(table = table, topnote = topnote), class = "anova.cqr")
-}
-
-#' @rdname anova.cqr
-#' @export
-print.anova.cqr <- function(x, ...) {
-  table <- stats::setNames(x$table, c("Df", "Resid Df", "F value", "Pr(>F)"))
-  print(structure(table, heading = x$topnote, class = c("anova", "data.frame")), ...)
-  invisible(x)
 }

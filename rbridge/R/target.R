@@ -8,17 +8,17 @@
 #' target.
 #'
 #' @inheritParams summary.cqr
+#' @param level The probability of the confidence limits.
 #' @param tau Levels. By default, the fitted ones.
 #' @return A data frame with `tau`, `estimate`, `std_error`, `conf_low` and `conf_high`. Effects
 #'   also have `term`, `p_value` and a `note` that says why a standard error is missing.
-#' @examples
+#' @examplesIf pycqr_available()
 #' fit <- cqr(dist ~ poly(speed, 2), data = cars, method = "linear")
 #' effects(fit)
 #' population_quantiles(fit, tau = c(0.25, 0.75))
 #' @export
 effects.cqr <- function(object, tau = NULL, level = 0.95, se = NULL, ...) {
-  refuse_unknown(...)
-  member(object, "effects", tau = tau, level = level, se = errors_for(object, se))
+  member(object, "effects", tau = tau, level = level, se = errors_for(object, se, ...))
 }
 
 #' @rdname effects.cqr
@@ -41,7 +41,7 @@ population_quantiles <- function(object, tau = NULL, level = 0.95) {
 #' @return A data frame with `model`, `tau`, `loss`, `std_error`, `coverage`, `difference`
 #'   (positive when this fit is better) and `difference_std_error`. Its attribute `verdict` says
 #'   the result in a sentence.
-#' @examples
+#' @examplesIf pycqr_available()
 #' engel <- cqr_data("engel")
 #' fit <- cqr(foodexp ~ income, data = engel$source, target = engel$target, method = "linear")
 #' compare(fit, test = engel$target)
@@ -80,11 +80,11 @@ print.cqr_comparison <- function(x, ...) {
 #'
 #' @param object The result of [cqr()] or [density_ratio()].
 #' @param x A report.
-#' @param ... Not used.
+#' @param ... Not used, with a warning.
 #' @return A list: the effective sample size `ess`; the `auc` of telling the samples apart; the
 #'   share of weights `truncated`; a `balance` table of means; `unsupported`, which marks the
 #'   target rows that the source has none like; and the variables that are its `causes`.
-#' @examples
+#' @examplesIf pycqr_available()
 #' engel <- cqr_data("engel")
 #' shift_report(density_ratio(~income, engel$source, engel$target))
 #' @export
@@ -97,6 +97,7 @@ shift_report <- function(object) {
 #' @rdname shift_report
 #' @export
 print.cqr_report <- function(x, ...) {
+  warn_unused(...)
   writeLines(x$text)
   invisible(x)
 }
@@ -111,7 +112,7 @@ print.cqr_report <- function(x, ...) {
 #' @param labelled A random sample of target rows, with their responses.
 #' @return `check_fit()` gives a list with `statistic`, `df`, `p_value`, `rejected` (at 5%) and a
 #'   `table` of expected and observed coverage. `recalibrate()` gives a fit.
-#' @examples
+#' @examplesIf pycqr_available()
 #' fit <- cqr(mag ~ stations, data = quakes[1:800, ], method = "linear")
 #' labelled <- transform(quakes[801:1000, ], mag = mag + 0.3)
 #' check_fit(fit, labelled)

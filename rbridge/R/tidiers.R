@@ -19,44 +19,91 @@ generics::augment
 #' @param conf.int Add confidence limits.
 #' @param conf.level Their probability.
 #' @param se.type As `se` in [summary.cqr()].
-#' @param newdata Rows to add predictions to. By default, the source rows.
-#' @param ... Not used.
-#' @return A data frame. `tidy()` has a row for each term and level. `glance()` has one row, with
-#'   the held-out check `loss` and `pseudo.r.squared` averaged over the levels, a single level's
+#' @param exponentiate Give `exp()` of the estimates and limits, as for a logged response.
+#' @param data The source's own rows, to add columns to. By default, the model frame.
+#' @param newdata Other rows to add predictions to.
+#' @param interval `"confidence"` or `"prediction"` adds `.lower` and `.upper`.
+#' @param ... For `tidy()`, the options of `se.type`. For `augment()`, those of [predict.cqr()].
+#' @return A data frame. `tidy()` has a row for each term and level. Several levels are also named
+#'   in `component`, by which `mice::pool()` keeps them apart. `glance()` has one row, with the
+#'   held-out check `loss` and `pseudo.r.squared` averaged over the levels, a single level's
 #'   `coverage`, and the effective sample size `ess`. `augment()` repeats each row for each level,
 #'   and adds `.tau`, `.fitted` and, for the source rows, `.resid`.
-#' @examples
+#' @examplesIf pycqr_available()
 #' fit <- cqr(dist ~ speed, tau = c(0.25, 0.75), data = cars, method = "linear")
 #' tidy(fit, conf.int = TRUE)
 #' glance(fit)
 #' head(augment(fit))
 #' @export
-tidy.cqr <- function(x, conf.int = FALSE, conf.level = 0.95, se.type = NULL, ...) {
-  options <- list(level = conf.level %||% 0.95, se = errors_for(x, se.type))
-  table <- ask(x, "estimates", options = options)
+tidy.cqr <- function(x, conf.int = FALSE, conf.level = 0.95, se.type = NULL, ...,
+                     exponentiate = FALSE) {
+  is_option <- (...names() %||% character(...length())) %in% unlist(error_options)
+  do.call(warn_unused, c(list(...)[!is_option], list(.known = from_table_makers)))
+  se <- do.call(errors_for, c(list(x, se.type, .limits = TRUE), list(...)[is_option]))
+  table <- ask(x, "estimates", options = list(level = conf.level %||% 0.95, se = se))
   names(table) <- chartr("_", ".", names(table))
-  columns <- c("term", "estimate", "std.error", "statistic", "p.value",
-               if (conf.int) c("conf.low", "conf.high"), "tau")
-  `row.names<-`(table[order(table$tau), columns], NULL)
+  scaled <- c("estimate", "conf.low", "conf.high")
+  if (exponentiate) table[scaled] <- exp(table[scaled])
+  if (length(x$tau) > 1) table$component <- tau_labels(x$tau)[match(table$tau, x$tau)]
+  columns <- c("term", "estimate", if (!is_rank(se)) c("std.error", "statistic", "p.value"),
+               if (conf.int || is_rank(se)) c("conf.low", "conf.high"), "tau", "component")
+  `row.names<-`(table[order(table$tau), among(columns, names(table))], NULL)
 }
+
+# mice and modelsummary pass these to every model.
+from_table_makers <- c("effects", "parametric")
 
 #' @rdname tidy.cqr
 #' @export
 glance.cqr <- function(x, ...) {
+  warn_unused(..., .known = from_table_makers)
   table <- ask(x, "glance")
   names(table)[names(table) == "pseudo_r2"] <- "pseudo.r.squared"
   table
 }
 
+# modelsummary rounds only the statistics that it knows.
+#' @exportS3Method modelsummary::glance_custom
+glance_custom.cqr <- function(x, ...) { # nolint: object_name_linter.
+  table <- glance.cqr(x)
+  own <- table[among(c("loss", "coverage"), names(table))]
+  data.frame(lapply(own, format, digits = 3), ess = sprintf("%.0f", table$ess))
+}
+
 #' @rdname tidy.cqr
 #' @export
-augment.cqr <- function(x, newdata = NULL, ...) {
-  rows <- if (is.null(newdata)) stats::model.frame(x) else as.data.frame(newdata)
+augment.cqr <- function(x, newdata = NULL, ..., data = NULL, interval = "none") {
+  interval <- choose_one(interval, c("none", "prediction", "confidence"), "interval")
+  reshaping <- among(...names(), c("tau", "stepfun", "se.fit", "na.action"))
+  if (length(reshaping)) abort("augment() does not take `", reshaping[1], "`. Use predict().")
+  if (!is.null(newdata) && !is.null(data)) warn_unused(data = data)
+  rows <- as.data.frame(newdata %||% own_rows(x, data))
   long <- rows[rep(seq_len(nrow(rows)), each = length(x$tau)), , drop = FALSE]
   long <- structure(long, row.names = seq_len(nrow(long)), terms = NULL, na.action = NULL)
   long$.tau <- rep(x$tau, nrow(rows))
-  if (is.null(newdata)) long$.resid <- as.vector(t(residual_values(x)))
-  fitted <- if (is.null(newdata)) fitted_values(x) else stats::predict(x, newdata)
-  long$.fitted <- as.vector(t(fitted))
+  # A frame that still has the omitted rows gets NA in them.
+  is_padded <- nrow(rows) > length(x$rows$labels)
+  x$na.action <- if (is_padded && length(x$na.action)) `class<-`(x$na.action, "exclude")
+  if (is.null(newdata)) long$.resid <- as.vector(t(stats::residuals(x)))
+  found <- stats::predict(x, newdata, interval = interval, ...)
+  columns <- switch(interval,
+    none = list(found),
+    prediction = lapply(list(seq_along(x$tau), "lower", "higher"), function(k) {
+      found[, rep_len(k, length(x$tau))]
+    }),
+    confidence = lapply(1:3, function(k) {
+      do.call(cbind, lapply(if (is.list(found)) found else list(found), function(x) x[, k]))
+    })
+  )
+  long[c(".fitted", ".lower", ".upper")[seq_along(columns)]] <-
+    lapply(columns, function(x) as.vector(t(x)))
   long
+}
+
+own_rows <- function(fit, data) {
+  count <- length(kept_rows(fit)$labels)
+  if (!is.null(data) && !NROW(data) %in% (count + c(0, length(fit$na.action)))) {
+    abort("`data` must hold the ", count, " rows of the fit. Give other rows as `newdata`.")
+  }
+  data %||% stats::model.frame(fit)
 }

@@ -51,9 +51,15 @@ is_per_row <- function(value, scope) {
 
 evaluate_in_data <- function(expr, scope) {
   withCallingHandlers(
-    eval(expr, scope$data, scope$env),
+    evaluate_with_na(expr, scope),
     error = function(error) explain_failure(expr, error, scope)
   )
+}
+
+evaluate_with_na <- function(expr, scope) {
+  values <- lapply(stats::setNames(nm = symbols(expr)), look_up, scope)
+  classed <- lapply(Filter(is.object, values), with_true_na)
+  eval(expr, c(classed, scope$data), scope$env)
 }
 
 explain_failure <- function(expr, error, scope) {
@@ -82,10 +88,10 @@ lift <- function(expr, scope) {
   if (is.symbol(expr)) {
     return(if (length(inputs)) add_variable(expr, inputs[[1]], scope) else expr)
   }
-  is_opaque <- call_name(expr) %in% extractors ||
+  is_opaque <- call_name(expr) %in% c(extractors, label_readers) ||
     (call_name(expr) %in% text_readers && any(vapply(inputs, is.character, NA)))
   if (is_opaque || !length(inputs)) {
-    value <- tryCatch(suppressWarnings(eval(expr, scope$data, scope$env)), error = function(e) NULL)
+    value <- tryCatch(suppressWarnings(evaluate_with_na(expr, scope)), error = function(e) NULL)
     lifted <- lift_value(expr, value, is_opaque, length(inputs) == 0, scope)
     if (!is.null(lifted)) {
       return(lifted)
@@ -121,7 +127,8 @@ add_variable <- function(expr, value, scope, name = deparse1(expr)) {
   if (!name %in% names(scope$variables)) {
     prototype <- take_rows(value, integer())
     scope$variables[[name]] <- list(
-      expr = expr, needs = needs, columns = columns, prototype = prototype
+      expr = expr, needs = needs, columns = columns, prototype = prototype,
+      labels = label_attributes(lapply(stats::setNames(nm = needs), look_up, scope))
     )
     scope$values[[name]] <- value
   }
@@ -129,6 +136,7 @@ add_variable <- function(expr, value, scope, name = deparse1(expr)) {
 }
 
 as_variable <- function(value) {
+  value <- without_labels(with_true_na(value))
   if (inherits(value, "POSIXlt")) value <- as.POSIXct(value)
   if (stats::is.ts(value)) value <- unclass(`attr<-`(value, "tsp", NULL))
   if (!is.null(dim(value)) && NCOL(value) == 1) dim(value) <- NULL
@@ -160,7 +168,7 @@ read_variables <- function(spec, names, data, role) {
       value <- data[[name]]
     } else {
       for (column in variable$needs) require_column(column, data, role)
-      value <- evaluate_in_data(variable$expr, new_scope(data, spec$env))
+      value <- evaluate_in_data(variable$expr, new_scope(relabel(data, variable$labels), spec$env))
     }
     value <- as_variable(value)
     if (NCOL(value) != length(variable$columns)) {
@@ -197,6 +205,9 @@ as_numbers <- function(text) {
 }
 
 as_data <- function(data, role) {
+  if (is_design(data)) {
+    abort("`", role, "` cannot be a survey design. Give its rows, as model.frame(design).")
+  }
   if (is.matrix(data) && !is.null(colnames(data))) data <- as.data.frame(data)
   if (is.environment(data)) data <- as.list(data)
   if (!is.list(data) || (length(data) && is.null(names(data)))) {
@@ -214,7 +225,7 @@ pack_later <- function(spec, data, role, response = FALSE, more = list()) {
   values <- read_variables(spec, unique(c(if (response) spec$outputs, spec$inputs)), data, role)
   columns <- as_columns(values, spec$variables)
   for (name in setdiff(among(spec$columns, names(data)), names(columns))) {
-    columns[[name]] <- data[[name]]
+    columns[[name]] <- as_variable(data[[name]])
   }
   columns[names(more)] <- more
   rows <- if (is.data.frame(data)) nrow(data) else NROW(c(columns, data, list(NULL))[[1]])

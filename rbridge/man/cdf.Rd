@@ -20,6 +20,8 @@ For each row, the probability that the response is at most \code{y}.
 The conditional distribution function
 }
 \examples{
+\dontshow{if (pycqr_available()) withAutoprint(\{ # examplesIf}
 fit <- cqr(dist ~ speed, data = cars, method = "linear")
 cdf(fit, data.frame(speed = c(10, 20)), y = 40)
+\dontshow{\}) # examplesIf}
 }

@@ -24,8 +24,10 @@ a new fit whose quantiles and intervals follow the labelled rows; its effects st
 the source's model.
 }
 \examples{
+\dontshow{if (pycqr_available()) withAutoprint(\{ # examplesIf}
 fit <- cqr(mag ~ stations, data = quakes[1:800, ], method = "linear")
 labelled <- transform(quakes[801:1000, ], mag = mag + 0.3)
 check_fit(fit, labelled)
 predict(recalibrate(fit, labelled), data.frame(stations = 30))
+\dontshow{\}) # examplesIf}
 }

@@ -31,7 +31,9 @@ the result in a sentence.
 Scores the fit, its unweighted twin, and weighted and unweighted linear fits, at each level.
 }
 \examples{
+\dontshow{if (pycqr_available()) withAutoprint(\{ # examplesIf}
 engel <- cqr_data("engel")
 fit <- cqr(foodexp ~ income, data = engel$source, target = engel$target, method = "linear")
 compare(fit, test = engel$target)
+\dontshow{\}) # examplesIf}
 }

@@ -8,9 +8,8 @@
 \alias{weights.cqr}
 \alias{nobs.cqr}
 \alias{formula.cqr}
-\alias{model.frame.cqr}
-\alias{logLik.cqr}
 \alias{$.cqr}
+\alias{[[.cqr}
 \alias{print.cqr}
 \title{The parts of a fit}
 \usage{
@@ -26,20 +25,20 @@
 
 \method{formula}{cqr}(x, ...)
 
-\method{model.frame}{cqr}(formula, ...)
-
-\method{logLik}{cqr}(object, ...)
-
 \method{$}{cqr}(x, name)
+
+\method{[[}{cqr}(x, name, exact = TRUE)
 
 \method{print}{cqr}(x, digits = getOption("digits"), ...)
 }
 \arguments{
-\item{object, x, formula}{A fit from \code{\link[=cqr]{cqr()}}.}
+\item{object, x}{A fit from \code{\link[=cqr]{cqr()}}.}
 
-\item{...}{Not used.}
+\item{...}{Not used, with a warning.}
 
 \item{name}{A component's name.}
+
+\item{exact}{Whether a prefix of the name is not enough.}
 
 \item{digits}{Significant digits.}
 }
@@ -48,17 +47,20 @@ As for \code{\link[=lm]{lm()}}.
 }
 \description{
 These have the shapes and labels of their counterparts in 'quantreg': a vector for one level,
-and a matrix with a column for each level for several. \code{fit$coefficients}, \code{fit$fitted.values},
-\code{fit$residuals}, \code{fit$weights}, \code{fit$model}, \code{fit$rho} and \code{fit$sol} work too, and are computed
-when asked for. \code{fit$temper} is the power of the density ratio that training used.
+and a matrix with a column for each level for several. \code{fit$coefficients}, \code{fitted.values},
+\code{residuals}, \code{weights}, \code{model}, \code{x}, \code{y}, \code{xlevels}, \code{df.residual}, \code{rho}, \code{sol} and \code{dsol} work
+too, with \code{$} or \code{[[}, and are computed when asked for. \code{fit$temper} is the power of the density
+ratio that training used.
 }
 \details{
 A network's coefficients are the effects of the raw variables, averaged over the target. The
 weights are those that were given, or else the training weights, with mean 1.
 }
 \examples{
+\dontshow{if (pycqr_available()) withAutoprint(\{ # examplesIf}
 fit <- cqr(Ozone ~ Wind, c(0.25, 0.75), airquality, na.action = na.exclude, method = "linear")
 coef(fit)
 head(residuals(fit))
 nobs(fit)
+\dontshow{\}) # examplesIf}
 }

@@ -22,7 +22,8 @@ cqr(
   cluster = NULL,
   missing = NULL,
   seed = NULL,
-  control = NULL
+  control = NULL,
+  ci = FALSE
 )
 }
 \arguments{
@@ -30,9 +31,11 @@ cqr(
 the weight and cluster columns. \code{offset()} is refused, as is a term that depends on the other
 rows, such as \code{I(x - mean(x))}: write \code{scale(x, scale = FALSE)}.}
 
-\item{tau}{Levels strictly between 0 and 1, or \code{-1} for the whole process on a grid of up to 99.}
+\item{tau}{Levels strictly between 0 and 1, or \code{-1} for the whole process on a grid of up to 99.
+A linear fit of up to 5,000 rows then has every breakpoint in \verb{$sol} and its step functions.}
 
-\item{data}{The source rows. Variables that it lacks are taken from the formula's environment.}
+\item{data}{The source rows. Variables that it lacks are taken from the formula's environment.
+A design from \code{survey::svydesign()} brings its weights and clusters, here or as \code{target}.}
 
 \item{subset}{The rows to use, evaluated in \code{data}.}
 
@@ -54,14 +57,16 @@ and prints its summary.}
 
 \item{target}{Covariates of the population to predict for. A response in it is never read.}
 
-\item{...}{\code{temper}, \code{truncate}, \code{device} and \code{progress}, as in the Python package. \code{temper} is
+\item{...}{\code{temper}, \code{truncate}, \code{bounds}, \code{device} and \code{progress}, as in Python. \code{temper} is
 the power of the ratio to train on, from 0 to 1; \code{truncate} caps the ratio, and \code{NULL} removes
-the cap. Both are chosen from the data by default.}
+the cap. Both are chosen from the data by default. \code{bounds} gives known limits of the response,
+such as \code{c(0, 100)}, with \code{NA} for an open side. Its default, \code{"auto"}, keeps the sign of a
+response that has only one.}
 
 \item{unlabeled}{More source covariates, without responses, for estimating the ratio.}
 
 \item{survey_weights, target_weights}{Design weights of the source and of the target rows, given
-unquoted, by name or as a vector.}
+unquoted, by name, as a vector or as a formula such as \code{~pw}.}
 
 \item{cluster}{Likewise, the groups of dependent rows. Standard errors are cluster-robust.}
 
@@ -71,6 +76,9 @@ unquoted, by name or as a vector.}
 given seed gives the same fit as in Python.}
 
 \item{control}{Rare options, from \code{\link[=cqr_control]{cqr_control()}}.}
+
+\item{ci}{As in \code{rq()}: at one level, \code{coef()} then has rank limits beside the coefficients.
+\code{alpha} and \code{iid} may go with it; see \code{\link[=summary.cqr]{summary.cqr()}}.}
 }
 \value{
 An object of class \code{cqr}. It survives \code{\link[=saveRDS]{saveRDS()}}.
@@ -84,10 +92,12 @@ population whose covariates are distributed differently. The leading arguments a
 
 Errors have the class \code{pycqr_error}, and one of \code{pycqr_input_error}, \code{pycqr_setup_error} and
 \code{pycqr_python_error}. Warnings have the class \code{pycqr_warning}, and one such as
-\code{pycqr_overlap_warning}, \code{pycqr_convergence_warning} or \code{pycqr_data_warning}.
+\code{pycqr_overlap_warning}, \code{pycqr_convergence_warning}, \code{pycqr_data_warning} or
+\code{pycqr_argument_warning}.
 }
 
 \examples{
+\dontshow{if (pycqr_available()) withAutoprint(\{ # examplesIf}
 cqr(stack.loss ~ ., tau = c(0.25, 0.5), data = stackloss, method = "linear")
 
 engel <- cqr_data("engel")
@@ -95,6 +105,7 @@ set.seed(1)
 fit <- cqr(foodexp ~ income, tau = c(0.1, 0.5, 0.9), data = engel$source,
            target = engel$target, weights = "pretrain")
 head(predict(fit, engel$target))
+\dontshow{\}) # examplesIf}
 }
 \seealso{
 \code{\link[=summary.cqr]{summary.cqr()}}, \code{\link[=predict.cqr]{predict.cqr()}}, \code{\link[=plot.cqr]{plot.cqr()}}, \code{\link[=compare]{compare()}}, \code{\link[=shift_report]{shift_report()}}

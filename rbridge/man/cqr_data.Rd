@@ -18,7 +18,9 @@ response is there only for scoring.
 Real data with a source and a target
 }
 \examples{
+\dontshow{if (pycqr_available()) withAutoprint(\{ # examplesIf}
 engel <- cqr_data("engel")
 engel$formula
 summary(engel$target)
+\dontshow{\}) # examplesIf}
 }

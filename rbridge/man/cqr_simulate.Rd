@@ -32,6 +32,8 @@ cqr_study(..., seed = NULL, control = NULL)
 repeated draws and scores them against the truth.
 }
 \examples{
+\dontshow{if (pycqr_available()) withAutoprint(\{ # examplesIf}
 draw <- cqr_simulate("univariate_bounded", 200, seed = 1)
 head(draw$quantile(draw$test, c(0.1, 0.9)))
+\dontshow{\}) # examplesIf}
 }

@@ -43,7 +43,7 @@ density_ratio(x, ...)
 \item{method}{\code{"net"} or \code{"paper"}.}
 
 \item{survey_weights, target_weights}{Design weights of the source and of the target rows, given
-unquoted, by name or as a vector.}
+unquoted, by name, as a vector or as a formula such as \code{~pw}.}
 
 \item{cluster}{Likewise, the groups of dependent rows. Standard errors are cluster-robust.}
 
@@ -62,8 +62,10 @@ With a one-sided formula, this estimates the ratio: the first stage of \code{\li
 fit, it gives the untempered ratio at new rows. Its mean over the source is 1.
 }
 \examples{
+\dontshow{if (pycqr_available()) withAutoprint(\{ # examplesIf}
 engel <- cqr_data("engel")
 ratio <- density_ratio(~income, engel$source, engel$target)
 head(weights(ratio))
 predict(ratio, data.frame(income = c(500, 1500)))
+\dontshow{\}) # examplesIf}
 }

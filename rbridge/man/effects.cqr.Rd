@@ -14,12 +14,17 @@ population_quantiles(object, tau = NULL, level = 0.95)
 
 \item{tau}{Levels. By default, the fitted ones.}
 
-\item{level}{The probability of confidence limits.}
+\item{level}{The probability of the confidence limits.}
 
-\item{se}{For a linear fit: \code{"ker"} (the default) and \code{"nid"} are the sandwiches of
-\code{summary.rq()}, and \code{"boot"} is a bootstrap of 200 draws. A network has one kind of error.}
+\item{se}{For a linear fit, as in \code{summary.rq()}: the sandwiches \code{"ker"} (the default), \code{"nid"}
+and \code{"iid"}, the bootstrap \code{"boot"}, or limits by \code{"rank"} inversion. A network has one kind of
+error.}
 
-\item{...}{Not used. The tuning arguments of \code{summary.rq()}, such as \code{R}, give a message.}
+\item{...}{Options of \code{se}. \code{"boot"}, which \code{\link[=set.seed]{set.seed()}} governs, takes \code{R} draws (200), \code{mofn}
+rows in each \code{"xy"} or \code{"jack"} sample, \code{cluster}, a vector of groups to draw whole, and
+\code{bsmethod}: \code{"xy"}, \code{"wxy"}, \code{"jack"}, \code{"pwy"}, \code{"wild"} or \code{"mcmb"}. The default is \code{"xy"},
+or \code{"wxy"} with a target, clusters or design weights. With \code{"rank"}, \code{iid = FALSE} lets the
+density differ from row to row.}
 }
 \value{
 A data frame with \code{tau}, \code{estimate}, \code{std_error}, \code{conf_low} and \code{conf_high}. Effects
@@ -32,7 +37,9 @@ with its first level. \code{population_quantiles()} gives quantiles of the respo
 target.
 }
 \examples{
+\dontshow{if (pycqr_available()) withAutoprint(\{ # examplesIf}
 fit <- cqr(dist ~ poly(speed, 2), data = cars, method = "linear")
 effects(fit)
 population_quantiles(fit, tau = c(0.25, 0.75))
+\dontshow{\}) # examplesIf}
 }

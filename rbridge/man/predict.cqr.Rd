@@ -14,7 +14,9 @@
   stepfun = FALSE,
   tau = NULL,
   se = NULL,
-  ...
+  ...,
+  se.fit = FALSE,
+  side = "both"
 )
 }
 \arguments{
@@ -24,10 +26,12 @@
 the source rows.}
 
 \item{type}{With \code{stepfun}, \code{"Qhat"} for quantile functions or \code{"Fhat"} for distribution
-functions.}
+functions. \code{"fhat"} gives density functions, from the fitted levels. For a linear fit's
+confidence limits, \code{"percentile"} takes them from a bootstrap's draws, and \code{"direct"} from the
+fits at nearby levels.}
 
 \item{interval}{\code{"prediction"} adds bounds that hold \code{level} of the target's responses.
-\code{"confidence"} adds limits for the quantile itself, for a linear fit at one level.}
+\code{"confidence"} adds limits for the quantile itself.}
 
 \item{level}{The probability of an interval.}
 
@@ -38,21 +42,28 @@ row gets an answer, which is \code{NA} where the fit has no basis for one.}
 
 \item{tau}{Levels other than the fitted ones. \code{method = "paper"} cannot give them.}
 
-\item{se}{For \code{interval = "confidence"}, as in \code{\link[=summary.cqr]{summary.cqr()}}.}
+\item{se}{For a linear fit's confidence limits and \code{se.fit}, as in \code{\link[=summary.cqr]{summary.cqr()}}.}
 
-\item{...}{Not used.}
+\item{...}{The options of \code{se}. For \code{"fhat"}, the kernels' width \code{h} and adaptivity \code{alpha}.}
+
+\item{se.fit}{Add the quantiles' standard errors.}
+
+\item{side}{\code{"lower"} or \code{"upper"} gives one bound of a prediction interval; the other is open.}
 }
 \value{
 A vector for one level, or a matrix with a column for each. An interval adds the columns
-\code{lower} and \code{higher}, and calls a single level's column \code{fit}.
+\code{lower} and \code{higher}, and calls a single level's column \code{fit}; confidence limits at several
+levels are a list of such matrices. With \code{se.fit}, a list of that as \code{fit}, and \code{se.fit}.
 }
 \description{
 Predict conditional quantiles
 }
 \examples{
+\dontshow{if (pycqr_available()) withAutoprint(\{ # examplesIf}
 fit <- cqr(dist ~ speed, tau = c(0.25, 0.5, 0.75), data = cars, method = "linear")
 new <- data.frame(speed = c(10, 20))
 predict(fit, new)
 predict(fit, new, interval = "prediction", level = 0.8)
 predict(fit, new, stepfun = TRUE)[[1]](0.6)
+\dontshow{\}) # examplesIf}
 }

@@ -17,9 +17,11 @@ The fit can be summarised, plotted and used to predict. Its formula stays Python
 \code{formula()} gives text and \code{update()} does not apply. To save any fit from R, use \code{\link[=saveRDS]{saveRDS()}}.
 }
 \examples{
+\dontshow{if (pycqr_available()) withAutoprint(\{ # examplesIf}
 path <- tempfile(fileext = ".pycqr")
 invisible(cqr_data("engel")) # starts Python
 engel <- reticulate::import("pycqr", convert = FALSE)$datasets$load("engel")
 reticulate::import("pycqr")$cqr(engel$formula, engel$source, method = "linear")$save(path)
 predict(read_cqr(path), data.frame(income = 1000))
+\dontshow{\}) # examplesIf}
 }

@@ -14,7 +14,7 @@ shift_report(object)
 
 \item{x}{A report.}
 
-\item{...}{Not used.}
+\item{...}{Not used, with a warning.}
 }
 \value{
 A list: the effective sample size \code{ess}; the \code{auc} of telling the samples apart; the
@@ -25,6 +25,8 @@ target rows that the source has none like; and the variables that are its \code{
 How the target differs from the source, and how far weighting repairs it.
 }
 \examples{
+\dontshow{if (pycqr_available()) withAutoprint(\{ # examplesIf}
 engel <- cqr_data("engel")
 shift_report(density_ratio(~income, engel$source, engel$target))
+\dontshow{\}) # examplesIf}
 }

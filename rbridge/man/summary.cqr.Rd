@@ -8,9 +8,9 @@
 \alias{print.summary.cqrs}
 \title{Summarise a fit}
 \usage{
-\method{summary}{cqr}(object, se = NULL, covariance = FALSE, level = 0.95, ...)
+\method{summary}{cqr}(object, se = NULL, covariance = FALSE, level = NULL, ..., alpha = NULL)
 
-\method{vcov}{cqr}(object, se = NULL, ...)
+\method{vcov}{cqr}(object, se = NULL, ..., complete = TRUE)
 
 \method{confint}{cqr}(object, parm = NULL, level = 0.95, se = NULL, ...)
 
@@ -21,14 +21,23 @@
 \arguments{
 \item{object}{A fit from \code{\link[=cqr]{cqr()}}.}
 
-\item{se}{For a linear fit: \code{"ker"} (the default) and \code{"nid"} are the sandwiches of
-\code{summary.rq()}, and \code{"boot"} is a bootstrap of 200 draws. A network has one kind of error.}
+\item{se}{For a linear fit, as in \code{summary.rq()}: the sandwiches \code{"ker"} (the default), \code{"nid"}
+and \code{"iid"}, the bootstrap \code{"boot"}, or limits by \code{"rank"} inversion. A network has one kind of
+error.}
 
-\item{covariance}{Add each level's covariance matrix, as \code{cov}.}
+\item{covariance}{Add each level's covariance matrix, as \code{cov}, and a bootstrap's draws, as \code{B}.}
 
-\item{level}{The probability of confidence limits.}
+\item{level}{The probability of confidence limits. The summary's rank limits default to 0.9.}
 
-\item{...}{Not used. The tuning arguments of \code{summary.rq()}, such as \code{R}, give a message.}
+\item{...}{Options of \code{se}. \code{"boot"}, which \code{\link[=set.seed]{set.seed()}} governs, takes \code{R} draws (200), \code{mofn}
+rows in each \code{"xy"} or \code{"jack"} sample, \code{cluster}, a vector of groups to draw whole, and
+\code{bsmethod}: \code{"xy"}, \code{"wxy"}, \code{"jack"}, \code{"pwy"}, \code{"wild"} or \code{"mcmb"}. The default is \code{"xy"},
+or \code{"wxy"} with a target, clusters or design weights. With \code{"rank"}, \code{iid = FALSE} lets the
+density differ from row to row.}
+
+\item{alpha}{\code{1 - level}, as in \code{summary.rq()}.}
+
+\item{complete}{As in \code{\link[=vcov]{vcov()}}. A fit has no aliased coefficients, so it makes no difference.}
 
 \item{parm}{The coefficients to give limits for, by name or number.}
 
@@ -46,8 +55,10 @@ The samples, the shift, a table of coefficients for each level, and the fit on h
 A network's coefficients are the effects of the raw variables, averaged over the target.
 }
 \examples{
+\dontshow{if (pycqr_available()) withAutoprint(\{ # examplesIf}
 fit <- cqr(stack.loss ~ ., tau = c(0.25, 0.5), data = stackloss, method = "linear")
 summary(fit)
 summary(fit)[[2]]$coefficients
 confint(fit, "Air.Flow")
+\dontshow{\}) # examplesIf}
 }

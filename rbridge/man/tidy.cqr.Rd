@@ -6,11 +6,18 @@
 \alias{augment.cqr}
 \title{Tidy a fit}
 \usage{
-\method{tidy}{cqr}(x, conf.int = FALSE, conf.level = 0.95, se.type = NULL, ...)
+\method{tidy}{cqr}(
+  x,
+  conf.int = FALSE,
+  conf.level = 0.95,
+  se.type = NULL,
+  ...,
+  exponentiate = FALSE
+)
 
 \method{glance}{cqr}(x, ...)
 
-\method{augment}{cqr}(x, newdata = NULL, ...)
+\method{augment}{cqr}(x, newdata = NULL, ..., data = NULL, interval = "none")
 }
 \arguments{
 \item{x}{A fit from \code{\link[=cqr]{cqr()}}.}
@@ -21,13 +28,20 @@
 
 \item{se.type}{As \code{se} in \code{\link[=summary.cqr]{summary.cqr()}}.}
 
-\item{...}{Not used.}
+\item{...}{For \code{tidy()}, the options of \code{se.type}. For \code{augment()}, those of \code{\link[=predict.cqr]{predict.cqr()}}.}
 
-\item{newdata}{Rows to add predictions to. By default, the source rows.}
+\item{exponentiate}{Give \code{exp()} of the estimates and limits, as for a logged response.}
+
+\item{newdata}{Other rows to add predictions to.}
+
+\item{data}{The source's own rows, to add columns to. By default, the model frame.}
+
+\item{interval}{\code{"confidence"} or \code{"prediction"} adds \code{.lower} and \code{.upper}.}
 }
 \value{
-A data frame. \code{tidy()} has a row for each term and level. \code{glance()} has one row, with
-the held-out check \code{loss} and \code{pseudo.r.squared} averaged over the levels, a single level's
+A data frame. \code{tidy()} has a row for each term and level. Several levels are also named
+in \code{component}, by which \code{mice::pool()} keeps them apart. \code{glance()} has one row, with the
+held-out check \code{loss} and \code{pseudo.r.squared} averaged over the levels, a single level's
 \code{coverage}, and the effective sample size \code{ess}. \code{augment()} repeats each row for each level,
 and adds \code{.tau}, \code{.fitted} and, for the source rows, \code{.resid}.
 }
@@ -36,8 +50,10 @@ With these, \code{modelsummary::modelsummary()} tabulates fits. For a fit at sev
 \code{shape = term ~ model + tau}.
 }
 \examples{
+\dontshow{if (pycqr_available()) withAutoprint(\{ # examplesIf}
 fit <- cqr(dist ~ speed, tau = c(0.25, 0.75), data = cars, method = "linear")
 tidy(fit, conf.int = TRUE)
 glance(fit)
 head(augment(fit))
+\dontshow{\}) # examplesIf}
 }

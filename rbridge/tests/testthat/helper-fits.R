@@ -51,6 +51,7 @@ with_column <- function(frame, column, values) {
 }
 
 quantreg_data <- function(name) {
+  testthat::skip_if_not_installed("quantreg")
   get(utils::data(list = name, package = "quantreg", envir = environment()))
 }
 

@@ -44,6 +44,7 @@ test_that("intervals, the distribution function and population quantiles agree",
 })
 
 test_that("comparisons can use quantreg as the baseline", {
+  skip_if_not_installed("quantreg")
   line <- linear(y ~ x + z, 0.37, weights = w)
   theirs <- compare(line, aim, baseline = "quantreg")
   expect_contains(theirs$model, "linear, unweighted (quantreg)")
@@ -73,6 +74,7 @@ test_that("design weights, clusters and unlabelled rows reach the fit", {
 })
 
 test_that("the tidiers serve modelsummary", {
+  skip_if_not_installed("modelsummary")
   tidied <- tidy(fit, conf.int = TRUE)
   expect_equal(tidied$estimate, as.vector(coef(fit)))
   expect_equal(tidied$conf.low[1:4], unname(confint(fit)[[1]][, 1]))
@@ -83,6 +85,8 @@ test_that("the tidiers serve modelsummary", {
   line <- linear(y ~ x)
   table <- modelsummary::modelsummary(list(line, net(y ~ x)), output = "data.frame")
   expect_contains(table[["(1)"]], c(sprintf("%.3f", coef(line)), "200"))
+  expect_equal(table[table$term == "loss", "(1)"], format(glance(line)$loss, digits = 3))
+  expect_no_match(unlist(table), "[.][0-9]{4}")
   table <- modelsummary::modelsummary(fit, output = "data.frame", shape = term ~ model + tau)
   expect_contains(unlist(table), sprintf("%.3f", coef(fit)["x", ]))
 })

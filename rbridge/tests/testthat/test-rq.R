@@ -91,18 +91,18 @@ test_that("the rest of an rq script runs", {
   theirs <- quantreg::rq(foodexp ~ income, 1:3 / 4, engel)
   expect_equal(fit$coef, theirs$coef)
   expect_equal(fit$rho, theirs$rho)
-  expect_equal(anova(fit)$table$Tn, anova(theirs)$table$Tn, tolerance = 1e-4)
+  expect_equal(anova(fit)$table, anova(theirs)$table, tolerance = 1e-4)
   expect_equal(anova(fit, joint = FALSE)$table["income", "ndf"], 2)
   singles <- lapply(1:3 / 4, function(tau) cqr(foodexp ~ income, tau, engel, method = "pfn"))
   expect_equal(do.call(anova, singles), anova(fit))
-  refused(anova(fit, update(fit, . ~ log(income))), "share a formula")
+  refused(anova(fit, update(fit, . ~ log(income))), "differ in both")
   expect_equal(formula(fit), formula(theirs))
   expect_equal(model.frame(fit), model.frame(theirs), ignore_attr = "terms")
   expect_null(weights(fit))
 
   median <- update(fit, tau = 0.5)
   their_median <- update(theirs, tau = 0.5)
-  expect_equal(AIC(median), c(AIC(their_median)))
+  expect_equal(AIC(median), AIC(their_median))
   ours <- summary(median, se = "nid", covariance = TRUE)
   wanted <- summary(their_median, se = "nid", covariance = TRUE)
   expect_equal(coef(ours), coef(wanted), tolerance = 1e-5)
@@ -113,7 +113,6 @@ test_that("the rest of an rq script runs", {
     predict(their_median, engel, interval = "confidence"),
     tolerance = 1e-5
   )
-  expect_message(summary(median, se = "rank"), "kernel sandwich")
   expect_message(summary(median, R = 50), "R is not used")
   refused(summary(median, see = "nid"), "no argument 'see'")
 
@@ -133,6 +132,9 @@ test_that("tau = -1 fits the whole process", {
 
 test_that("what cannot be done is refused", {
   refused(linear(y ~ x + offset(z)), "offset")
+  refused(linear(Surv(y, flag) ~ x), "Censored")
+  refused(linear(y ~ x, data = with_column(rows, "y", structure(cbind(rows$y, 1), class = "Surv"))),
+          "Censored")
   refused(cqr(y ~ x, rows), "second argument is `tau`")
   refused(linear(~x), "must be a formula with a response")
   refused(linear(y ~ x + log(y + 9)), "both sides")

@@ -18,6 +18,7 @@ test_that("set.seed governs the fit", {
 })
 
 test_that("a saved fit answers identically in a new session, where Ctrl-C and forks work", {
+  skip_if_not_installed("callr")
   dose <- function(x, power) x^power
   environment(dose) <- globalenv()
   power <- 2
@@ -84,12 +85,12 @@ test_that("Python lets go of a fit when R does", {
 })
 
 test_that("a fit that Python saved can be used", {
+  ours <- linear(y ~ log(z) + g)
   path <- withr::local_tempfile()
   python <- reticulate::import("pycqr")
   theirs <- python$cqr("y ~ np.log(z) + g", reticulate::dict(as.list(rows)), method = "linear")
   theirs$save(path, include_data = TRUE)
   fit <- read_cqr(path)
-  ours <- linear(y ~ log(z) + g)
   expect_equal(predict(fit, aim), predict(ours, aim))
   expect_equal(resid(fit), resid(ours))
   expect_named(coef(fit), c("(Intercept)", "np.log(z)", "gb", "gc"))
@@ -106,18 +107,22 @@ test_that("errors are classed and carry no traceback, and progress is shown when
   expect_no_match(shown(FALSE), "Quantiles")
 })
 
-test_that("a missing Python side gives the cure", {
-  found <- callr::r(
-    function() tryCatch(pycqr::cqr_data("engel"), error = identity),
-    env = c(callr::rcmd_safe_env(), RETICULATE_PYTHON = tempfile(), PYTHON_SESSION_INITIALIZED = NA)
-  )
-  expect_s3_class(found, "pycqr_setup_error")
-  expect_match(conditionMessage(found), "install_pycqr(from)", fixed = TRUE)
+test_that("a saved fit finds its methods in a worker that has not loaded pycqr", {
+  skip_if_not_installed("future")
+  fit <- linear(y ~ log(z), 1:2 / 3)
+  path <- withr::local_tempfile()
+  saveRDS(fit, path)
+  old <- future::plan(future::multisession, workers = I(1))
+  withr::defer(future::plan(old))
+  found <- future::value(future::future(globals = list(path = path, aim = aim), {
+    was_loaded <- isNamespaceLoaded("pycqr")
+    fit <- readRDS(path)
+    list(was_loaded, coef(fit), predict(fit, aim))
+  }))
+  expect_identical(found, list(FALSE, coef(fit), predict(fit, aim)))
 })
 
-test_that("the Python side is installed from a clone or a git URL, never by name", {
-  refused(install_pycqr("pycqr"), "clone of pycqr, or its git URL")
-  expect_equal(pip_requirement("git@example.org:a/b.git"), "git+ssh://git@example.org/a/b.git")
-  origin <- list(RemoteType = "xgit", RemoteUrl = "https://example.org/b.git", RemoteSha = "f00")
-  expect_equal(pip_requirement(installed_from(origin)), "git+https://example.org/b.git@f00")
+test_that("a linear fit leaves R's generator where it was", {
+  after <- function(code) withr::with_seed(1, list(code, runif(1))[[2]])
+  expect_identical(after(cqr(y ~ x, data = rows, method = "linear")), after(NULL))
 })

@@ -1,0 +1,45 @@
+# Methods for emmeans, which serves linear fits.
+
+#' @exportS3Method emmeans::recover_data
+recover_data.cqr <- function(object, data = NULL, # nolint: object_name_linter.
+                             params = "pi", ...) {
+  if (object$method != "linear") {
+    # emmeans raises a text as its error.
+    return("emmeans needs a linear fit. For a network, use marginaleffects::avg_predictions().")
+  }
+  require_r_formula(object)
+  terms <- stats::delete.response(learned_terms(object))
+  constants <- setdiff(all.vars(terms), unlist(lapply(object$spec$variables, `[[`, "needs")))
+  call <- object$call
+  call$weights <- NULL
+  emmeans::recover_data(
+    call, terms, object$na.action,
+    data = data %||% raw_frame(object), params = c(params, constants),
+    pwts = object$rows$weights, ...
+  )
+}
+
+# Terms whose transforms carry what they learned, since emmeans evaluates them on its grid.
+learned_terms <- function(fit) {
+  labels <- c(attr(fit$terms, "term.labels"), if (fit$spec$intercept) "1" else "0")
+  terms <- stats::terms(stats::reformulate(labels, fit$formula[[2]], env = environment(fit$terms)))
+  sources <- lapply(fit$spec$variables, `[[`, "expr")
+  calls <- lapply(as.list(attr(terms, "variables"))[-1], function(expr) {
+    do.call(substitute, list(fit$spec$blocks[[deparse1(expr)]]$call, sources))
+  })
+  structure(terms, predvars = as.call(c(quote(list), calls)))
+}
+
+#' @exportS3Method emmeans::emm_basis
+emm_basis.cqr <- function(object, trms, xlev, grid, # nolint: object_name_linter.
+                          tau = object$tau, se = NULL, ...) {
+  options <- list(...)[among(...names(), unlist(error_options))]
+  se <- do.call(errors_for, c(list(object, se %||% partner_errors(object)), options))
+  found <- ask(object, "joint_estimates", tau = tau, se = se)
+  x <- ask(object, "design_matrix", newdata = pack_later(object$spec, grid, "at"))
+  list(
+    X = kronecker(diag(length(found$tau)), x), bhat = found$values, nbasis = matrix(NA),
+    V = found$covariance, dffun = function(k, dfargs) dfargs$df, dfargs = list(df = found$df),
+    misc = list(ylevs = list(tau = found$tau))
+  )
+}

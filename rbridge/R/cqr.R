@@ -61,6 +61,7 @@ cqr <- function(formula, tau = 0.5, data, subset, weights, na.action, method = "
                 seed = NULL, control = NULL, ci = FALSE) {
   caller <- parent.frame()
   formula <- as_formula(formula, caller, "a response, as in y ~ x1 + x2", sides = 2)
+  refuse_censoring("event" %in% ...names())
   if (is.list(tau)) abort("The second argument is `tau`, as in rq(). Write data = for the data.")
   if (!isTRUE(model) && !isFALSE(model)) abort("`model` must be TRUE or FALSE.")
   if (!isTRUE(ci) && !isFALSE(ci)) abort("`ci` must be TRUE or FALSE.")

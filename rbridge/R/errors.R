@@ -9,7 +9,7 @@ is_classical <- function(fit) {
 
 # marginaleffects, emmeans and ggeffects give rq() fits these errors, so the answers are the same.
 partner_errors <- function(fit) {
-  if (is_classical(fit)) "nid"
+  if (!is.null(fit$rows) && is_classical(fit)) "nid"
 }
 
 # `.limits` says that confidence limits will do, as rank inversion gives nothing else.

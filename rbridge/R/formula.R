@@ -2,7 +2,7 @@
 
 # `reserved` names the columns of weights and clusters, which a dot leaves out.
 read_formula <- function(formula, data, reserved) {
-  refuse_censoring(formula)
+  refuse_censoring(call_name(formula[[2]]) %in% c("Surv", "Curv"))
   columns <- names(data)[!names(data) %in% reserved]
   if ("." %in% all.vars(formula)) {
     for (name in columns[duplicated(columns)]) require_column(name, data, "data")
@@ -18,10 +18,8 @@ read_formula <- function(formula, data, reserved) {
   terms
 }
 
-refuse_censoring <- function(formula, outcome = NULL) {
-  if (call_name(formula[[2]]) %in% c("Surv", "Curv") || inherits(outcome, "Surv")) {
-    abort("Censored responses are not supported. Use quantreg::crq().")
-  }
+refuse_censoring <- function(is_censored) {
+  if (is_censored) abort("Censoring is not supported. For a censored response, use quantreg::crq.")
 }
 
 find_variables <- function(terms, scope) {
@@ -40,7 +38,7 @@ find_variables <- function(terms, scope) {
   state <- random_state()
   outcome <- if (length(response)) evaluate_in_data(exprs[[1]], scope)
   if (is.function(outcome)) require_column(response, scope$data, "data")
-  refuse_censoring(terms, outcome)
+  refuse_censoring(inherits(outcome, "Surv"))
   scope$rows <- NROW(outcome %||% scope$data)
   scope$names <- names(outcome)
   # A response such as dither(y) is drawn once, and is then data like any other.

@@ -59,8 +59,16 @@ class RankEstimates(Estimates):
         low, high = np.where(self.note_table == "", np.transpose(ends), np.nan)
         return low, high
 
-    def within(self, a: int) -> Floats:
+
+@dataclass(frozen=True)
+class _NoCovariance(Covariance):
+    terms: int
+
+    def between(self, a: int, b: int) -> Floats:
         raise only_limits()
+
+    def paired(self, a: int, b: int) -> Floats:
+        return np.full(self.terms, np.nan)
 
 
 def linear_model(fit: Fit) -> LinearModel:
@@ -96,10 +104,9 @@ def coefficients(fit: Fit, model: LinearModel, taus: Taus, errors: str) -> Estim
         found = along(fit, model, taus, errors, problem.transform.T)
         return replace(found, terms=terms, values=values, first_slope=first_slope)
     require_classical(fit, "Rank inversion")
-    unknown = Analytic(lambda *_: np.full((len(terms), len(terms)), np.nan))
-    df, notes = fit.degrees_of_freedom(len(terms)), _notes(model, taus)
+    parts = (terms, taus, values, _NoCovariance(len(terms)), fit.degrees_of_freedom(len(terms)))
     return RankEstimates(
-        terms, taus, values, unknown, df, notes, first_slope, model=model, is_iid=errors == "rank"
+        *parts, _notes(model, taus), joint=(np.nan, 0), model=model, is_iid=errors == "rank"
     )
 
 

@@ -8,9 +8,11 @@ import numpy as np
 from scipy import linalg
 
 from pycqr.common.arrays import Floats, Taus
-from pycqr.errors import InputError
-from pycqr.estimands import coefficients
+from pycqr.errors import DataWarning, InputError, warn
+from pycqr.estimands import answers, coefficients, rounded
+from pycqr.estimands.effects import POINT_MASS
 from pycqr.estimands.fit import Fit
+from pycqr.estimands.parameters import DEFAULT_ERRORS
 from pycqr.inference import rank, sandwich
 from pycqr.inference.estimates import Analytic, Estimates, f_test, wald
 from pycqr.solver.simplex import weighted_rows
@@ -88,7 +90,23 @@ def nested_wald(fit: Fit, smaller: Fit, taus: Taus, errors: Any) -> tuple[list[T
     """The tests, and their denominator's degrees of freedom."""
     model, dropped = coefficients.linear_model(fit), _dropped(fit, smaller)
     found = coefficients.along(fit, model, taus, errors, dropped)
-    return all_zero(found), found.df
+    if (found.note_table == POINT_MASS).any() and rounded.cells(fit):  # as for the coefficients
+        twin = rounded.jittered(fit)
+        smooth = coefficients.along(twin, coefficients.linear_model(twin), taus, errors, dropped)
+        found = replace(smooth, values=found.values)
+    transform = model.problem.transform
+    shares = np.abs(np.linalg.solve(transform.T, dropped)).max(axis=1) * linalg.norm(
+        transform, axis=1
+    )
+    tested = answers.parameters(fit, taus, DEFAULT_ERRORS).note_table[shares > 1e-6]
+    notes = tested.astype(object).max(axis=0)
+    if any(notes):
+        warn(
+            f"The Wald test is withheld: a tested coefficient is marked {max(notes)!r}, and has no "
+            "standard error. The rank test needs none.",
+            DataWarning,
+        )
+    return all_zero(replace(found, notes=notes)), found.df
 
 
 def nested_rank(

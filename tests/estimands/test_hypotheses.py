@@ -91,6 +91,17 @@ def test_a_bootstrap_draws_clusters_whole(frame, method):
 
 
 def test_a_sample_that_lacks_a_rare_level_is_drawn_again(frame):
-    rare = frame.assign(g=np.where(frame.index < 2, "rare", "usual"))
+    rare = frame.assign(g=np.where(frame.index < 4, "rare", "usual"))
     errors = linear("y ~ a + g", rare).params_table(se=Bootstrap(60, "xy", seed=0))["std_error"]
-    assert errors.max() < 3 * abs(frame["y"][0] - frame["y"][1]) + 1
+    assert errors.max() < 1
+
+
+def test_a_nested_wald_test_serves_counts_but_not_a_level_of_two_rows(frame):
+    counts = frame.assign(y=np.random.default_rng(1).poisson(2 + (frame["g"] == "p")))
+    found = linear("y ~ g + b", counts).nested_test(linear("y ~ b", counts))
+    assert found["p_value"][0] < 0.001
+    rare = frame.assign(g=np.where(frame.index < 2, "rare", "usual"))
+    larger = linear("y ~ a + g", rare)
+    with pytest.warns(pycqr.DataWarning, match="withheld"):
+        assert larger.nested_test(linear("y ~ a", rare))["p_value"].isna().all()
+    assert larger.nested_test(linear("y ~ g", rare))["p_value"][0] < 1e-9

@@ -47,9 +47,12 @@ test_that("a missing or duplicated column is named, and the caller's variable is
   refused(predict(fit, cbind(aim, income = 1, z = 1)), "2 columns named 'z'")
 })
 
-test_that("a level that the source lacks is refused", {
+test_that("a few rows with a level that the source lacks get NA, and many are refused", {
+  novel <- with_value(aim, "g", "d", 1:3)
   for (fit_with in each_method) {
-    refused(fit_with(y ~ g, target = with_value(aim, "g", "d", 1:3)), "'d' \\(3 rows\\)")
+    expect_warning(fit <- fit_with(y ~ g, target = novel), "'d'", class = "pycqr_overlap_warning")
+    expect_warning(found <- predict(fit, novel), "'d'", class = "pycqr_overlap_warning")
+    expect_equal(unname(which(is.na(found))), 1:3)
   }
   refused(predict(linear(y ~ g), data.frame(g = "A ")), "only by case or spaces")
   refused(predict(linear(y ~ factor(k)), data.frame(k = 3)), "source lacks: 3")
@@ -106,7 +109,8 @@ test_that("transforms keep the source's state, so that a row predicts alike alon
     fit <- fit_with(formula, data = with_value(rows, "x", NA, 1))
     together <- expect_no_warning(predict(fit, beyond))
     expect_true(all(is.finite(together)))
-    expect_equal(predict(fit, beyond[1, ]), together[1], tolerance = 1e-6)
+    expect_warning(alone <- predict(fit, beyond[1, ]), "extrapolations")
+    expect_equal(alone, together[1], tolerance = 1e-6)
   }
   expect_named(coef(fit), c("x", "z", "w", "gb", "gc"))
   shifted <- make_rows(200, 3, shift = 1)

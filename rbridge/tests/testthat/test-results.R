@@ -43,6 +43,13 @@ test_that("intervals, the distribution function and population quantiles agree",
   refused(predict(fit, aim, interval = "confidence"), "interval = 'prediction'")
 })
 
+test_that("bounds reach the fit, with NA for an open side", {
+  capped <- transform(rows, y = pmin(y, 4))
+  ends <- predict(net(y ~ x, data = capped, bounds = c(NA, 4)), aim, interval = "prediction")
+  expect_equal(max(ends), 4)
+  refused(net(y ~ x, bounds = c(NA, 4)), "beyond `bounds`")
+})
+
 test_that("comparisons can use quantreg as the baseline", {
   skip_if_not_installed("quantreg")
   line <- linear(y ~ x + z, 0.37, weights = w)

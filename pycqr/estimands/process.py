@@ -1,4 +1,4 @@
-"""What a linear fit's exact quantile process gives, and limits that are not symmetric."""
+"""What a linear fit's exact quantile process gives, and `predict.rq`'s kinds of limits."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from pycqr.common.arrays import Floats, Taus, pinball
 from pycqr.common.memo import memoised
 from pycqr.design.population import Population
 from pycqr.errors import InputError
-from pycqr.estimands import coefficients
+from pycqr.estimands import bands, coefficients
 from pycqr.estimands.fit import Fit
 from pycqr.inference import sandwich
 from pycqr.solver.process import Process, trace
@@ -44,7 +44,27 @@ def quantiles(fit: Fit, rows: Population) -> Floats:
     return found
 
 
-def percentile_limits(
+def line_band(
+    fit: Fit, rows: Population, taus: Taus, confidence: float, errors: Any, kind: str | None
+) -> bands.Band:
+    """The limits of `predict.rq`, which trust the line: they are neither opened nor bounded."""
+    model, x = coefficients.linear_model(fit), fit.design.matrix(rows.encoded)
+    if fit.recalibration:
+        raise InputError("These limits are for the fitted lines, which recalibration replaces.")
+    values, (spreads, df) = model.quantiles(rows, taus), bands._linear_errors(fit, x, taus, errors)
+    is_unknown = ~fit.design.answerable(rows.encoded)
+    values[is_unknown] = spreads[is_unknown] = np.nan
+    if kind == "direct":
+        ends = _direct_limits(fit, rows, taus, confidence, errors, spreads)
+    elif kind == "percentile":
+        ends = _percentile_limits(fit, rows, taus, confidence, errors)
+    else:
+        margin = stdtrit(df, (1 + confidence) / 2) * spreads
+        ends = np.array([values - margin, values + margin])
+    return bands.Band(values, spreads, *np.where(np.isnan(spreads), np.nan, ends))
+
+
+def _percentile_limits(
     fit: Fit, rows: Population, taus: Taus, confidence: float, errors: Any
 ) -> Floats:
     """Two ends by rows by taus, from the quantiles of a bootstrap's draws."""
@@ -56,7 +76,7 @@ def percentile_limits(
     return np.stack([np.quantile(x @ s, chances, axis=1) for s in solutions.T], axis=2)
 
 
-def direct_limits(
+def _direct_limits(
     fit: Fit, rows: Population, taus: Taus, confidence: float, errors: Any, spreads: Floats
 ) -> Floats:
     """Two ends by rows by taus: the fits at nearby levels (Zhou and Portnoy, 1996).

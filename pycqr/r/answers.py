@@ -11,7 +11,7 @@ from scipy.special import fdtrc
 import pycqr
 from pycqr.common.arrays import Floats
 from pycqr.design.r_formula import INTERCEPT
-from pycqr.estimands import answers, process
+from pycqr.estimands import answers, bands, overlap, process
 from pycqr.estimands import coefficients as linear
 from pycqr.estimands.comparison import Baseline
 from pycqr.estimands.parameters import parameters_of
@@ -78,21 +78,18 @@ def glance(fit: Result) -> pd.DataFrame:
 def confidence_band(
     fit: Result, newdata: Any, level: Any, tau: Any = None, se: Any = None, kind: Any = None
 ) -> dict[str, Floats]:
-    """Matrices of rows by taus. `kind` is one of predict.rq's other ways to the limits."""
-    taus, table = fit._taus(tau), fit.confidence_band(newdata, tau, level, se)
-    values, errors, *ends = (
-        table[name].to_numpy().reshape(-1, len(taus))
-        for name in ("estimate", "std_error", "conf_low", "conf_high")
-    )
-    if kind is not None:
-        asked = (fit._fit, fit._encode(newdata)[1], taus, level, fit._errors(se))
-        if kind == "direct":
-            limits = process.direct_limits(*asked, errors)
-        else:
-            limits = process.percentile_limits(*asked)
-        ends = list(np.where(np.isnan(errors), np.nan, limits))
-    matrices = {"values": values, "errors": errors, "lower": ends[0], "upper": ends[1]}
-    return {"tau": np.array(taus), **matrices}
+    """Matrices of rows by taus. A script that names `se` or a `kind` of limits gets rq's."""
+    taus = fit._taus(tau)
+    if kind is None and (se is None or fit._fit.recalibration):
+        table = fit.confidence_band(newdata, tau, level, se)
+        columns = ("estimate", "std_error", "conf_low", "conf_high")
+        found = bands.Band(*(table[name].to_numpy().reshape(-1, len(taus)) for name in columns))
+    else:
+        rows, confidence = fit._encode(newdata)[1], arguments.probability(level, "level")
+        overlap.warn_of_extrapolation(fit._fit, rows)
+        found = process.line_band(fit._fit, rows, taus, confidence, fit._errors(se), kind)
+    names = ("values", "errors", "lower", "upper")
+    return {"tau": np.array(taus), **dict(zip(names, found, strict=True))}
 
 
 def compare(fit: Result, test: Any = None, baseline: Any = "auto") -> dict[str, Any]:

@@ -21,7 +21,7 @@ from pycqr.design.r_formula import RFormula
 from pycqr.errors import InputError, PycqrWarning
 from pycqr.inference.resampling import Bootstrap
 from pycqr.inputs import arguments
-from pycqr.r import answers, build, linear
+from pycqr.r import answers, build, linear, nudging
 from pycqr.r.linking import protect_torch
 from pycqr.r.values import plain, read_frame
 from pycqr.r.wording import for_r
@@ -149,6 +149,7 @@ def _require_column(name: str, available: Sequence[str], role: str) -> None:
 _CALLS: dict[str, Callable[..., Any]] = {
     **answers.CALLS,
     **linear.CALLS,
+    **nudging.CALLS,
     "fit": _train,
     "load": lambda path: describe(pycqr.load(path)),
     "recalibrate": _recalibrate,

@@ -1,18 +1,29 @@
 # Methods for marginaleffects. Several levels become its `group`.
 #
-# It finds standard errors by nudging each parameter and predicting again.
+# It finds standard errors by nudging each parameter and predicting again. A linear fit's are its
+# coefficients. A network's are the weights of its replicates, each of which moves the predictions
+# as another sample might have.
 # nolint start: object_name_linter.
 
 #' @exportS3Method marginaleffects::get_coef
 get_coef.cqr <- function(model, ...) {
-  values <- as.matrix(coefficient_values(model))
-  prefixes <- if (length(model$tau) > 1) paste0(colnames(values)[col(values)], ":")
+  if (model$method == "linear") {
+    return(stacked_coefficients(model))
+  }
+  # Only the change matters. A nudge is 1e-8 of the value, so near zero rounding would drown it.
+  count <- ask(model, "replicate_count")
+  stats::setNames(rep(1e7, count), paste0("replicate", seq_len(count)))
+}
+
+stacked_coefficients <- function(fit) {
+  values <- as.matrix(coefficient_values(fit))
+  prefixes <- if (length(fit$tau) > 1) paste0(colnames(values)[col(values)], ":")
   stats::setNames(as.vector(values), paste0(prefixes, rownames(values)))
 }
 
 #' @exportS3Method marginaleffects::set_coef
 set_coef.cqr <- function(model, coefs, ...) {
-  model$nudge <- matrix(coefs - get_coef.cqr(model), ncol = length(model$tau))
+  model$nudge <- unname(coefs - get_coef.cqr(model))
   model
 }
 
@@ -24,18 +35,19 @@ get_vcov.cqr <- function(model, vcov = NULL, ...) {
   }
   if (is.null(vcov) || isTRUE(vcov)) vcov <- partner_errors(model)
   if (is.language(vcov)) abort("`vcov` cannot be a formula. Give `cluster` to cqr().")
-  covariance <- ask(model, "joint_estimates", se = errors_for(model, vcov))$covariance
+  covariance <- ask(model, "nudge_covariance", se = errors_for(model, vcov))
   `dimnames<-`(covariance, rep(list(names(get_coef.cqr(model))), 2))
 }
 
 #' @exportS3Method marginaleffects::get_predict
-get_predict.cqr <- function(model, newdata = insight::get_data(model), type = "response", ...) {
+get_predict.cqr <- function(model, newdata = insight::get_data(model), type = "response",
+                            mfx = NULL, ...) {
   choose_one(type, "response", "type")
   frame <- pack_later(model$spec, newdata, "newdata")
-  values <- member(model, "predict", newdata = frame)$values
-  if (!is.null(model$nudge)) {
-    values <- values + ask(model, "design_matrix", newdata = frame) %*% model$nudge
-  }
+  is_contrast <- is.null(mfx) || mfx@calling_function != "predictions"
+  nudge <- if (!is.null(model$nudge)) array(model$nudge)
+  values <- ask(model, "nudged_predictions", newdata = frame, is_contrast = is_contrast,
+                nudge = nudge)
   found <- data.frame(estimate = as.vector(values))
   if (length(model$tau) > 1) found$group <- rep(get_group_names.cqr(model), each = nrow(values))
   found$rowid <- rep(newdata[["rowid"]], length(model$tau))
@@ -50,7 +62,10 @@ get_group_names.cqr <- function(model, ...) {
 # hypotheses() reads the nudged parameters from here.
 #' @exportS3Method insight::get_parameters
 get_parameters.cqr <- function(x, ...) {
-  values <- get_coef.cqr(x) + as.vector(x$nudge %||% 0)
+  if (x$method != "linear" && !is.null(x$nudge)) {
+    abort("A network has no coefficients to test. Use avg_slopes(fit, hypothesis =).")
+  }
+  values <- stacked_coefficients(x) + (x$nudge %||% 0)
   data.frame(Parameter = names(values), Estimate = unname(values))
 }
 # nolint end

@@ -14,7 +14,9 @@
 #'   row gets an answer, which is `NA` where the fit has no basis for one.
 #' @param stepfun Return a [stepfun()] over the levels for each row.
 #' @param tau Levels other than the fitted ones. `method = "paper"` cannot give them.
-#' @param se For a linear fit's confidence limits and `se.fit`, as in [summary.cqr()].
+#' @param se For a linear fit's confidence limits and `se.fit`, as in [summary.cqr()]. Limits are
+#'   then those of `predict.rq()`. Without it they keep to `bounds`, and are open where the source
+#'   has too few rows.
 #' @param se.fit Add the quantiles' standard errors.
 #' @param side `"lower"` or `"upper"` gives one bound of a prediction interval; the other is open.
 #' @param ... The options of `se`. For `"fhat"`, the kernels' width `h` and adaptivity `alpha`.
@@ -57,8 +59,7 @@ predict.cqr <- function(object, newdata = NULL, type = "Qhat",
         kind = kind)
   }
   bounds <- if (interval == "prediction") {
-    options <- c(list(newdata = rows$frame, level = level), if (!missing(side)) list(side = side))
-    ask(object, "member", name = "predict_interval", options = options)
+    member(object, "predict_interval", newdata = rows$frame, level = level, side = side)
   }
   found <- band %||% member(object, "predict", newdata = rows$frame, tau = tau)
   fit <- label_predictions(found, rows, interval, bounds)

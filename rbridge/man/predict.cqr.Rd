@@ -42,7 +42,9 @@ row gets an answer, which is \code{NA} where the fit has no basis for one.}
 
 \item{tau}{Levels other than the fitted ones. \code{method = "paper"} cannot give them.}
 
-\item{se}{For a linear fit's confidence limits and \code{se.fit}, as in \code{\link[=summary.cqr]{summary.cqr()}}.}
+\item{se}{For a linear fit's confidence limits and \code{se.fit}, as in \code{\link[=summary.cqr]{summary.cqr()}}. Limits are
+then those of \code{predict.rq()}. Without it they keep to \code{bounds}, and are open where the source
+has too few rows.}
 
 \item{...}{The options of \code{se}. For \code{"fhat"}, the kernels' width \code{h} and adaptivity \code{alpha}.}
 

@@ -118,3 +118,41 @@ test_that("a network is drawn as a curve, never as a line", {
   expect_equal(range(drawn$x), range(rows$x))
   expect_equal(drawn$y, predict(fit, data.frame(x = drawn$x)))
 })
+
+trained <- cqr(y ~ x + z + f, c(0.25, 0.75), rows, seed = 1)
+
+test_that("on a network, marginaleffects agrees with effects() and with the bands", {
+  skip_if_not_installed("marginaleffects")
+  found <- marginaleffects::avg_slopes(trained, variables = c("x", "z"))
+  wanted <- subset(effects(trained), term %in% c("x", "z"))
+  expect_lt(max(abs(found$estimate - wanted$estimate) / wanted$std_error), 1)
+  expect_true(all(found$std.error > wanted$std_error / 2 & found$std.error < wanted$std_error * 3))
+  new <- rows[1:5, ]
+  expect_equal(marginaleffects::predictions(trained, new)$std.error,
+               as.vector(predict(trained, new, se.fit = TRUE)$se.fit), tolerance = 1e-3)
+  refused(marginaleffects::hypotheses(trained), "no coefficients")
+})
+
+test_that("a rounded response has slopes, though its quantiles are steps", {
+  skip_if_not_installed("marginaleffects")
+  counted <- cqr(y ~ x, 0.5, transform(make_rows(600, 4), y = round(y)), seed = 1)
+  found <- marginaleffects::avg_slopes(counted)
+  expect_lt(abs(found$estimate - effects(counted)$estimate), effects(counted)$std_error)
+  expect_lt(found$std.error, 0.2)
+  new <- rows[1:5, ]
+  expect_equal(marginaleffects::predictions(counted, new)$estimate, unname(predict(counted, new)))
+})
+
+test_that("ggeffects and geom_smooth() draw a network's curve and band", {
+  skip_if_not_installed("ggeffects")
+  skip_if_not_installed("ggplot2")
+  found <- ggeffects::ggpredict(trained, "x [-1,1]", condition = list(z = 2, f = "b"))
+  wanted <- predict(trained, data.frame(x = c(-1, 1), z = 2, f = "b"), interval = "confidence")
+  expect_equal(found$conf.low[found$response.level == "tau= 0.75"], unname(wanted[[2]][, "lower"]))
+  layer <- ggplot2::geom_smooth(
+    method = cqr, formula = y ~ x, n = 9, method.args = list(tau = 0.8, control = quick, seed = 1)
+  )
+  drawn <- briefly(ggplot2::layer_data(ggplot2::ggplot(rows, ggplot2::aes(x, y)) + layer))
+  wanted <- predict(net(y ~ x, 0.8, weights = rep(1, 200)), drawn["x"], interval = "confidence")
+  expect_equal(as.matrix(drawn[c("y", "ymin", "ymax")]), wanted, ignore_attr = TRUE)
+})

@@ -40,7 +40,21 @@ test_that("intervals, the distribution function and population quantiles agree",
   expect_equal(unname(cdf(fit, aim, predict(fit, aim, tau = 0.3))), rep(0.3, 120), tolerance = 1e-3)
   expect_equal(cdf(fit, aim, "y"), cdf(fit, aim, aim$y))
   expect_equal(population_quantiles(fit)$estimate[2], median(aim$y), tolerance = 0.2)
-  refused(predict(fit, aim, interval = "confidence"), "interval = 'prediction'")
+  lower <- predict(fit, aim, interval = "prediction", level = 0.9, tau = 0.5, side = "lower")
+  expect_equal(lower[, "lower"], bounds[, "lower"], tolerance = 0.2)
+  expect_true(all(lower[, "higher"] == Inf))
+})
+
+test_that("confidence limits and errors are Python's, at each level", {
+  new <- rows[1:4, ]
+  found <- predict(fit, new, interval = "confidence", level = 0.8, se.fit = TRUE)
+  band <- member(fit, "confidence_band", newdata = pack_later(fit$spec, new, "new"), level = 0.8)
+  wanted <- band[band$tau == 0.9, ]
+  expect_equal(found$fit[["tau= 0.9"]], as.matrix(wanted[c("estimate", "conf_low", "conf_high")]),
+               ignore_attr = TRUE)
+  expect_equal(unname(found$se.fit[, 3]), wanted$std_error)
+  expect_equal(predict(fit, new, se.fit = TRUE)$fit, predict(fit, new))
+  refused(predict(fit, new, interval = "confidence", type = "direct"), "not a network")
 })
 
 test_that("bounds reach the fit, with NA for an open side", {

@@ -40,10 +40,32 @@ test_that("intervals, the distribution function and population quantiles agree",
   expect_equal(unname(cdf(fit, aim, predict(fit, aim, tau = 0.3))), rep(0.3, 120), tolerance = 1e-3)
   expect_equal(cdf(fit, aim, "y"), cdf(fit, aim, aim$y))
   expect_equal(population_quantiles(fit)$estimate[2], median(aim$y), tolerance = 0.2)
-  refused(predict(fit, aim, interval = "confidence"), "interval = 'prediction'")
+  lower <- predict(fit, aim, interval = "prediction", level = 0.9, tau = 0.5, side = "lower")
+  expect_equal(lower[, "lower"], bounds[, "lower"], tolerance = 0.2)
+  expect_true(all(lower[, "higher"] == Inf))
+})
+
+test_that("confidence limits and errors are Python's, at each level", {
+  new <- rows[1:4, ]
+  found <- predict(fit, new, interval = "confidence", level = 0.8, se.fit = TRUE)
+  band <- member(fit, "confidence_band", newdata = pack_later(fit$spec, new, "new"), level = 0.8)
+  wanted <- band[band$tau == 0.9, ]
+  expect_equal(found$fit[["tau= 0.9"]], as.matrix(wanted[c("estimate", "conf_low", "conf_high")]),
+               ignore_attr = TRUE)
+  expect_equal(unname(found$se.fit[, 3]), wanted$std_error)
+  expect_equal(predict(fit, new, se.fit = TRUE)$fit, predict(fit, new))
+  refused(predict(fit, new, interval = "confidence", type = "direct"), "not a network")
+})
+
+test_that("bounds reach the fit, with NA for an open side", {
+  capped <- transform(rows, y = pmin(y, 4))
+  ends <- predict(net(y ~ x, data = capped, bounds = c(NA, 4)), aim, interval = "prediction")
+  expect_equal(max(ends), 4)
+  refused(net(y ~ x, bounds = c(NA, 4)), "beyond `bounds`")
 })
 
 test_that("comparisons can use quantreg as the baseline", {
+  skip_if_not_installed("quantreg")
   line <- linear(y ~ x + z, 0.37, weights = w)
   theirs <- compare(line, aim, baseline = "quantreg")
   expect_contains(theirs$model, "linear, unweighted (quantreg)")
@@ -73,6 +95,7 @@ test_that("design weights, clusters and unlabelled rows reach the fit", {
 })
 
 test_that("the tidiers serve modelsummary", {
+  skip_if_not_installed("modelsummary")
   tidied <- tidy(fit, conf.int = TRUE)
   expect_equal(tidied$estimate, as.vector(coef(fit)))
   expect_equal(tidied$conf.low[1:4], unname(confint(fit)[[1]][, 1]))
@@ -83,6 +106,8 @@ test_that("the tidiers serve modelsummary", {
   line <- linear(y ~ x)
   table <- modelsummary::modelsummary(list(line, net(y ~ x)), output = "data.frame")
   expect_contains(table[["(1)"]], c(sprintf("%.3f", coef(line)), "200"))
+  expect_equal(table[table$term == "loss", "(1)"], format(glance(line)$loss, digits = 3))
+  expect_no_match(unlist(table), "[.][0-9]{4}")
   table <- modelsummary::modelsummary(fit, output = "data.frame", shape = term ~ model + tau)
   expect_contains(unlist(table), sprintf("%.3f", coef(fit)["x", ]))
 })

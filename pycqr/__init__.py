@@ -8,12 +8,14 @@ from pycqr.api import cqr, density_ratio, load
 from pycqr.common.settings import Control
 from pycqr.errors import ConvergenceWarning, DataWarning, InputError, OverlapWarning
 from pycqr.estimands.drift import Check
+from pycqr.inference.resampling import Bootstrap
 from pycqr.results.result import Result
 from pycqr.results.weighted import DensityRatio, Shift
 from pycqr.studies import study
 
 __version__ = "0.1.0"
 __all__ = [
+    "Bootstrap",
     "Check",
     "Control",
     "ConvergenceWarning",

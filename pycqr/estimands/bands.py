@@ -56,7 +56,7 @@ def averaged_band(
     estimates = averaging @ quantiles.predict(fit, copies, taus)
     if parameters_of(fit).are_coefficients:
         x = averaging @ fit.design.matrix(copies.encoded)
-        errors, df = _linear_errors(fit, x, taus, DEFAULT_ERRORS)
+        errors, df = linear_errors(fit, x, taus, DEFAULT_ERRORS)
     else:
         means = np.array([averaging @ x for x in replicates(fit, copies.encoded, taus)])
         variances = np.square(means - estimates).mean(axis=0)
@@ -108,7 +108,7 @@ def _from_members(
 def _linear(
     fit: Fit, rows: Population, taus: Taus, confidence: float, errors: str
 ) -> tuple[Floats, ...]:
-    found, df = _linear_errors(fit, fit.design.matrix(rows.encoded), taus, errors)
+    found, df = linear_errors(fit, fit.design.matrix(rows.encoded), taus, errors)
     if fit.recalibration:
         slopes = _slopes(fit.model.interval_curves(rows), _scores(fit, taus))
         found = np.hypot(found, slopes * _recalibration_errors(fit, taus))
@@ -119,7 +119,7 @@ def _linear(
     return estimates, found, estimates - margin, estimates + margin
 
 
-def _linear_errors(fit: Fit, x: Matrix, taus: Taus, errors: str) -> tuple[Floats, float]:
+def linear_errors(fit: Fit, x: Matrix, taus: Taus, errors: str) -> tuple[Floats, float]:
     found = answers.parameters(fit, taus, errors)
     variances = np.full((x.shape[0], len(taus)), np.nan)
     for a in np.flatnonzero(~(found.note_table == POINT_MASS).any(axis=0)).tolist():

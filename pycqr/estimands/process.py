@@ -51,7 +51,7 @@ def line_band(
     model, x = coefficients.linear_model(fit), fit.design.matrix(rows.encoded)
     if fit.recalibration:
         raise InputError("These limits are for the fitted lines, which recalibration replaces.")
-    values, (spreads, df) = model.quantiles(rows, taus), bands._linear_errors(fit, x, taus, errors)
+    values, (spreads, df) = model.quantiles(rows, taus), bands.linear_errors(fit, x, taus, errors)
     is_unknown = ~fit.design.answerable(rows.encoded)
     values[is_unknown] = spreads[is_unknown] = np.nan
     if kind == "direct":

@@ -7,6 +7,7 @@ from pycqr.design.population import Population
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.stored import Stored
 from pycqr.inference.curves import Curves
+from pycqr.inference.jackknife import Jackknife
 from pycqr.inference.jitter import Cells
 from pycqr.learners.protocol import Model, Training, TrainingLog
 
@@ -25,7 +26,7 @@ def jittered(fit: Fit) -> Fit:
     samples = replace(fit.samples, source=replace(fit.samples.source, population=source))
     twin = replace(fit, kept_samples=samples, stored=Stored())
     if len(fit.model.held_out().mapping.masses):  # it was trained with each mass spread out
-        return replace(twin, trained=_Smoothed(fit.model, found, fit.model.log, twin.training))
+        return replace(twin, trained=Smoothed(fit.model, found, fit.model.log, twin.training))
     return twin.train()
 
 
@@ -36,7 +37,7 @@ def jittered_with(fit: Fit, population: Population) -> tuple[Fit, Population]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Smoothed(Memoising, Model):
+class Smoothed(Memoising, Model):
     model: Model
     cells: Cells
     log: TrainingLog
@@ -44,6 +45,10 @@ class _Smoothed(Memoising, Model):
 
     def curves(self, rows: Population) -> Curves:
         return self._smoothed(self.model.curves(rows))
+
+    def jackknife(self, rows: Population) -> Jackknife:
+        found = self.model.jackknife(rows)
+        return replace(found, curves=self._smoothed(found.curves))
 
     def held_out(self) -> Curves:
         return self._smoothed(self.model.held_out())

@@ -11,7 +11,7 @@ from pycqr.design.population import Population
 from pycqr.inference.response import ResponseMap
 from pycqr.learners.ensemble import Ensemble
 from pycqr.learners.general import MOST_JUDGED, held_out_members
-from pycqr.learners.plan import STEPS, WAVES, Plan
+from pycqr.learners.plan import STEPS, WAVES, Plan, is_noisy
 from pycqr.learners.protocol import Training, TrainingLog
 from pycqr.learners.scales import response_warp
 from pycqr.learners.stacking import Blend, Judge, Members, Part, Region
@@ -49,12 +49,15 @@ def focus(
     rows = source[kept].weighted(weights[kept] / chance[kept])
     # Half of the ratio that is left trades variance against focus.
     sampling = np.sqrt(rows.weights * source.weights[kept])
-    trained = [
-        *_tuned(blend, rows, members, settings, progress),
-        _local(
-            blend, rows, members, int(training.fine_folds.max()) + 1, sampling, settings, progress
-        ),
-    ]
+    trained = _tuned(blend, rows, members, settings, progress)
+    # Where noise swamps the signal, new networks find nothing that tuning has not.
+    if (
+        not is_noisy(log.histories[0].losses)
+        or any(x.losses.argmin() for _, x in trained)
+        or not trained
+    ):
+        count = int(training.fine_folds.max()) + 1
+        trained.append(_local(blend, rows, members, count, sampling, settings, progress))
 
     judged = thinned(len(rows), MOST_JUDGED)
     rows, members, inside = rows[judged], members[judged], chance[kept][judged, None]

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from pycqr.common.arrays import Floats, thinned
+from pycqr.common.arrays import Floats, Ints, thinned
 from pycqr.common.progress import Progress
 from pycqr.design.population import Population
 from pycqr.inference.curves import with_grid
 from pycqr.inference.response import IDENTITY, ResponseMap
 from pycqr.learners.ensemble import Ensemble
-from pycqr.learners.lines import Lines, could_gain
+from pycqr.learners.lines import MOST_ROWS, Lines, could_gain
 from pycqr.learners.plan import STEPS, WAVES, Plan
 from pycqr.learners.protocol import Training, TrainingLog
 from pycqr.learners.scales import response_warp
@@ -27,6 +27,7 @@ MOST_JUDGED = 8_000  # rows on which shares are chosen
 _CLEAR_WARP_GAIN, _CLEAR_WITH_FEW_ROWS = 0.15, 0.3
 _FEW_ROWS = 500
 _ANCHOR_LOSS = 1.1  # over the better networks' loss; up to this, the line leads past the data
+_STRAY = 100.0  # times the range of the central values
 _TAIL_STARTS = 3.0  # in robust standard deviations
 _FEWEST_IN_TAIL = 8
 _EMPHASIS = 8.0  # the weight added one standard deviation into a tail
@@ -55,7 +56,8 @@ def fit_general(training: Training, progress: Progress) -> tuple[Blend, Training
         other = prepare(plain, ResponseMap.learn(source.y, settings.bounds), progress, "waves")
     networks, longest = _train_families({"steps": trainer, "waves": other}, plan, sampling)
 
-    blend, judged = Blend(mapping, head.taus, ()), thinned(len(source), MOST_JUDGED)
+    blend, usual = Blend(mapping, head.taus, ()), _without_strays(source)
+    judged = usual[thinned(len(usual), MOST_JUDGED)]
     rows, members = source[judged].weighted(weights[judged]), held_out_members(training)[judged]
     judge, rng = Judge(rows, mapping, head.taus, settings.taus), settings.rng("stacking")
     fits: dict[str, Ensemble | Lines] = dict(networks)
@@ -63,7 +65,8 @@ def fit_general(training: Training, progress: Progress) -> tuple[Blend, Training
     medians = mapping.response(np.mean(held_out, axis=0)[:, head.middle])
     for name, scales in _line_scales(source, scaling, mapping).items():
         if could_gain(rows, medians, *scales, rng):
-            fits[name] = Lines.fit(source, training.folds, weights, *scales, head.taus, rng)
+            sample = source[usual], training.folds[usual], weights[usual]
+            fits[name] = Lines.fit(*sample, *scales, head.taus, rng)
             held_out.append(blend.latent_of(fits[name], rows, members))
     shares = dict(zip(fits, judge.shares(held_out, rng).tolist(), strict=True))
     anchor = "line" if "line" in fits and _line_can_lead(blend, judge, held_out) else None
@@ -73,6 +76,19 @@ def fit_general(training: Training, progress: Progress) -> tuple[Blend, Training
         temper, tuple(histories), unsettled(longest), {x.name: x.share for x in parts}
     )
     return replace(blend, general=parts, anchor=anchor), log
+
+
+def _without_strays(source: Population) -> Ints:
+    """Rows for the lines. One wild covariate, which a network draws in, would flatten them."""
+    rows = np.arange(len(source))[thinned(len(source), MOST_ROWS)]
+    is_stray = np.zeros(len(rows), dtype=bool)
+    for column in source.x.numeric if source.design.terms else ():
+        values = column[rows]
+        if len(present := values[~np.isnan(values)]):
+            low, high = np.quantile(present, [0.02, 0.98])
+            reach = _STRAY * (high - low) or np.inf
+            is_stray |= (values < low - reach) | (values > high + reach)
+    return rows[~is_stray]
 
 
 def _line_can_lead(blend: Blend, judge: Judge, held_out: list[Floats]) -> bool:
@@ -109,9 +125,10 @@ def _train_families(
         stack = trainer.start(
             plan.width, plan.depth, family.gain, relevance, basis_size=size, **family.options
         )
-        run = trainer.run(
-            family.name, stack, plan.schedule(family, plan.steps), plan.batch, weights
-        )
+        schedule = plan.schedule(family, plan.steps)
+        if runs:
+            schedule = plan.after(runs[STEPS.name], schedule)
+        run = trainer.run(family.name, stack, schedule, plan.batch, weights)
         runs[family.name] = run
         relevance = _relevance(trainer, run) if relevance is None else relevance
     family = min(STEPS, WAVES, key=lambda family: runs[family.name].loss)

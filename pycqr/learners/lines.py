@@ -17,11 +17,10 @@ from pycqr.solver.problem import LinearProblem
 
 MOST_COLUMNS = 200
 _TAUS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])  # others are interpolated, as in any curve
-_MOST_ROWS = 20_000
+MOST_ROWS = 20_000
 _MOST_TRIED = 3_000
-_MARGIN = (
-    2.0  # over the root of the rows: a line with this much more error may still add to a stack
-)
+# Over the root of the rows: a line with this much more error may still add to a stack.
+_MARGIN = 2.0
 # Stopped this far short, the solver gives the middle of the optimum where that is not a point.
 _TOLERANCE = 3e-3
 
@@ -38,7 +37,7 @@ class Lines:
     @classmethod
     def fit(
         cls,
-        source: Population,
+        rows: Population,
         folds: Ints,
         weights: Floats,
         scaling: Scaling | None,
@@ -46,8 +45,7 @@ class Lines:
         taus: Floats,
         rng: np.random.Generator,
     ) -> "Lines":
-        chosen, members = thinned(len(source), _MOST_ROWS), int(folds.max()) + 1
-        rows, folds, weights = source[chosen], folds[chosen], weights[chosen]
+        members = int(folds.max()) + 1
         problem = LinearProblem.prepare(
             columns(rows, scaling), mapping.latent(rows.y, rng), weights
         )

@@ -6,19 +6,15 @@ replicates.
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pycqr.common.arrays import Floats
-from pycqr.common.memo import memoised
-from pycqr.design.population import Population
 from pycqr.errors import OverlapWarning, silenced
 from pycqr.estimands import bands, quantiles, rounded
 from pycqr.estimands.fit import Fit
-from pycqr.inference.jackknife import Jackknife
 from pycqr.r.linear import design_matrix, joint_estimates
 from pycqr.results.result import Result
 
@@ -54,19 +50,10 @@ def nudged_predictions(
     return values + np.tensordot(nudge, bands.replicates(core, rows.encoded, fit.tau) - values, 1)
 
 
-@memoised
 def _smoothed(fit: Fit) -> Fit:
     """A rounded response's quantiles are steps, which have no slope. Its effects are jittered."""
     twin = rounded.jittered(fit)
-    if not isinstance(model := twin.model, rounded._Smoothed):
-        return fit
-    return replace(twin, trained=_WithMembers(model.model, model.cells, model.log, model.training))
-
-
-class _WithMembers(rounded._Smoothed):
-    def jackknife(self, rows: Population) -> Jackknife:
-        found = self.model.jackknife(rows)
-        return replace(found, curves=self._smoothed(found.curves))
+    return twin if isinstance(twin.model, rounded.Smoothed) else fit
 
 
 CALLS: dict[str, Callable[..., Any]] = {

@@ -24,7 +24,8 @@
 #'   and prints its summary.
 #' @param contrasts As `contrasts.arg` in [model.matrix()].
 #' @param target Covariates of the population to predict for. A response in it is never read.
-#' @param ... `temper`, `truncate`, `bounds`, `device` and `progress`, as in Python. `temper` is
+#' @param ... `temper`, `truncate`, `bounds`, `device`, `n_jobs` and `progress`, as in Python.
+#'   `temper` is
 #'   the power of the ratio to train on, from 0 to 1; `truncate` caps the ratio, and `NULL` removes
 #'   the cap. Both are chosen from the data by default. `bounds` gives known limits of the response,
 #'   such as `c(0, 100)`, with `NA` for an open side. Its default, `"auto"`, keeps the sign of a

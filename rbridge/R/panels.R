@@ -32,7 +32,7 @@ draw_fit <- function(data) {
   samples <- by_name(data$spread$shares, data$spread$shares$sample)
   key <- series_key(names(samples), sample_inks[names(samples)], lwd = 2)
   bands <- if (!is.null(data$confidence)) sprintf("Bands are %g%%.", 100 * data$confidence)
-  shape <- if (length(panels) <= 3) c(1, length(panels)) else rev(grDevices::n2mfrow(length(panels)))
+  shape <- rev(grDevices::n2mfrow(length(panels)))
   mar <- c(3.4, 3.6, 2, 2.6)
   with_panels(shape, caption = paste(bands, data$caption), key = key, mar = mar, draw = function() {
     for (k in seq_along(panels)) {

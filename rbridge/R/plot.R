@@ -23,7 +23,7 @@
 #'   `baseline`. A process plot also takes
 #'   `mfrow`, `mar`, `main`, `xlab`, `ylab`, `ylim`, `col`, `pch` and `cex`.
 #' @return The tables that were drawn, invisibly.
-#' @examples
+#' @examplesIf pycqr_available()
 #' fit <- cqr(dist ~ speed, tau = 1:9 / 10, data = cars, method = "linear")
 #' plot(summary(fit))
 #' plot(fit, "fit", tau = c(0.1, 0.5, 0.9))
@@ -162,7 +162,7 @@ draw_term <- function(own, linear, mean, labels, colour, style) {
   graphics::abline(h = 0, col = "grey70")
   graphics::abline(h = c(mean$estimate, mean$conf_low, mean$conf_high), col = inks[2],
                    lty = c(1, 3, 3))
-  is_known <- is.finite(own$conf_low)
+  is_known <- is.finite(own$conf_low) & is.finite(own$conf_high)
   draw_band(own$tau, own$conf_low, own$conf_high, is_known, colour)
   if (!is.null(own$band_low)) draw_band(own$tau, own$band_low, own$band_high, is_known, colour, 0.1)
   graphics::lines(linear$tau, linear$estimate, col = inks[3], lty = 2, lwd = 1.5)

@@ -9,7 +9,8 @@
 #' @param method `"net"` or `"paper"`.
 #' @param object An estimated ratio.
 #' @param newdata A data frame of covariates.
-#' @param ... `truncate`, `unlabeled`, `seed`, `device`, `progress` and `control`, as in [cqr()].
+#' @param ... `truncate`, `unlabeled`, `seed`, `device`, `n_jobs`, `progress` and `control`,
+#'   as in [cqr()].
 #' @return From a formula, an object for `predict()`, `weights()` and [shift_report()]. Its
 #'   weights are cross-fitted. From a fit, a value for each row of `newdata`.
 #' @examplesIf pycqr_available()

@@ -57,7 +57,8 @@ and prints its summary.}
 
 \item{target}{Covariates of the population to predict for. A response in it is never read.}
 
-\item{...}{\code{temper}, \code{truncate}, \code{bounds}, \code{device} and \code{progress}, as in Python. \code{temper} is
+\item{...}{\code{temper}, \code{truncate}, \code{bounds}, \code{device}, \code{n_jobs} and \code{progress}, as in Python.
+\code{temper} is
 the power of the ratio to train on, from 0 to 1; \code{truncate} caps the ratio, and \code{NULL} removes
 the cap. Both are chosen from the data by default. \code{bounds} gives known limits of the response,
 such as \code{c(0, 100)}, with \code{NA} for an open side. Its default, \code{"auto"}, keeps the sign of a

@@ -34,7 +34,8 @@ density_ratio(x, ...)
 \arguments{
 \item{x}{A one-sided formula, or a fit. For \code{print()}, an estimated ratio.}
 
-\item{...}{\code{truncate}, \code{unlabeled}, \code{seed}, \code{device}, \code{progress} and \code{control}, as in \code{\link[=cqr]{cqr()}}.}
+\item{...}{\code{truncate}, \code{unlabeled}, \code{seed}, \code{device}, \code{n_jobs}, \code{progress} and \code{control},
+as in \code{\link[=cqr]{cqr()}}.}
 
 \item{source}{The source's covariates.}
 

@@ -17,8 +17,9 @@
 
 \item{kind}{One of the above.}
 
-\item{...}{Options of the plot: \code{variable}, \code{tau}, \code{level} and \code{baseline}. A process plot also
-takes \code{mfrow}, \code{mar}, \code{main}, \code{xlab}, \code{ylab}, \code{ylim}, \code{col}, \code{pch} and \code{cex}.}
+\item{...}{Options of the plot: \code{variable}, \code{tau}, \code{by}, \code{at}, \code{level}, \code{simultaneous} and
+\code{baseline}. A process plot also takes
+\code{mfrow}, \code{mar}, \code{main}, \code{xlab}, \code{ylab}, \code{ylim}, \code{col}, \code{pch} and \code{cex}.}
 
 \item{parm}{The terms of a process plot, by name or number.}
 
@@ -37,7 +38,9 @@ The plots of the Python package, drawn with R's own graphics.
 \details{
 \itemize{
 \item \code{"process"}: each coefficient or effect across levels, with least squares beside it.
-\item \code{"fit"}: quantile curves over one \code{variable}.
+\code{simultaneous = TRUE} adds a band that holds all levels at once.
+\item \code{"fit"}: quantile curves over one \code{variable}, with bands, in a panel for each level of \code{by}.
+Other variables are held at the values in the list \code{at}, or else averaged over.
 \item \code{"shift"}: the balance of the covariates, one \code{variable} in each sample, and the weights.
 \item \code{"calibration"}: coverage against level, on held-out rows or on \code{test}.
 \item \code{"compare"}: the extra loss of the models of \code{\link[=compare]{compare()}}.
@@ -47,7 +50,9 @@ The plots of the Python package, drawn with R's own graphics.
 The plot of a summary is the process at the fitted levels, with the summary's standard errors.
 }
 \examples{
+\dontshow{if (pycqr_available()) withAutoprint(\{ # examplesIf}
 fit <- cqr(dist ~ speed, tau = 1:9 / 10, data = cars, method = "linear")
 plot(summary(fit))
 plot(fit, "fit", tau = c(0.1, 0.5, 0.9))
+\dontshow{\}) # examplesIf}
 }

@@ -13,6 +13,8 @@ nav:
       - Overview: vignettes/README.md
       - vignettes/getting_started.md
       - vignettes/concrete.md
+      - vignettes/centiles.md
+      - vignettes/weather.md
       - vignettes/medical_spending.md
       - vignettes/from_rq.md
       - vignettes/paper.md

@@ -45,13 +45,12 @@ cement, worst = shift.balance.loc["cement"], shift.balance["smd_after"].abs().ma
 Markdown(f"""
 Mostly. The planned mixes average {cement["target"]:.0f} kg of cement per cubic metre, against
 {cement["source"]:.0f} kg in the tested ones. After weighting, no mean is more than {worst:.2f}
-standard deviations from the target's, and the {fit.nobs} tests are still worth {shift.ess:.0f}. The
-warning concerns {shift.unsupported.sum()} of the {len(planned)} planned tests, whose recipes go
-beyond any that was tried.
+standard deviations from the target's, and the {fit.nobs} tests are still worth {shift.ess:.0f}.
+None of the {len(planned)} planned tests lies farther from the tested ones than chance would put it.
 """)
 
 # %% tags=["hidden"]
-assert worst < 0.2 and shift.ess > 0.3 * fit.nobs and 0.01 < shift.unsupported.mean() < 0.1
+assert worst < 0.2 and shift.ess > 0.3 * fit.nobs and not shift.unsupported.any()
 
 # %% [markdown]
 # ## Is the fit any good?
@@ -81,38 +80,39 @@ assert "weighting helped" not in scores.attrs["verdict"]
 # %% [markdown]
 # ## A calibrated lower bound
 #
-# `predict_interval` widens the fitted quantiles until they cover held-out tests that are weighted
-# to resemble the planned ones. This is where the weights do their work. The lower end of a 90%
-# interval is our characteristic strength.
+# `predict_interval` moves the fitted quantiles until they cover held-out tests that are weighted
+# to resemble the planned ones. This is where the weights do their work. A one-sided 95% bound is
+# our characteristic strength.
 
 # %%
-bounds = fit.predict_interval(planned, level=0.9)
+characteristic = fit.predict_interval(planned, level=0.95, side="lower")["lower"]
 quantiles = fit.predict(planned, tau=[0.05, 0.5, 0.95])
 
 estimates = pd.DataFrame(
-    {"median": quantiles[0.5], "5% quantile": quantiles[0.05], "calibrated": bounds["lower"]}
+    {"median": quantiles[0.5], "5% quantile": quantiles[0.05], "calibrated": characteristic}
 )[planned["age"] == 28]
 print(planned[["cement", "slag", "fly_ash", "water"]].join(estimates, how="inner").head().round(1))
 
 # %% [markdown]
-# For a recipe outside the tested range the bound is minus infinity, so it passes no requirement.
+# For a recipe outside the tested range the bound is zero, so it passes no requirement.
 # That recipe needs a trial batch.
 #
 # ## Opening the results
 #
-# First, do the intervals cover? An infinite interval always does, so we leave those out. For
+# First, do the intervals cover? An open interval always does, so we leave those out. For
 # contrast we add the fitted quantiles as they are, and intervals from a fit that was never told of
 # the target.
 
 # %%
 strength = data.target["strength"]
+bounds = fit.predict_interval(planned, level=0.9)
 unaware = pycqr.cqr(data.formula, tested, cluster="mix").predict_interval(planned, level=0.9)
 intervals = {
     "5% and 95% quantiles": (quantiles[0.05], quantiles[0.95]),
     "calibrated for the source": (unaware["lower"], unaware["upper"]),
     "calibrated for the target": (bounds["lower"], bounds["upper"]),
 }
-finite = np.isfinite(bounds["lower"]) & np.isfinite(unaware["lower"])
+finite = np.isfinite(bounds["upper"]) & np.isfinite(unaware["upper"])
 coverage = pd.DataFrame(
     {
         name: {
@@ -168,7 +168,7 @@ Of {len(actual)} tests, going by the median approves {passed["median"]}, and {sh
 them fall short. Most of the safety comes from using a lower quantile at all: the plain one approves
 {passed["5% quantile"]} with {short["5% quantile"]} short, and the calibrated bound
 {passed["calibrated"]} with {short["calibrated"]}. Caution has a cost. The bound turns down {missed}
-that would have passed: those in the upper left of the plot, and a few with no finite bound.
+that would have passed: those in the upper left of the plot, and any whose bound is zero.
 """)
 
 # %% tags=["hidden"]
@@ -179,9 +179,8 @@ assert short["5% quantile"] < short["median"] / 2
 # %% [markdown]
 # ## What it cannot say
 #
-# - The 90% is an average over the planned mixes, and is not promised for each recipe. It is also
+# - The 95% is an average over the planned mixes, and is not promised for each recipe. It is also
 #   approximate, because the weights are estimated and the calibration reuses the training folds.
-# - The interval is calibrated as a whole. Its misses need not split evenly between the two ends.
 # - The spread mixes the scatter between specimens with our ignorance of an untried recipe. It says
 #   nothing of a building site, another cement or another way of curing. The bound can choose trial
 #   batches, and cannot certify a mix.

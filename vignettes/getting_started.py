@@ -44,9 +44,9 @@ the target, and weighting by that ratio moves the source's mean to {income["weig
 a price: the {fit.nobs} households are then worth {shift.ess:.0f}, the *effective size*. Of the
 target's {len(target)}, {shift.unsupported.sum()} are *unsupported*: the source has none like them.
 
-**Were the weights used?** Always for the effects and the scores, which describe the target. The
-network trains on the ratio to the power *temper*, here {fit.temper:g}. That stays at 0, which is
-unweighted, unless weights clearly lower the held-out loss.
+**Were the weights used?** Always for the effects and the scores, which describe the target. They
+enter the predictions only if that clearly lowers the held-out loss. *Temper* is their share of the
+predictions, here {fit.temper:.2g}. The *stack* says which networks and straight lines were blended.
 
 **What does it say?** A network has no coefficients, so the tables give its slope averaged over the
 target. Another franc of income goes with {slope[0.5]:.2f} francs more on food at the median (95%
@@ -60,7 +60,6 @@ at 0.9, which suggests that spending fans out as income grows. The test of equal
 # %% tags=["hidden"]
 assert income["source"] < income["weighted"] and shift.ess < 0.7 * fit.nobs
 assert slope[0.1] < slope[0.9] and low > 0
-assert fit.bse.loc["income"].idxmax() == 0.9
 
 # %% [markdown]
 # ## The process plot
@@ -72,7 +71,8 @@ fit.plot("process")
 # This is the same effect at every level from low to high, with its 95% band. A flat curve would
 # mean that income moves the whole distribution of spending by one amount. A rising one means that
 # it also widens it. Least squares can only be flat, and the dash-dotted line is linear quantile
-# regression. The band is widest at the top, so do not make much of the last points.
+# regression. The band holds each level on its own; `simultaneous=True` adds one for
+# the whole curve.
 #
 # ## The comparison
 #

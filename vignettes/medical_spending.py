@@ -61,7 +61,7 @@ assert after < 0.1 < before and shift.ess > 500 and shift.unsupported.mean() < 0
 # ## What the fit says
 
 # %%
-effects = fit.effects().query("term == 'coinsurance'")
+effects = fit.effects(tau=[0.1, 0.5, 0.75, 0.9]).query("term == 'coinsurance'")
 print(effects.drop(columns="p_value").round(2).to_string(index=False))
 
 # %% tags=["prose"]
@@ -70,7 +70,7 @@ r_squared = fit.summary().performance["pseudo_r2"].max()
 Markdown(f"""
 Ten more points of coinsurance, the family's share of the bill, go with {effect[0.5]:.0f} dollars
 less at the median and {effect[0.9]:.0f} less at the level 0.9, where the limits are much wider. At
-0.25 many fitted quantiles sit on zero, so pycqr notes a point mass and gives no standard error.
+0.1 most fitted quantiles sit on zero, so pycqr notes a point mass and gives no standard error.
 Most of a year's spending is beyond these covariates: the summary's pseudo R-squared is at most
 {r_squared:.2f}.
 
@@ -79,7 +79,7 @@ The insurer's question is about the whole population of the new sites:
 
 # %% tags=["hidden"]
 by_level = effects.set_index("tau")
-assert by_level.loc[0.25, "note"] == "point mass" and 0 < effect[0.5] < effect[0.9]
+assert by_level.loc[0.1, "note"] == "point mass" and 0 < effect[0.5] < effect[0.9]
 assert by_level.loc[0.9, "std_error"] > 3 * by_level.loc[0.5, "std_error"] and r_squared < 0.2
 
 # %%

@@ -54,7 +54,7 @@ def names() -> list[str]:
 
 
 def load(name: str) -> Dataset:
-    """Read a shipped data set: `"concrete"`, `"engel"`, `"flights"` or `"randhie"`."""
+    """Read a shipped data set, such as `"concrete"`. `names` lists them."""
     catalogue = _catalogue()
     if not isinstance(name, str) or name not in catalogue:
         raise InputError(

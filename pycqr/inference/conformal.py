@@ -78,6 +78,8 @@ class Calibration:
         """Each row's two scores: infinite if its own weight is too large a share of the whole."""
         scores = {"both": self.both, "lower": self.lower, "upper": self.upper}[side]
         half_width = scores.at(confidence * (scores.total + weights))
+        if side == "both":  # the middle bin holds scores up to half of the next one's
+            half_width = np.maximum(half_width, _POSITIVE[0] / 2)
         return np.column_stack([-half_width, half_width])
 
 

@@ -81,7 +81,9 @@ def focus(
     focused = {part.name: float(part.share * reached) for part in parts}
     taken = sum(focused.values())
     named = {name: share * (1 - taken) for name, share in log.shares.items()} | focused
-    return replace(blend, focused=parts, region=region), replace(log, temper=taken, shares=named)
+    # The general fit's training matters little once the target's predictions come from these.
+    log = replace(log, temper=taken, shares=named, unsettled=None if taken > 0.5 else log.unsettled)
+    return replace(blend, focused=parts, region=region), log
 
 
 def _tuned(

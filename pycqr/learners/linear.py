@@ -129,4 +129,6 @@ def conditioned(source: Population) -> LinearProblem:
 
 
 def _interval_curves(quantiles: Floats) -> Curves:
-    return Curves(ndtri(_INTERVAL_TAUS), np.sort(quantiles), IDENTITY)
+    """Never quite flat, or a response with no noise would have no score but an infinite one."""
+    scores, ordered = ndtri(_INTERVAL_TAUS), np.sort(quantiles)
+    return Curves(scores, ordered + 1e-12 * np.abs(ordered[:, [2]]) * scores, IDENTITY)

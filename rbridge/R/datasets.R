@@ -1,6 +1,7 @@
 #' Real data with a source and a target
 #'
-#' @param name `"concrete"`, `"engel"`, `"flights"` or `"randhie"`.
+#' @param name `"births"`, `"concrete"`, `"engel"`, `"flights"`, `"randhie"`, `"wages"` or
+#'   `"weather"`.
 #' @return A list with the data frames `source` and `target`, a first `formula`, and the data's
 #'   `description`, `shift`, `origin`, `licence`, `citation`, `cluster` and `columns`. The target's
 #'   response is there only for scoring.

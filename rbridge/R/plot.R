@@ -85,7 +85,7 @@ faint <- function(colour, alpha = 0.2) {
 # A single panel takes its place in the user's own layout.
 with_panels <- function(shape, draw, caption = NULL, key = NULL, mar = c(3.4, 3.6, 2, 0.8)) {
   is_nested <- prod(shape) == 1 && prod(graphics::par("mfrow")) > 1
-  lines <- strwrap(caption, 15 * graphics::par("din")[1])
+  lines <- strwrap(caption, 13 * graphics::par("din")[1])
   lines <- lines[nzchar(lines)]
   old <- graphics::par(c(if (!is_nested) c("mfrow", "oma", "cex"), "mar", "mgp", "tcl"))
   on.exit(graphics::par(old))

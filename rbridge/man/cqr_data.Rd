@@ -7,7 +7,8 @@
 cqr_data(name)
 }
 \arguments{
-\item{name}{\code{"concrete"}, \code{"engel"}, \code{"flights"} or \code{"randhie"}.}
+\item{name}{\code{"births"}, \code{"concrete"}, \code{"engel"}, \code{"flights"}, \code{"randhie"}, \code{"wages"} or
+\code{"weather"}.}
 }
 \value{
 A list with the data frames \code{source} and \code{target}, a first \code{formula}, and the data's

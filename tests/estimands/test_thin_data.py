@@ -103,3 +103,10 @@ def test_one_missing_cell_does_not_void_a_score(source):
     model = pycqr.ShiftQuantileRegressor(method="linear").fit(source[["x", "z"]], source.y)
     holed = put(source, "x", [0], np.nan)[["x", "z"]]
     assert model.score(holed, source.y) == model.score(holed[1:], source.y[1:])
+
+
+def test_a_response_with_no_noise_lies_in_its_interval(method):
+    source, target = (normal(400, 2, seed).assign(y=lambda x: x.x0 - x.x1 / 3) for seed in (0, 1))
+    limits = pycqr.cqr("y ~ .", source, method=method).predict_interval(target)
+    assert target["y"].between(limits["lower"], limits["upper"]).mean() > 0.85
+    assert (limits["upper"] - limits["lower"]).median() < 0.5

@@ -145,3 +145,16 @@ test_that("data sets, simulations and studies arrive as R objects", {
                      tau = 0.5, control = quick) |> suppressWarnings()
   expect_equal(study$n, c(100, 100))
 })
+
+test_that("a centile chart has a panel for each group, with the bands of predict()", {
+  withr::local_pdf(NULL)
+  fit <- cqr(mpg ~ wt + hp + gear, tau = c(0.25, 0.75), method = "linear",
+             data = transform(mtcars, gear = factor(gear)))
+  chart <- plot(fit, "fit", variable = "wt", by = "gear", at = list(hp = 120))
+  curve <- subset(chart$curves, panel == "gear = 4" & tau == 0.75 & is.finite(std_error))
+  new <- data.frame(wt = curve$x, hp = 120, gear = "4")
+  expect_equal(curve$conf_high,
+               unname(predict(fit, new, interval = "confidence", tau = 0.75)[, "higher"]))
+  process <- plot(fit, simultaneous = TRUE)$estimates
+  expect_true(all(process$band_low <= process$conf_low, na.rm = TRUE))
+})

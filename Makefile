@@ -8,13 +8,19 @@ ENV := $(CURDIR)/.env
 TORCH := torch==2.13.0
 IN_ENV = "$(CONDA)" run $(if $(filter conda,$(notdir $(CONDA))),--no-capture-output) -p "$(ENV)"
 
-.PHONY: demo test test-python docs lint-python check-all check-r
+.PHONY: demo test test-lowest test-python docs lint-python check-all check-r
 
 demo: $(VENV)/.package
 	$(VENV)/bin/python -m pycqr.demo
 
-test: .env/.ready
+test: .env/.ready test-lowest
 	$(IN_ENV) $(MAKE) check-all
+
+# pandas 2.2.2 cannot build the one test's index from dateutil's current time zones.
+test-lowest: ENV := $(CURDIR)/.env-lowest
+test-lowest: .env-lowest/.ready
+	OMP_NUM_THREADS=1 $(IN_ENV) pytest -n 2 -m "not r" -k "not dateutil" tests/design tests/inputs \
+	tests/storage tests/estimands/test_bands.py tests/test_isolation.py tests/test_scikit.py
 
 test-python: $(VENV)/.tests
 	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" $(MAKE) lint-python
@@ -37,11 +43,13 @@ $(VENV)/.docs: $(VENV)/.package
 	$(VENV)/bin/python -m pip install --quiet --editable ".[docs]"
 	touch $@
 
-.env/.ready: environment.yml pyproject.toml
+.env/.ready: environment.yml
+.env-lowest/.ready: environment-lowest.yml
+.env/.ready .env-lowest/.ready: pyproject.toml
 	@test -n "$(CONDA)" || { echo "make test needs micromamba, mamba or conda, to install R. See \
 	https://mamba.readthedocs.io for micromamba, or run make test-python, which needs no R."; exit 1; }
 	rm -rf "$(ENV)"
-	"$(CONDA)" env create --yes --quiet --prefix "$(ENV)" --file environment.yml
+	"$(CONDA)" env create --yes --quiet --prefix "$(ENV)" --file $(filter %.yml,$^)
 	$(IN_ENV) python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@
 
@@ -54,7 +62,7 @@ lint-python:
 
 check-all: lint-python
 	R CMD INSTALL rbridge
-	Rscript -e 'found <- lintr::lint_dir(".", exclusions = list("build", "site")); print(found); quit(status = length(found) > 0)'
+	Rscript -e 'found <- lintr::lint_dir(".", exclusions = list("build", "site", ".env-lowest")); print(found); quit(status = length(found) > 0)'
 	OMP_NUM_THREADS=1 pytest -n 2
 	$(MAKE) check-r
 	mkdocs build --strict

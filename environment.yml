@@ -10,13 +10,13 @@ dependencies:
   # The package
   - formulaic>=1.2,<2
   - joblib>=1.4
-  - matplotlib-base>=3.8
+  - matplotlib-base>=3.8.4
   - numpy>=2
-  - pandas>=3
-  - pytorch-cpu>=2.4,<3
+  - pandas>=2.2.2
+  - pytorch-cpu>=2.4.1,<3
   - scikit-learn>=1.6
   - scipy>=1.13
-  - statsmodels>=0.14.2
+  - statsmodels>=0.14.6
   - threadpoolctl>=3.5
   - tqdm>=4.66
   # Tests

@@ -155,6 +155,8 @@ def _time_ratios(results: pd.DataFrame, model: str) -> pd.DataFrame:
         wide = _by_draw(results, clock)
         pairs = {peer: wide[[model, peer]].dropna().sum() for peer in PEERS if peer in wide}
         columns[clock] = {peer: total[model] / total[peer] for peer, total in pairs.items()}
+    wall = _by_setting(_by_draw(results, "wall_seconds"))
+    columns["typical wall"] = {x: geometric_mean(wall[model] / wall[x]) for x in PEERS if x in wall}
     return pd.DataFrame(columns).round(3).rename_axis("peer").reset_index()
 
 
@@ -182,7 +184,9 @@ def report(results: pd.DataFrame, measure: str, listed: pd.Series | None) -> Non
             print(f"## {model}: ratios of scores, on the draws both have run\n")
             print(_with_footer(ratios.round(3), {k: v.round(3) for k, v in footer.items()}))
         if any(peer in scores for peer in PEERS):
-            print(f"## {model}: total time over each peer's, on the draws both have run\n")
+            print(
+                f"## {model}: total and typical time over each peer's, on the draws both have run\n"
+            )
             print(markdown(_time_ratios(results, model)))
 
 

@@ -34,7 +34,8 @@ def measure(problem: Problem, group: str) -> dict[str, Any]:
         interval = fit.predict_interval(test)
         width = interval["upper"] - interval["lower"]
         samples = [
-            test.sample(LABELLED, random_state=SAMPLES * problem.repeat + k) for k in range(SAMPLES)
+            test.sample(min(LABELLED, len(test) // 2), random_state=SAMPLES * problem.repeat + k)
+            for k in range(SAMPLES)
         ]
         corrected = [fit.recalibrate(x).predict_interval(test.drop(x.index)) for x in samples]
         return {
@@ -55,6 +56,7 @@ def cases(repeats: int, task_repeats: int, tasks: Path | None) -> list[tuple[Pro
     for name, n, repeat in product(pycqr.datasets.designs(), problems.PAPER_SIZES, range(repeats)):
         group = "bounded" if as_design(name).bounded else "unbounded"
         found.append((problems.simulated(name, n, repeat), group))
+    found += [(problem, "segment") for problem in problems.suite("segment", 1, None)]
     for problem in problems.suite("real", task_repeats, tasks) if tasks else ():
         assert tasks is not None
         shift = json.loads((tasks / problem.name / "task.json").read_text())["shift"]

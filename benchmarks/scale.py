@@ -3,7 +3,7 @@
     python -m benchmarks.scale --rows 100000 1000000 10000000
     python -m benchmarks.scale --rows 1000000 --models pycqr lightgbm
 
-Each fit runs in a new process with one thread, so that its peak memory is its own.
+Each fit runs in a new process, so that its peak memory is its own.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import multiprocessing
 import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -44,27 +45,30 @@ def draw(rows: int, is_target: bool, seed: int) -> pd.DataFrame:
     return frame
 
 
-def fit_pycqr(source: pd.DataFrame, target: pd.DataFrame) -> Any:
-    fit = pycqr.cqr(FORMULA, source, target=target, tau=LEVELS)
+def fit_pycqr(source: pd.DataFrame, target: pd.DataFrame, threads: int) -> Any:
+    fit = pycqr.cqr(FORMULA, source, target=target, tau=LEVELS, n_jobs=threads)
     return lambda frame: fit.predict(frame).to_numpy()
 
 
-def fit_lightgbm(source: pd.DataFrame, target: pd.DataFrame) -> Any:
+def fit_lightgbm(source: pd.DataFrame, target: pd.DataFrame, threads: int) -> Any:
     """A fixed number of rounds, which is quicker here than early stopping. Bins are shared."""
     import lightgbm as lgb
 
     data = lgb.Dataset(source[NAMES], source["y"], params={"verbosity": -1})
-    settings = {"objective": "quantile", "learning_rate": 0.05, "num_threads": 1, "verbosity": -1}
+    settings = {"objective": "quantile", "learning_rate": 0.05, "num_threads": threads}
+    settings["verbosity"] = -1
     models = [lgb.train(settings | {"alpha": x}, data, LIGHTGBM_ROUNDS) for x in LEVELS]
-    return lambda frame: np.column_stack([x.predict(frame[NAMES], num_threads=1) for x in models])
+    return lambda frame: np.column_stack(
+        [x.predict(frame[NAMES], num_threads=threads) for x in models]
+    )
 
 
-def measure(model: str, rows: int) -> dict[str, Any]:
+def measure(model: str, rows: int, threads: int) -> dict[str, Any]:
     __import__({"pycqr": "torch"}.get(model, model))  # imports are not timed
     source, target = draw(rows, False, 0), draw(min(rows, 100_000), True, 1)
-    with threadpool_limits(1):
+    with threadpool_limits(threads):
         start = time.perf_counter()
-        predict = {"pycqr": fit_pycqr, "lightgbm": fit_lightgbm}[model](source, target)
+        predict = {"pycqr": fit_pycqr, "lightgbm": fit_lightgbm}[model](source, target, threads)
         fitted = time.perf_counter()
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
         test = draw(1_000_000, True, 2)
@@ -75,6 +79,7 @@ def measure(model: str, rows: int) -> dict[str, Any]:
     return {
         "model": model,
         "rows": rows,
+        "threads": threads,
         "fit, s": fitted - start,
         "predict 1M, s": seconds,
         "L1": np.abs(predicted - truth).mean(),
@@ -87,10 +92,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
     parser.add_argument("--models", nargs="+", choices=["pycqr", "lightgbm"], default=["pycqr"])
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2])
     options = parser.parse_args()
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(1, context, max_tasks_per_child=1) as pool:
-        found = [pool.submit(measure, m, n).result() for n in options.rows for m in options.models]
+        cases = product(options.models, options.rows, options.threads)
+        found = [pool.submit(measure, *case).result() for case in cases]
     print(pd.DataFrame(found).round(4).to_string(index=False))
 
 

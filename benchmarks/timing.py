@@ -1,21 +1,23 @@
-"""Seconds for each feature and each interface, on one thread. Run it on a quiet machine.
+"""Seconds for each feature and each interface, with every core open. Run it on a quiet machine.
 
-python -m benchmarks.timing [--only features paper linear]
+python -m benchmarks.timing [--only features paper linear cold]
 """
 
 import argparse
 import io
+import subprocess
+import sys
 import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from statsmodels.regression.quantile_regression import QuantReg
-from threadpoolctl import threadpool_limits
 
 import pycqr
 from benchmarks import scale
@@ -50,6 +52,8 @@ def time_features(rows: int, method: Any) -> dict[str, float]:
         calls: dict[str, Callable[[pycqr.Result], Any]] = {
             "predict": lambda fit: fit.predict(target),
             "predict_interval": lambda fit: fit.predict_interval(target),
+            "confidence_band": lambda fit: fit.confidence_band(target),
+            "fit plot": lambda fit: fit.plot("fit").savefig(io.BytesIO()),
             "effects": lambda fit: fit.effects(),
             "summary": lambda fit: str(fit.summary()),
             "population_quantiles": lambda fit: fit.population_quantiles(),
@@ -99,14 +103,27 @@ def linear() -> pd.DataFrame:
     return table.assign(ratio=table["pycqr"] / table["statsmodels"])
 
 
+def cold() -> pd.DataFrame:
+    """From a new process to the first summary."""
+    code = (
+        "import pycqr; d = pycqr.datasets.load('engel'); "
+        "str(pycqr.cqr(d.formula, d.source, target={}, method={!r}).summary())"
+    )
+    scripts = {"network": code.format("d.target", "net"), "linear": code.format(None, "linear")}
+    runs = {
+        name: partial(subprocess.run, [sys.executable, "-W", "ignore", "-c", x], check=True)
+        for name, x in scripts.items()
+    }
+    return pd.DataFrame({"seconds": {name: seconds(run, 3) for name, run in runs.items()}})
+
+
 def main() -> None:
-    tables = {table.__name__: table for table in (features, paper, linear)}
+    tables = {table.__name__: table for table in (features, paper, linear, cold)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=list(tables), default=list(tables))
     warnings.simplefilter("ignore", pycqr.OverlapWarning)
-    with threadpool_limits(1):
-        for name in parser.parse_args().only:
-            print(f"{name}\n{tables[name]().round(4).to_string()}\n", flush=True)
+    for name in parser.parse_args().only:
+        print(f"{name}\n{tables[name]().round(4).to_string()}\n", flush=True)
 
 
 if __name__ == "__main__":

@@ -105,6 +105,6 @@ def test_later_edits_to_the_arrays_do_not_reach_the_fit(method):
 def test_a_large_column_is_shared_until_the_caller_edits_the_frame():
     frame = pd.DataFrame({"x": np.arange(2e6)})
     values = schema.Column("x", "number").cast(frame["x"], "data")
-    assert np.shares_memory(values, frame["x"].to_numpy())
+    assert np.shares_memory(values, frame["x"].to_numpy()) == (pd.__version__ >= "3")
     frame.loc[1, "x"] = -5
     assert values[1] == 1

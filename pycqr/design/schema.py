@@ -25,6 +25,7 @@ Table = Mapping[str, Values]
 
 LARGEST = 1e100  # squares and products of values must not overflow
 _MOST_COPIED_ROWS = 1_000_000
+_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 _DAY = pd.Timedelta(days=1).as_unit("s")
 _KINDS = {
     **dict.fromkeys(("floating", "integer", "mixed-integer-float", "decimal"), "number"),
@@ -220,8 +221,8 @@ def _numbers(values: pd.Series, kind: str) -> Floats:
         values = (moments - pd.Timestamp(0, unit="s", tz="UTC")) / _DAY
     elif kind == "duration":
         clock = infer_dtype(values, skipna=True) == "time"
-        values = pd.to_timedelta(values.astype("str") if clock else values) / _DAY
-    if values.dtype == np.float64 and len(values) > _MOST_COPIED_ROWS:
+        values = pd.to_timedelta(values.map(str, na_action="ignore") if clock else values) / _DAY
+    if values.dtype == np.float64 and len(values) > _MOST_COPIED_ROWS and _COPIES_ON_WRITE:
         return np.asarray(_Borrowed(values))
     return values.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
 

@@ -58,7 +58,7 @@ def write_vector(column: pd.Series) -> dict[str, Any]:
     if kind in ("timedelta64", "timedelta"):
         seconds = pd.to_timedelta(column).dt.total_seconds().to_numpy(float, na_value=np.nan)
         return _vector(_reals(seconds), {"class": ["difftime"], "units": ["secs"]})
-    codes, text = pd.factorize(column.astype("str"))
+    codes, text = pd.factorize(column.astype(object).map(str, na_action="ignore"))
     return _vector(_codes(codes), type="character", text=text.tolist())
 
 

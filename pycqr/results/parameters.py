@@ -162,7 +162,8 @@ class Parameters(Weighted):
         return answers.parameters(self._fit, self.tau, self._errors(se))
 
     def _wide(self, values: Any, terms: Any) -> pd.DataFrame:
-        return pd.DataFrame(values, pd.Index(terms, name="term"), pd.Index(self.tau, name="tau"))
+        labels = pd.Index(terms, name="term"), pd.Index(self.tau, name="tau")
+        return pd.DataFrame(values, *labels, copy=True)
 
 
 def _test_table(taus: Taus, tests: list[hypotheses.Test], residual_df: float) -> pd.DataFrame:

@@ -95,7 +95,7 @@ class Weighted:
         """The training weight of each source row used, with mean 1."""
         if self._fit.stored.weights is not None:
             return self._fit.stored.weights.copy()
-        return pd.Series(self._fit.training_weights, self._source_index, name="weight")
+        return pd.Series(self._fit.training_weights, self._source_index, name="weight", copy=True)
 
     @property
     def shift(self) -> Shift:

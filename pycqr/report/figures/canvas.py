@@ -67,7 +67,8 @@ def panels(
 def label(axes: Axes, x: str = "", y: str = "", title: str = "", width: int = 40) -> None:
     axes.set_xlabel(folded(x, 60), size=TEXT, **LITERAL)
     axes.set_ylabel(folded(y, 40), size=TEXT, **LITERAL)
-    axes.set_title(folded(title, width), size=TEXT, **LITERAL)
+    # With a height given, matplotlib does not measure every tick to place the title.
+    axes.set_title(folded(title, width), size=TEXT, y=1, **LITERAL)
 
 
 def name_ticks(axis: Axis, names: Sequence[str], **style: Any) -> None:

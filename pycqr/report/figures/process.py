@@ -1,11 +1,13 @@
 """The process plot: a panel for each term, across quantile levels."""
 
 import math
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from pycqr.report import numbers
 from pycqr.report.figures import canvas
@@ -36,9 +38,8 @@ def draw_process(data: ProcessData) -> Figure:
 
 
 def _panel(axes: Axes, data: ProcessData, term: str) -> None:
-    own, linear, mean = (
-        table[table["term"] == term] for table in (data.estimates, data.linear, data.least_squares)
-    )
+    tables = data.estimates, data.linear, data.least_squares
+    own, linear, mean = (table[table["term"].to_numpy() == term] for table in tables)
     # Levels near 0 or 1 alone would be crushed on the whole unit interval.
     if np.ptp(own["tau"]) > 0.3 or len(own) == 1:
         axes.set_xlim(0, 1)
@@ -54,9 +55,10 @@ def _panel(axes: Axes, data: ProcessData, term: str) -> None:
         line = "-." if len(linear) > 1 else "x"
         axes.plot(linear["tau"], linear["estimate"], line, c=INK, lw=1.1, label="Linear quantile")
     for row in mean.dropna(subset="estimate").itertuples():
-        axes.axhline(row.estimate, color=RED, linewidth=1.1, label="Least squares")
-        for limit in (row.conf_low, row.conf_high):
-            axes.axhline(limit, color=RED, linewidth=0.8, linestyle=":")
+        across: dict[str, Any] = {"color": RED, "transform": axes.get_yaxis_transform()}
+        axes.add_line(Line2D([0, 1], [row.estimate] * 2, lw=1.1, label="Least squares", **across))
+        limits = [row.conf_low] * 2 + [np.nan] + [row.conf_high] * 2
+        axes.add_line(Line2D([0, 1, np.nan, 0, 1], limits, lw=0.8, ls=":", **across))
 
     ends = ["estimate", "conf_low", "conf_high"]
     drawn = own.filter([*ends, "band_low", "band_high"])
@@ -85,7 +87,10 @@ def _own_estimates(axes: Axes, own: pd.DataFrame, data: ProcessData) -> None:
             axes.fill_between(tau, *outer, color=BLUE, alpha=0.09, linewidth=0, label=name)
         # A band needs two neighbours, so a level on its own gets a bar.
         alone = estimate.notna() & estimate.shift(1).isna() & estimate.shift(-1).isna()
-        axes.vlines(tau[alone], low[alone], high[alone], color=BLUE, alpha=0.2, linewidth=6)
+        if alone.any():
+            axes.vlines(tau[alone], low[alone], high[alone], color=BLUE, alpha=0.2, linewidth=6)
+    if is_sure.all():
+        return
     for note, flagged in own[~is_sure].dropna(subset="estimate").groupby("note"):
         name = f"No band: {note}"
         axes.plot(flagged["tau"], flagged["estimate"], "o", color=GREY, mfc="w", ms=3.5, label=name)

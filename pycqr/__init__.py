@@ -4,11 +4,13 @@ from importlib import import_module
 from typing import Any
 
 from pycqr import datasets
-from pycqr.api import cqr, density_ratio, load
+from pycqr.api import cqr, density_ratio, load, margins
 from pycqr.common.settings import Control
+from pycqr.decomposing import decompose
 from pycqr.errors import ConvergenceWarning, DataWarning, InputError, OverlapWarning
 from pycqr.estimands.drift import Check
 from pycqr.inference.resampling import Bootstrap
+from pycqr.results.decomposition import Decomposition
 from pycqr.results.result import Result
 from pycqr.results.weighted import DensityRatio, Shift
 from pycqr.studies import study
@@ -20,6 +22,7 @@ __all__ = [
     "Control",
     "ConvergenceWarning",
     "DataWarning",
+    "Decomposition",
     "DensityRatio",
     "InputError",
     "OverlapWarning",
@@ -27,8 +30,10 @@ __all__ = [
     "Shift",
     "cqr",
     "datasets",
+    "decompose",
     "density_ratio",
     "load",
+    "margins",
     "study",
 ]
 

@@ -13,12 +13,16 @@ from numpy.typing import ArrayLike
 from pycqr.common.settings import Control, Method
 from pycqr.design.expressions import unknown_function
 from pycqr.design.formulas import PythonFormula
+from pycqr.design.margins import Margins
 from pycqr.errors import ConvergenceWarning, warn
+from pycqr.estimands.arms import check_arms
+from pycqr.estimands.decomposition import PARTS
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.overlap import check_overlap
 from pycqr.inputs import arguments
 from pycqr.inputs.call import read_call
 from pycqr.ratio.protocol import KnownRatio
+from pycqr.results.decomposition import Decomposition
 from pycqr.results.result import Result
 from pycqr.results.weighted import DensityRatio
 from pycqr.storage import archive
@@ -30,6 +34,7 @@ def cqr(
     *,
     tau: ArrayLike = 0.5,
     target: Any = None,
+    treatment: str | None = None,
     weights: Any = None,
     method: Method = "net",
     unlabeled: Any = None,
@@ -60,6 +65,10 @@ def cqr(
         One level or several, strictly between 0 and 1.
     target
         Covariates of the population to predict for. A response column in it is never read.
+        For one that is known only from a published table, see `margins`.
+    treatment
+        The column of `data` that holds each row's arm, for `Result.quantile_effects`. It joins
+        the formula if it is not in it. The density ratio ignores it, and the target needs none.
     weights
         `"pretrain"` estimates the density ratio of target to source. `"none"` trains without
         weights; intervals, effects and comparisons still refer to the target. A column name,
@@ -111,8 +120,9 @@ def cqr(
         If an argument or the data cannot be used, naming the cause and the remedy.
     """
     given = _given(locals(), cqr)
-    fit = Fit.begin(read_call(formula, data, _caller_scope(), has_response=True, **given))
+    fit = Fit.begin(read_call(formula, data, caller_scope(), has_response=True, **given))
     check_overlap(fit)
+    check_arms(fit)
     fit = fit.train()
     if unsettled := fit.model.log.unsettled:
         warn(unsettled.message, ConvergenceWarning)
@@ -147,17 +157,33 @@ def density_ratio(
     given = _given(locals(), density_ratio)
     arguments.choice(method, "method", ("net", "paper"))
     fixed = {"target": target, "weights": "pretrain", "tau": 0.5, "temper": 1.0}
-    call = read_call(formula, source, _caller_scope(), has_response=False, **given, **fixed)
+    call = read_call(formula, source, caller_scope(), has_response=False, **given, **fixed)
     fit = Fit.begin(call)
     check_overlap(fit)
     return DensityRatio(fit)
 
 
+def margins(table: Mapping[str, Any], n: float | None = None) -> Margins:
+    """A `target` that is known from a published table. The source is raked to it.
+
+    Parameters
+    ----------
+    table
+        For some covariates of the formula: a number's mean, as `27.5` or with its standard
+        deviation as `{"mean": 41.2, "sd": 12}`, or a factor's shares or counts, as
+        `{"f": 0.52, "m": 0.48}`.
+    n
+        The size of the sample behind the table, which standard errors allow for. `None` means
+        that the table is exact.
+    """
+    return Margins.read(table, n)
+
+
 def load(
     path: str | os.PathLike[str] | IO[bytes],
     functions: Mapping[str, Callable[..., Any]] | None = None,
-) -> Result:
-    """Open a fit written by `Result.save`. Nothing in the file is run as code.
+) -> Any:
+    """Open a saved `Result` or `Decomposition`. Nothing in the file is run as code.
 
     Parameters
     ----------
@@ -175,7 +201,7 @@ def load(
             formula.functions[name] = functions[name]
     if isinstance(fit.ratio, KnownRatio):
         fit = replace(fit, ratio=replace(fit.ratio, function=functions.get("weights")))
-    return Result(fit)
+    return Decomposition(fit) if fit.stored.find_estimates(PARTS, fit.taus, "") else Result(fit)
 
 
 def _given(values: Mapping[str, Any], function: Any) -> dict[str, Any]:
@@ -185,7 +211,7 @@ def _given(values: Mapping[str, Any], function: Any) -> dict[str, Any]:
     return {name: values[name] for name in names}
 
 
-def _caller_scope() -> Mapping[str, Any]:
+def caller_scope() -> Mapping[str, Any]:
     """The user's names. Only functions are ever taken from them."""
     frame = sys._getframe(1).f_back  # there is none when Python is embedded and called directly
     return ChainMap(dict(frame.f_locals), frame.f_globals) if frame else {}

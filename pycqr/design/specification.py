@@ -76,6 +76,7 @@ class Design:
     variables: dict[str, Column]
     blocks: dict[str, Block]
     terms: tuple[Term, ...] = ()
+    treatment: str | None = None  # a variable that the density ratio ignores
 
     @classmethod
     def learn(cls, formula: Formula, frame: pd.DataFrame) -> tuple["Design", Encoded]:
@@ -127,19 +128,26 @@ class Design:
         absent = encoded.missing(x for x, block in self.blocks.items() if not block.has_missing)
         return ~(absent | encoded.with_unseen())
 
-    def covariates(self, encoded: Encoded) -> Covariates:
-        """A network's inputs, in an order that ignores how columns and levels were arranged."""
+    def covariates(self, encoded: Encoded, hidden: str | None = None) -> Covariates:
+        """A network's inputs, in an order that ignores how columns and levels were arranged.
+
+        Those that read the variable `hidden` are constant, so a scaling learned on them drops them.
+        """
         numeric: list[Floats] = []
         codes, levels = [], []
         uses = self.formula.uses
         for label in sorted(self.blocks, key=lambda label: sorted(uses[label])):
-            values = encoded.blocks[label]
+            values, is_hidden = encoded.blocks[label], hidden in uses[label]
             if not isinstance(values, pd.Categorical):
+                values = np.zeros_like(values) if is_hidden else values
                 numeric.extend([values] if values.ndim == 1 else values.T)
                 continue
             rank = self.blocks[label].column.ranks
             if len(rank) <= 2:  # the same input as a column of zeros and ones
-                numeric.append(np.append(rank, np.nan)[values.codes])
+                numeric.append(np.append(rank, np.nan)[values.codes * (not is_hidden)])
+            elif is_hidden:
+                codes.append(np.zeros(len(values), dtype=np.int32))
+                levels.append(1)
             else:
                 codes.append(np.append(rank, -1).astype(np.int32)[values.codes])
                 levels.append(len(rank))

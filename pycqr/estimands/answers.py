@@ -11,10 +11,12 @@ from pycqr.estimands import comparison as comparing
 from pycqr.estimands import population_quantiles as marginal
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.parameters import DEFAULT_ERRORS, parameters_of
-from pycqr.estimands.stored import Comparison, Diagnostics, Stored, StoredEstimates
+from pycqr.estimands.quantile_effects import quantile_effects as between_arms
+from pycqr.estimands.stored import ArmDiagnostics, Comparison, Diagnostics, Stored, StoredEstimates
 from pycqr.inference.estimates import Estimates
 
 _STORED_CONFIDENCES = (0.9, 0.95, 0.99)  # of population quantiles, whose limits need the rows
+_QUANTILE_EFFECTS = "quantile effects"
 
 
 @memoised
@@ -33,10 +35,19 @@ def parameters(fit: Fit, taus: Taus, errors: str) -> Estimates:
     return stored or kind.estimates(fit.population, taus, errors)
 
 
-def population_quantiles(fit: Fit, taus: Taus, confidence: float) -> pd.DataFrame:
-    if (stored := fit.stored.find_population(taus, confidence)) is not None:
+def population_quantiles(fit: Fit, taus: Taus, confidence: float, band: bool) -> pd.DataFrame:
+    if (stored := fit.stored.find_population(taus, confidence, band)) is not None:
         return stored
-    return marginal.population_quantiles(fit, fit.population, taus, confidence)
+    return marginal.population_quantiles(fit, taus, confidence, band=band)
+
+
+def quantile_effects(fit: Fit, taus: Taus) -> Estimates:
+    stored = fit.stored.find_estimates(_QUANTILE_EFFECTS, taus, "")
+    return stored or next(between_arms(fit, taus))
+
+
+def arm_diagnostics(fit: Fit) -> ArmDiagnostics | None:
+    return (fit.stored.arms or balance.of_arms(fit)) if fit.design.treatment else None
 
 
 def performance(fit: Fit) -> pd.DataFrame:
@@ -62,9 +73,12 @@ def to_store(fit: Fit) -> Stored:
         if not fit.stored.find_estimates(estimand, fit.taus, DEFAULT_ERRORS):
             found = find(fit, fit.taus, DEFAULT_ERRORS).tabulated()
             estimates.append(StoredEstimates(estimand, DEFAULT_ERRORS, found))
+    labels = {} if fit.design.treatment else {"arm": ""}
+    if fit.design.treatment:
+        estimates.append(StoredEstimates(_QUANTILE_EFFECTS, "", quantile_effects(fit, fit.taus)))
     tables = [
-        population_quantiles(fit, fit.taus, confidence).assign(confidence=confidence)
-        for confidence in _STORED_CONFIDENCES
+        population_quantiles(fit, fit.taus, x, band=True).assign(confidence=x, **labels)
+        for x in _STORED_CONFIDENCES
     ]
     return replace(
         fit.stored,
@@ -75,5 +89,6 @@ def to_store(fit: Fit) -> Stored:
         diagnostics=diagnostics(fit),
         performance=performance(fit),
         estimates=tuple(estimates),
+        arms=arm_diagnostics(fit),
         population=pd.concat([fit.stored.population, *tables], ignore_index=True),
     )

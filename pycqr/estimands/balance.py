@@ -8,8 +8,9 @@ from pycqr.common.memo import memoised
 from pycqr.design.population import Population
 from pycqr.design.schema import Values, is_missing
 from pycqr.estimands import overlap
+from pycqr.estimands.arms import arms
 from pycqr.estimands.fit import Fit
-from pycqr.estimands.stored import Diagnostics
+from pycqr.estimands.stored import ArmDiagnostics, Diagnostics
 from pycqr.inference.overlap import area_under_curve, moments
 
 _MOST_ROWS = 200_000
@@ -28,23 +29,42 @@ def diagnostics(fit: Fit, target: Population | None) -> Diagnostics:
         auc = area_under_curve(
             logs.source[own], source.weights[own], logs.target[other], target.weights[other]
         )
+    if fit.raked:
+        auc = area_under_curve(fit.raked.raw, source.weights, fit.raked.raw, fit.population.weights)
+    names = [x.variable for x in fit.raked.margins] if fit.raked else list(fit.design.variables)
+    names = [x for x in names if x != fit.design.treatment] if target or fit.raked else []
     beyond = overlap.unsupported(fit, target) if target else None
     return Diagnostics(
         effective_size(weights),
         auc,
         float(truncated),
-        _balance(source, weights, target),
+        _balance(source, weights, target or fit.population, names),
         int(beyond.rows.sum()) if beyond else 0,
         beyond.causes if beyond else {},
     )
 
 
-def _balance(source: Population, weights: Floats, target: Population | None) -> pd.DataFrame:
+@memoised
+def of_arms(fit: Fit) -> ArmDiagnostics:
+    """Each arm against the population."""
+    rows, tables = [], []
+    for arm in arms(fit):
+        found = diagnostics(arm.fit, fit.population)
+        gaps = found.balance[["smd_before", "smd_after"]].abs().max().fillna(0)
+        sizes = {"arm": arm.label, "nobs": int(arm.members.sum()), "ess": found.ess}
+        rows.append({**sizes, "auc": found.auc, **gaps, "unsupported": arm.unsupported.rows.mean()})
+        tables.append(found.balance.reset_index().assign(arm=arm.label))
+    balance = pd.concat(tables, ignore_index=True)[["arm", "variable", *_COLUMNS]]
+    return ArmDiagnostics(pd.DataFrame(rows), balance)
+
+
+def _balance(
+    source: Population, weights: Floats, target: Population, names: list[str]
+) -> pd.DataFrame:
     """Means, and their differences from the target's in pooled standard deviations."""
     rows = {}
-    for name, aimed in target.encoded.table.items() if target else ():
-        assert target is not None
-        values = source.encoded.table[name]
+    for name in names:
+        values, aimed = source.encoded.table[name], target.encoded.table[name]
         sides = (values, source.weights), (values, weights), (aimed, target.weights)
         flagged = any(is_missing(x).any() for x in (values, aimed))
         found = [_means(name, x, side_weights, flagged) for x, side_weights in sides]

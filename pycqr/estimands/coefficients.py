@@ -16,13 +16,14 @@ from pycqr.estimands.contrasts import averaged_rows, compared, contrasts
 from pycqr.estimands.effects import POINT_MASS, SHARE_ON_MASS, UNDEFINED, effects_df
 from pycqr.estimands.fit import Fit
 from pycqr.inference import rank, resampling, sandwich
-from pycqr.inference.estimates import Analytic, Covariance, Estimates, Influence, mean_influence
+from pycqr.inference.estimates import Analytic, Covariance, Estimates, Influence, Summed
 from pycqr.inference.resampling import Bootstrap, Resampler
 from pycqr.inference.response import ResponseMap
 from pycqr.learners.linear import LinearModel, with_terms
 from pycqr.solver.interior_point import scale_rows
 from pycqr.solver.simplex import weighted_rows
 
+_STAND_INS = 10  # pairs for each moment; a bootstrap of fewer would vary too little
 RANK_LIMITS = ("rank", "rank-nid")
 
 
@@ -128,14 +129,13 @@ def linear_effects(
         return Estimates((), taus, np.empty((0, len(taus))), Analytic(lambda *_: np.eye(0)), df)
     rows, beta = averaged_rows(fit, population), model.coefficients(taus)
     by_row = np.stack([change @ beta for change in design_differences(fit, rows)], axis=2)
-    means = [mean_influence(by_row[:, a], rows.weights, rows.clusters) for a in range(len(taus))]
+    means = [rows.averaging.influence(by_row[:, a]) for a in range(len(taus))]
     directions = model.problem.transform.T @ np.nan_to_num(mean_differences(fit, rows))
     of_fit = _covariance(fit, model, taus, errors, directions)
-    of_rows = Influence({"target": [influence for _, influence in means]})
-    covariance = Analytic(lambda a, b: of_fit.between(a, b) + of_rows.between(a, b))
+    covariance = Summed(of_fit, Influence({"target": [influence for _, influence in means]}))
     values = np.column_stack([mean for mean, _ in means])
     notes = np.where(np.isnan(values), UNDEFINED, _notes(model, taus))
-    return Estimates(terms, taus, values, covariance, df, notes)
+    return Estimates(terms * rows.averaging.count, taus, values, covariance, df, notes)
 
 
 @memoised
@@ -149,9 +149,11 @@ def design_differences(fit: Fit, rows: Population) -> list[Any]:
 
 
 def mean_differences(fit: Fit, rows: Population) -> Floats:
-    """Columns by terms: a linear model's effects are its coefficients times this."""
-    shares = rows.weights / rows.weights.sum()
-    return np.column_stack([x.T @ shares for x in design_differences(fit, rows)])
+    """Columns by terms, for each group: a linear model's effects are its coefficients times this."""
+    means = np.stack(
+        [(rows.averaging.matrix @ x).toarray() for x in design_differences(fit, rows)], 1
+    )
+    return means.reshape(-1, means.shape[2]).T
 
 
 def objective(fit: Fit) -> Floats:
@@ -211,6 +213,14 @@ def only_limits() -> InputError:
 
 
 def _matching(fit: Fit) -> sandwich.Matching | None:
+    if fit.raked and fit.settings.weighting == "pretrain":
+        # Stand-in rows, on either side of each moment, give the covariance of the table's means.
+        own = fit.population.averaging.whitened
+        count = own.shape[1]
+        aimed = np.tile(np.kron([[1], [-1]], np.eye(count)), (_STAND_INS, 1))
+        aimed *= count * np.sqrt(2 * _STAND_INS / fit.raked.size)
+        own, aimed = (np.column_stack([np.ones(len(x)), x]) for x in (own, aimed))
+        return sandwich.Matching(own, aimed, np.ones(len(aimed)), None, fit.temper, True)
     estimate = fit.ratio.estimate if fit.settings.weighting == "pretrain" else None
     if not (estimate and (target := fit.target)):
         return None

@@ -13,6 +13,7 @@ from pycqr.design.schema import Values, is_missing
 from pycqr.design.specification import Encoded
 from pycqr.errors import InputError
 from pycqr.estimands.fit import Fit
+from pycqr.inference.averages import Averaging
 from pycqr.inference.effects import MOST_CONTRASTED_LEVELS, aliased
 
 _MANY_TERMS = 40
@@ -79,7 +80,7 @@ def changes(fit: Fit, rows: Population, terms: Iterable[str]) -> Iterator[Change
             yield Change(name, low, level(np.full(len(rows), code or 0)), np.ones(len(rows)))
         else:
             source = np.asarray(fit.source.encoded.table[name])
-            ends, scale = _numeric_ends(source, values, rows.weights)
+            ends, scale = _numeric_ends(source, values, rows.averaging)
             yield Change(name, *ends, scale)
 
 
@@ -105,7 +106,7 @@ def varied_copies(rows: Population, ends: list[tuple[str, Values]]) -> Populatio
 
 
 def _numeric_ends(
-    source: Floats, values: Floats, weights: Floats
+    source: Floats, values: Floats, averaging: Averaging
 ) -> tuple[tuple[Floats, Floats], Floats]:
     """A step to either side, within the source's range; from end to end for a binary variable."""
     least, most = np.nanmin(source), np.nanmax(source)
@@ -119,7 +120,8 @@ def _numeric_ends(
         high = np.minimum(values + step, np.maximum(most, values))
     moves = high > low
     scale = np.divide(1, high - low, out=np.zeros(len(values)), where=moves)
-    return (low, high), scale / (np.average(moves, weights=weights) or np.nan)
+    moved = averaging.matrix @ moves
+    return (low, high), scale / np.where(moved > 0, moved, np.nan)[averaging.codes]
 
 
 def _grain(ordered: Floats) -> float:

@@ -32,6 +32,7 @@ def average_effects(
     curves = fit.model.curves(rows)
     on_mass = np.average(np.isin(curves.quantiles(taus), curves.mapping.masses), 0, rows.weights)
     notes = np.where(np.isnan(values), UNDEFINED, np.where(on_mass > SHARE_ON_MASS, POINT_MASS, ""))
+    terms *= rows.averaging.count
     is_aliased = unidentified(fit)[pd.Index(named).get_indexer(terms)]
     notes[is_aliased], values[is_aliased] = ALIASED, np.nan
     return Estimates(terms, taus, values, covariance, effects_df(fit, population), notes)
@@ -71,7 +72,7 @@ def _corrected(
             last_low, (low, low_basis) = move.low, next(evaluated)
         high, high_basis = next(evaluated)
         differences.append((high - low) * move.scale[:, None])
-        shares = np.nan_to_num(rows.weights * move.scale) / len(rows)
+        shares = rows.averaging.matrix * np.nan_to_num(move.scale)
         basis_differences.append(
             shares @ np.broadcast_to(high_basis - low_basis, (len(rows), len(basis.penalty)))
         )
@@ -82,9 +83,8 @@ def _corrected(
     weights = fit.ratio_to(population).inference_weights(fit.source, 0.5)[fit.training.held_rows]
     return corrected_effects(
         np.stack(differences, axis=1),
-        np.column_stack(basis_differences),
-        rows.weights,
-        rows.clusters,
+        np.stack(basis_differences, axis=1).reshape(-1, len(basis.penalty)).T,
+        rows.averaging,
         basis=basis(inputs),
         penalty=basis.penalty,
         straightness=basis.straightness,

@@ -20,6 +20,7 @@ from pycqr.learners.protocol import Learner, Model, Training
 from pycqr.learners.registry import LEARNERS
 from pycqr.ratio.classifier import estimate_ratio
 from pycqr.ratio.protocol import AbsentRatio, EstimatedRatio, KnownRatio, Ratio
+from pycqr.ratio.raking import RakedRatio, rake
 from pycqr.ratio.weights import Normaliser
 
 
@@ -41,6 +42,9 @@ class Fit(Memoising):
         samples, settings = call.samples, call.settings
         source = samples.source.population
         ratio = ratio_to(samples.population("target"), samples, settings)
+        if call.margins:
+            cap = None if settings.truncate == "auto" else settings.truncate
+            ratio = rake(source, call.margins, cap)
         if call.known_weights is not None:
             unit = float(call.known_weights.max())
             values = call.known_weights / unit
@@ -50,8 +54,12 @@ class Fit(Memoising):
             ratio = KnownRatio(values, unit, scaling, ratio, call.weight_function)
         return cls(source.design, settings, call.counts, call.columns, ratio, None, samples)
 
-    def train(self) -> "Fit":
-        fit = replace(self, trained=self.learner.fit(self.training))
+    def train(self, earlier: Model | None = None) -> "Fit":
+        """`earlier` is a model of the same source, for another target."""
+        learner, training = self.learner, self.training
+        fit = replace(
+            self, trained=learner.refit(earlier, training) if earlier else learner.fit(training)
+        )
         fit.memo.update(self.memo)
         return fit
 
@@ -89,12 +97,20 @@ class Fit(Memoising):
     @memoised
     def population(self) -> Population:
         """Whom the fit speaks for by default: the target, or else the weighted source."""
-        return self.target or self.source.weighted(self.ratio.inference_weights(self.source))
+        if self.target:
+            return self.target
+        weighted = self.source.weighted(self.ratio.inference_weights(self.source))
+        return replace(weighted, raking=self.raked.raking(weighted)) if self.raked else weighted
+
+    @property
+    def raked(self) -> RakedRatio | None:
+        """The ratio, if the target is known only by its margins. It then has no rows."""
+        return self.ratio if isinstance(self.ratio, RakedRatio) else None
 
     @memoised
     def ratio_to(self, population: Population) -> Ratio:
-        """The fit's own ratio for its own population, and a new estimate for any other."""
-        if population is self.population:
+        """The fit's own ratio for its own population or its groups, and else a new estimate."""
+        if population is self.population or population.groups is not None:
             return self.ratio
         return ratio_to(population, self.samples, self.settings)
 
@@ -104,7 +120,7 @@ class Fit(Memoising):
 
     @property
     def has_target(self) -> bool:
-        return "target" in self.counts
+        return "target" in self.counts or self.raked is not None
 
     @property
     def temper(self) -> float:
@@ -131,7 +147,8 @@ class Fit(Memoising):
 
 def ratio_to(target: Population | None, samples: Samples, settings: Settings) -> Ratio:
     source = samples.source.population
-    if not (target and source.design.blocks):
+    uses = source.design.formula.uses.values()
+    if not target or all(source.design.treatment in names for names in uses):
         return AbsentRatio()
     recipe, more = LEARNERS[settings.method].ratio_recipe, samples.population("unlabeled")
     train = partial(estimate_ratio, source, samples.folds, target, more, recipe, settings)

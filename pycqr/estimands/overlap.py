@@ -1,6 +1,7 @@
 """Whether the source can speak for a population."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +26,12 @@ class Unsupported:
 
     @property
     def is_material(self) -> bool:
-        """More than the stray rows that any new sample has."""
-        return bool(self.rows.mean() > _STRAY_SHARE and self.rows.sum() > 2)
+        return bool(is_material(self.rows.sum(), len(self.rows)))
+
+
+def is_material(count: Any, rows: Any) -> Any:
+    """More than the stray rows that any new sample has."""
+    return (count > _STRAY_SHARE * rows) & (count > 2)
 
 
 @memoised
@@ -34,6 +39,7 @@ def support(fit: Fit) -> Support:
     if fit.stored.support:
         return fit.stored.support
     numbers = {k: x for k, x in fit.source.encoded.table.items() if isinstance(x, np.ndarray)}
+    numbers.pop(fit.design.treatment or "", None)
     ranges = {name: supported_ranges(x, len(numbers)) for name, x in numbers.items()}
     return Support(ranges, Cloud.learn(numbers, fit.settings.rng("support")))
 

@@ -1,50 +1,121 @@
-"""Quantiles of the response over a whole population."""
+"""Quantiles of the response over a whole population, in each group and under each arm."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import Taus, effective_size, thinned
+from pycqr.common.arrays import Flags, Floats, Taus, chunks
 from pycqr.common.memo import memoised
 from pycqr.design.population import Population
 from pycqr.estimands import overlap
+from pycqr.estimands.arms import Arm, arms
 from pycqr.estimands.fit import Fit
+from pycqr.estimands.groups import Groups
 from pycqr.estimands.held_out import held_out_rows
-from pycqr.inference.estimates import Estimates
-from pycqr.inference.population import Distribution, Draws
+from pycqr.inference.population import Calibrated, Distribution, draw
 from pycqr.learners.protocol import MOST_HELD_OUT
+from pycqr.nets.scaling import Scaling
+from pycqr.ratio.balancing import moments
 
 _MOST_DRAWS = 2_000_000  # from the rows' modelled distributions, in all
+_MOST_VALUES = 20_000_000  # of the moments, or of the influence values held at one time
 
 
 @memoised
-def distribution(fit: Fit, population: Population) -> tuple[Distribution, float]:
-    """The population's distribution function, and the degrees of freedom behind it."""
-    labelled = fit.samples.labelled
-    if labelled is None:
-        rows, curves = held_out_rows(fit, population), fit.model.held_out()
-        df = fit.degrees_of_freedom()
-    else:
-        rows, curves = labelled.population, fit.model.member_curves(labelled.population)
-        df = max(rows.cluster_count - 1, 1) if rows.cluster_count else len(rows) - 1
-    df = max(min(df, effective_size(rows.weights) - 1), 1)
-    aimed, rng = population.thinned(MOST_HELD_OUT), fit.settings.rng("population")
-    is_modelled = bool(fit.design.blocks) and (fit.has_target or population is not fit.population)
-    count = int(np.clip(_MOST_DRAWS // (len(rows) + len(aimed)), 4, 50)) if is_modelled else 0
-    own, other, beyond = Draws.take(curves, rows.weights, rows.clusters, count, rng), None, None
-    if is_modelled:
-        curves = fit.model.member_curves(aimed)
-        other = Draws.take(curves, aimed.weights, aimed.clusters, count, rng)
-        if labelled is None and (outside := overlap.unsupported(fit, population)).is_material:
-            beyond = outside.rows[thinned(len(outside.rows), MOST_HELD_OUT)]
-    return Distribution.estimate(rows.y, own, other, beyond), df
+def distribution(fit: Fit, arm: Arm | None = None) -> Distribution:
+    return _distribution(fit, arm, None)
+
+
+def distributions(
+    fit: Fit, arm: Arm | None, groups: Groups | None, taus: int
+) -> Iterator[tuple[Distribution, int]]:
+    """One for as many groups at a time as memory allows, with their number."""
+    if groups is None:
+        yield distribution(fit, arm), 1
+        return
+    rows = min(max(len(fit.source), len(fit.population)), MOST_HELD_OUT)
+    for part in chunks(len(groups.labels), max(_MOST_VALUES // (rows * taus), 1)):
+        labels, codes = groups.labels[part], groups.codes - part.start
+        if (is_other := (codes < 0) | (codes >= len(labels))).any():  # they make one more group
+            codes, labels = np.where(is_other, len(labels), codes), [*labels, None]
+        yield _distribution(fit, arm, Groups(groups.name, labels, codes)), part.stop - part.start
+
+
+def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribution:
+    population = groups.of(fit.population) if groups else fit.population
+    labelled = None if arm else fit.samples.population("labelled")
+    is_other = arm is not None or (fit.target is not None and bool(fit.design.blocks))
+    if not (is_other or (groups and (labelled or fit.target))):
+        rows = labelled or (fit.source if fit.target else population)
+        if fit.target and not labelled:  # known weights, with no covariates to match
+            rows = rows.weighted(fit.ratio.inference_weights(rows))
+        return Distribution.observed(rows.y, rows.averaging)
+
+    rows, aimed = labelled or held_out_rows(fit, fit.population), population.thinned(MOST_HELD_OUT)
+    weights = arm.weights[fit.training.held_rows] if arm else rows.weights
+    held_out = fit.model.member_curves(rows) if labelled else fit.model.held_out()
+    curves = fit.model.member_curves(arm.given_to(aimed) if arm else aimed)
+    count = int(np.clip(_MOST_DRAWS // (len(rows) + len(aimed)), 4, 50))
+    members = groups.members(rows, weights > 0) if groups else np.ones((len(rows), 1), dtype=bool)
+    rng, averaging = fit.settings.rng("population"), aimed.averaging
+    return Distribution.modelled(
+        rows.y,
+        draw(held_out, count, rng),
+        Calibrated.learn(weights, members, *_moments(rows, aimed), averaging),
+        rows.clusters,
+        draws=draw(curves, count, rng),
+        population=averaging,
+        is_shared=not (fit.target or labelled or (groups and aimed is not population)),
+        unsupported=None if labelled else _unsupported(fit, arm, population),
+    )
+
+
+def _moments(rows: Population, aimed: Population) -> tuple[Floats, Floats]:
+    scaling, most = Scaling.learn(rows.untreated), _MOST_VALUES // (len(rows) + len(aimed))
+    own, other = (
+        moments(scaling.apply(x.untreated), scaling.continuous, scaling.factor_sizes)[:, :most]
+        for x in (rows, aimed)
+    )
+    return own, other
+
+
+def _unsupported(fit: Fit, arm: Arm | None, population: Population) -> Flags | None:
+    """In the groups where they are more than strays."""
+    flags = (arm.unsupported if arm else overlap.unsupported(fit, fit.population)).rows
+    codes = population.averaging.codes
+    is_material = overlap.is_material(np.bincount(codes, flags), np.bincount(codes))
+    flags = (flags & is_material[codes])[population.kept_by_thinning(MOST_HELD_OUT)]
+    return flags if flags.any() else None
 
 
 def population_quantiles(
-    fit: Fit, population: Population, taus: Taus, confidence: float
+    fit: Fit, taus: Taus, confidence: float, groups: Groups | None = None, band: bool = False
 ) -> pd.DataFrame:
-    found, df = distribution(fit, population)
-    values, influence, low, high = found.inference(np.array(taus), confidence, df)
-    errors = Estimates(("quantile",), taus, values[None], influence, df).errors[0]
-    values, low, high = (x.clip(*fit.settings.bounds) for x in (values, low, high))
-    columns = {"estimate": values, "std_error": errors, "conf_low": low, "conf_high": high}
-    return pd.DataFrame({"tau": taus, **columns})
+    """With a treatment, `arm` says under which. The rows are by group, then arm, then tau."""
+    tau, found = np.array(taus), []
+    for arm in arms(fit) or (None,):
+        parts = [
+            _columns(fit, part, tau, confidence, band)[:count]
+            for part, count in distributions(fit, arm, groups, len(taus))
+        ]
+        found.append(np.concatenate(parts))
+    values = np.stack(found, axis=1)
+    names = ["estimate", "std_error", "conf_low", "conf_high", *["band_low", "band_high"] * band]
+    table = pd.DataFrame(values.reshape(-1, len(names)), columns=names)
+    table.insert(0, "tau", np.resize(tau, len(table)))
+    if labels := [arm.label for arm in arms(fit)]:
+        table.insert(0, "arm", np.resize(np.repeat(labels, len(taus)), len(table)))
+    return table
+
+
+def _columns(fit: Fit, found: Distribution, tau: Floats, confidence: float, band: bool) -> Floats:
+    """Groups by taus by columns."""
+    quantiles = found.quantiles(tau)
+    margin = quantiles.margin(confidence)
+    ends = [*found.limits(tau, margin)]
+    ends += found.limits(tau, quantiles.band_margin(confidence)) if band else ()
+    is_inside = margin < np.minimum(tau, 1 - tau)
+    errors = np.where(is_inside, quantiles.errors * quantiles.sparsity, np.inf)
+    values, *ends = (x.clip(*fit.settings.bounds) for x in (quantiles.values, *ends))
+    return np.stack([values, errors, *ends], axis=2)

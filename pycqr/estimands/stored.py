@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
 import pandas as pd
 
 from pycqr.common.arrays import Taus
@@ -23,6 +24,12 @@ class Diagnostics:
 
 
 @dataclass(frozen=True, eq=False)
+class ArmDiagnostics:
+    overlap: pd.DataFrame  # a row for each arm
+    balance: pd.DataFrame  # and for each variable in it
+
+
+@dataclass(frozen=True, eq=False)
 class Comparison:
     table: pd.DataFrame
     verdict: str
@@ -30,7 +37,7 @@ class Comparison:
 
 @dataclass(frozen=True, eq=False)
 class StoredEstimates:
-    estimand: str  # "effects" or "coefficients"
+    estimand: str  # such as "effects" or "coefficients"
     errors: str
     estimates: Estimates
 
@@ -52,7 +59,8 @@ class Stored:
     diagnostics: Diagnostics | None = None
     performance: pd.DataFrame | None = None
     estimates: tuple[StoredEstimates, ...] = ()
-    population: pd.DataFrame | None = None  # a row for each tau and `confidence`
+    population: pd.DataFrame | None = None  # a row for each tau, arm and `confidence`
+    arms: ArmDiagnostics | None = None
     comparisons: dict[str, Comparison] = field(default_factory=dict)  # by baseline
     # Format 1 kept these two for each row. They are read from such a file, and never written.
     weights: pd.Series | None = None
@@ -66,10 +74,19 @@ class Stored:
         ]
         return min(found, key=lambda x: len(x.taus)).select(taus) if found else None
 
-    def find_population(self, taus: Taus, confidence: float) -> pd.DataFrame | None:
+    def find_population(self, taus: Taus, confidence: float, band: bool) -> pd.DataFrame | None:
         if self.population is None:
             return None
-        table = self.population
-        table = table[(table["confidence"] == confidence) & table["tau"].isin(taus)]
-        table = table.drop_duplicates("tau").sort_values("tau", ignore_index=True)
-        return table.drop(columns="confidence") if len(table) == len(taus) else None
+        table = self.population[self.population["confidence"] == confidence]
+        if band:  # it holds the levels that it was made for
+            table = table.dropna(subset="band_low")
+        if set(taus) - set(table["tau"]) or (band and set(table["tau"]) - set(taus)):
+            return None
+        table = table[table["tau"].isin(taus)].drop_duplicates(["arm", "tau"])
+        table = table.iloc[np.lexsort((table["tau"], pd.factorize(table["arm"])[0]))]
+        unwanted = [
+            "confidence",
+            *["arm"] * (not self.arms),
+            *["band_low", "band_high"] * (not band),
+        ]
+        return table.drop(columns=unwanted).reset_index(drop=True)

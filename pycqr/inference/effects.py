@@ -11,8 +11,9 @@ from scipy import linalg
 from scipy.special import ndtr, ndtri, owens_t
 
 from pycqr.common.arrays import Flags, Floats, Ints, chunks, thinned
+from pycqr.inference.averages import Averaging
 from pycqr.inference.curves import Curves
-from pycqr.inference.estimates import Influence, cluster_sums, mean_influence
+from pycqr.inference.estimates import Influence, cluster_sums
 from pycqr.nets.specs import Inputs
 
 MOST_CONTRASTED_LEVELS = 50  # of one factor, for contrasts and for the basis
@@ -121,8 +122,7 @@ def indicated_levels(source: Ints, named: Ints) -> list[Ints]:
 def corrected_effects(
     differences: Floats,
     basis_differences: Floats,
-    target_weights: Floats,
-    target_clusters: Ints | None,
+    population: Averaging,
     *,
     basis: Floats,
     penalty: Floats,
@@ -131,12 +131,12 @@ def corrected_effects(
     weights: Floats,
     clusters: Ints | None,
 ) -> tuple[Floats, Influence]:
-    """Effects, terms by taus, and their influence values.
+    """Effects, terms (once for each group) by taus, and their influence values.
 
     `differences` is target rows by terms by taus; `basis_differences` is the target mean of the
     same differences of the basis, basis by terms. The rest describe the source rows.
     """
-    estimates = np.empty(differences.shape[1:])
+    estimates = np.empty((basis_differences.shape[1], differences.shape[2]))
     source, target = [], []
     wiggles: list[Floats] = []
     typical = np.average(signs.slopes, 0, weights)
@@ -153,7 +153,7 @@ def corrected_effects(
         expected = signs.variances[a] * (signs.values[:, a] != 0) @ representer**2
         observed = np.square(terms).sum(axis=0)
         floor = np.divide(expected, observed, out=np.ones_like(observed), where=observed > 0)
-        plug_in, influence = mean_influence(differences[:, :, a], target_weights, target_clusters)
+        plug_in, influence = population.influence(differences[:, :, a])
         estimates[:, a] = plug_in + terms.sum(axis=0)
         source.append(cluster_sums(terms, clusters) * np.sqrt(np.maximum(floor, 1)))
         target.append(influence)

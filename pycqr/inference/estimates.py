@@ -65,6 +65,20 @@ class Influence(Covariance):
 
 
 @dataclass(frozen=True)
+class Summed(Covariance):
+    """Of the sum of two independent errors."""
+
+    first: Covariance
+    second: Covariance
+
+    def between(self, a: int, b: int) -> Floats:
+        return self.first.between(a, b) + self.second.between(a, b)
+
+    def paired(self, a: int, b: int) -> Floats:
+        return self.first.paired(a, b) + self.second.paired(a, b)
+
+
+@dataclass(frozen=True)
 class Tabulated(Covariance):
     """As much of a covariance as a saved fit keeps. It has no entry for any row."""
 

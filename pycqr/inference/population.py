@@ -1,122 +1,275 @@
-"""Quantiles of the response over the whole target, by a doubly robust distribution function.
+"""Quantiles of the response over a whole population, by a doubly robust distribution function.
 
-F(t) is the target mean of the model's F(t | x), plus the weighted mean over labelled rows of
-1{y <= t} - F(t | x). It is right if either the model or the weights are.
+F(t) is the population's mean of the model's F(t | x), plus the weighted mean over labelled rows
+of 1{y <= t} - F(t | x). It is right if either the model or the weights are. Subgroups, treatment
+arms and counterfactual groups differ only in the rows and the weights.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
 from scipy.special import ndtri, stdtrit
 
 from pycqr.common.arrays import Flags, Floats, Ints, effective_size
+from pycqr.inference.averages import Averaging, effective_units, leverage_factor, whitening
 from pycqr.inference.curves import Curves
-from pycqr.inference.estimates import Influence, mean_influence
+from pycqr.inference.estimates import cluster_sums, largest_t
 
 _ROWS_IN_TAIL = 10
+_MOST_CELLS = 1_000_000  # of F: values by groups
+_MODELLED_VALUES = 1_000  # at which F is kept, beside the observed ones
+_RIDGE = 10.0  # times the squared moments per effective row: a few are matched, many only in part
+
+
+def draw(curves: Curves, count: int, rng: np.random.Generator) -> Floats:
+    """A stratified sample from each row's modelled distribution."""
+    taus = (np.arange(count) + rng.random((len(curves), 1))) / count
+    return curves.at(ndtri(taus.clip(1e-9, 1 - 1e-9)))
 
 
 @dataclass(frozen=True)
-class Draws:
-    """A stratified sample from each row's modelled distribution, with the rows' design."""
+class Calibrated:
+    """Labelled rows' weights, moved linearly until they give each group's means of some moments.
 
-    values: Floats  # rows by draws
-    weights: Floats
-    clusters: Ints | None
+    This is the regression estimator (Deville and Särndal, 1992). One solve serves every group,
+    and it corrects what a ratio or a model has left along the moments.
+    """
+
+    weights: Floats  # rows by groups; each column adds up to one
+    shares: Floats  # the weights for the whole population, before the move
+    own: Floats  # whitened moments of the labelled rows
+    aimed: Floats  # and of the population's
 
     @classmethod
-    def take(
-        cls,
-        curves: Curves,
-        weights: Floats,
-        clusters: Ints | None,
-        count: int,
-        rng: np.random.Generator,
-    ) -> "Draws":
-        taus = (np.arange(count) + rng.random((len(curves), 1))) / max(count, 1)
-        values = curves.at(ndtri(taus.clip(1e-9, 1 - 1e-9)))
-        return cls(values, weights / weights.sum(), clusters)
+    def learn(
+        cls, weights: Floats, members: Flags, own: Floats, aimed: Floats, population: Averaging
+    ) -> "Calibrated":
+        """`members` is rows by groups: where each group starts from."""
+        shares, start = weights / weights.sum(), weights[:, None] * members
+        start /= start.sum(axis=0)
+        centre, ridge = shares @ own, _RIDGE * (own.shape[1] / effective_size(weights)) ** 2
+        transform = whitening(own - centre, shares, ridge)
+        own, aimed = (own - centre) @ transform, (aimed - centre) @ transform
+        move = (own * shares[:, None]) @ (population.matrix @ aimed - start.T @ own).T
+        return cls(start + move - start * move.sum(axis=0), shares, own, aimed)
+
+
+@dataclass(frozen=True)
+class Quantiles:
+    """Groups by taus, with the terms of the errors of F there: units by groups by taus."""
+
+    taus: Floats
+    values: Floats
+    terms: dict[str, Floats]  # for each independent sample
+    floor: Floats  # variance added where few rows lie in the tail
+    slack: Floats  # a continuity correction there
+    sparsity: Floats  # the slope of the quantile function
+    df: Floats  # for each group
 
     @property
-    def masses(self) -> Floats:
-        count = self.values.shape[1]
-        return np.repeat(self.weights / max(count, 1), count)
+    def is_beyond_rows(self) -> Flags:
+        """Not even one effective row is expected in the tail."""
+        return 2 * self.slack > np.minimum(self.taus, 1 - self.taus)
 
-    def share_below(self, thresholds: Floats) -> Floats:
-        count = max(self.values.shape[1], 1)
-        return np.column_stack([(self.values <= x).sum(axis=1) / count for x in thresholds])
+    @cached_property
+    def errors(self) -> Floats:
+        """Of F."""
+        return np.sqrt(sum(map(_variance, self.terms.values())) + self.floor)
+
+    def margin(self, confidence: float) -> Floats:
+        return stdtrit(self.df, (1 + confidence) / 2)[:, None] * self.errors + self.slack
+
+    def band_margin(self, confidence: float) -> Floats:
+        critical = []
+        for group, df in enumerate(self.df):
+            covariance = sum(x[:, group].T @ x[:, group] for x in self.terms.values())
+            critical.append(largest_t(covariance + np.diag(self.floor[group]), df, confidence))
+        margin = np.array(critical)[:, None] * self.errors + self.slack
+        return np.maximum(margin, self.margin(confidence))
 
 
 @dataclass(frozen=True)
 class Distribution:
-    """F at each of `values`. With no target there are no draws, and F is the weighted sample's."""
+    """F at each of `values`, for each group. Responses and draws are kept as positions in them."""
 
     values: Floats
-    cdf: Floats
-    unknown: Floats  # the part of F that is a guess for unsupported rows
-    y: Floats
-    labelled: Draws
-    target: Draws | None
+    cdf: Floats  # groups by values
+    population: Averaging
+    aimed: Ints  # the population's rows by draws; with no model, its own responses
+    unknown: Floats | None = None  # the part of F that is a guess for unsupported rows
+    labelled: "Labelled | None" = None
 
     @classmethod
-    def estimate(
-        cls, y: Floats, labelled: Draws, target: Draws | None, unsupported: Flags | None
+    def observed(cls, y: Floats, population: Averaging) -> "Distribution":
+        """Of a population whose responses are all seen."""
+        values = _support(y, population)
+        aimed = _positions(values, y[:, None])
+        return cls(values, _cumulated(population.matrix, aimed, len(values)), population, aimed)
+
+    @classmethod
+    def modelled(
+        cls,
+        y: Floats,
+        held_out: Floats,
+        weights: Calibrated,
+        clusters: Ints | None,
+        *,
+        draws: Floats,
+        population: Averaging,
+        is_shared: bool,
+        unsupported: Flags | None,
     ) -> "Distribution":
-        points, masses = [y], [labelled.weights]
-        if target is not None:
-            points += [labelled.values.ravel(), target.values.ravel()]
-            masses += [-labelled.masses, target.masses]
-        values, position = np.unique(np.concatenate(points), return_inverse=True)
-        cdf = np.cumsum(np.bincount(position, np.concatenate(masses)), dtype=float)
-        unknown = np.zeros(len(values))
-        if target is not None and unsupported is not None:
-            guessed = masses[-1] * np.repeat(unsupported, target.values.shape[1])
-            unknown = np.bincount(position[-len(guessed) :], guessed, len(values)).cumsum()
-        return cls(values, cdf, unknown, y, labelled, target)
+        """`held_out` and `draws` come from the model, at the labelled and the population's rows."""
+        some = draws[:: max(len(draws) // 2_000, 1)]
+        modelled = np.r_[_spaced(some.ravel(), _MODELLED_VALUES), draws.max(), held_out.max()]
+        values = np.union1d(_support(y[weights.shares > 0], population), modelled)
+        seen, held, aimed = (_positions(values, x) for x in (y[:, None], held_out, draws))
+        cdf = _cumulated(population.matrix, aimed, len(values))
+        for sign, positions in ((1, seen), (-1, held)):
+            cdf += sign * _cumulated(weights.weights.T, positions, len(values))
+        unknown = None
+        if unsupported is not None:
+            unknown = _cumulated(population.matrix * unsupported, aimed, len(values))
+        labelled = Labelled(seen, held, weights, clusters, is_shared)
+        return cls(values, cdf, population, aimed, unknown, labelled)
 
-    def quantiles(self, taus: Floats) -> Floats:
-        return _invert(self.cdf, self.values, taus)
-
-    def influence(self, thresholds: Floats) -> dict[str, Floats]:
-        """Of F at each threshold: for each sample, units by thresholds."""
-        residuals = (self.y[:, None] <= thresholds) - self.labelled.share_below(thresholds)
-        parts = {"source": (residuals, self.labelled)}
-        if self.target is not None:
-            parts["target"] = self.target.share_below(thresholds), self.target
-        return {name: mean_influence(x, d.weights, d.clusters)[1] for name, (x, d) in parts.items()}
-
-    def inference(
-        self, taus: Floats, confidence: float, df: float
-    ) -> tuple[Floats, Influence, Floats, Floats]:
-        """Quantiles, their influence values, and limits that invert F, after Woodruff (1952)."""
-        estimates = self.quantiles(taus)
-        of_cdf = self.influence(estimates)
-        error = np.sqrt(sum(np.square(x).sum(axis=0) for x in of_cdf.values()))
+    def quantiles(self, taus: Floats) -> Quantiles:
+        positions = _search(self._monotone, np.tile(taus, (len(self.cdf), 1)))
+        terms, df = self._influence(positions)
         # With few rows beyond a quantile, their variance says little, and can be zero.
-        size = effective_size(self.labelled.weights)
-        is_thin = size * np.minimum(taus, 1 - taus) < _ROWS_IN_TAIL
-        least = np.sqrt(taus * (1 - taus) / size) * is_thin
-        if (is_floored := error < least).any():
-            of_cdf["floor"] = np.sqrt(np.diag(np.where(is_floored, least**2 - error**2, 0)))
-        error = np.maximum(error, least)
-        margin = stdtrit(df, (1 + confidence) / 2) * error + is_thin / (2 * size)
+        size, tail = self.sizes[:, None], np.minimum(taus, 1 - taus)
+        is_thin, variance = size * tail < _ROWS_IN_TAIL, sum(map(_variance, terms.values()))
+        floor, slack = np.maximum(taus * (1 - taus) / size - variance, 0) * is_thin, is_thin / size
+        # The slope is read across the 95% limits (Woodruff, 1952), as far as they stay inside.
+        reach = np.fmin(stdtrit(df, 0.975)[:, None] * np.sqrt(variance + floor) + slack / 2, tail)
+        rise = np.subtract(*(self._at(self._monotone, taus + x * reach) for x in (0.95, -0.95)))
+        sparsity = np.divide(rise, 1.9 * reach, out=np.zeros(rise.shape), where=reach > 0)
+        return Quantiles(taus, self.values[positions], terms, floor, slack / 2, sparsity, df)
+
+    def limits(self, taus: Floats, margin: Floats) -> tuple[Floats, Floats]:
+        """Where F is within `margin` of each tau. Unsupported rows could have any response."""
+        share, lowest, highest = np.zeros((1, 1)), self._monotone, self._monotone
+        if self.unknown is not None:
+            share, highest = self.unknown[:, -1:], _monotone(self.cdf - self.unknown)
+            lowest = highest + share
         down, up = taus - margin, taus + margin
-        rise = self.quantiles(up) - self.quantiles(down)
-        sparsity = np.divide(rise, 2 * margin, out=np.zeros(len(taus)), where=margin > 0)
-        with np.errstate(invalid="ignore"):  # an open limit makes the error infinite
-            samples = {
-                name: list(np.where(x == 0, 0, -x * sparsity).T[:, :, None])
-                for name, x in of_cdf.items()
-            }
-        # Unsupported rows could have any response, so the limits allow for either extreme.
-        known, share = self.cdf - self.unknown, self.unknown[-1]
-        low = np.where(down > share, _invert(known + share, self.values, down), -np.inf)
-        high = np.where(up < 1 - share, _invert(known, self.values, up), np.inf)
-        return estimates, Influence(samples), low, high
+        low = np.where(down > share, self._at(lowest, down), -np.inf)
+        return low, np.where(up < 1 - share, self._at(highest, up), np.inf)
+
+    @cached_property
+    def sizes(self) -> Floats:
+        """The effective number of responses behind each group."""
+        weights = self.labelled.weights.weights if self.labelled else self.population.matrix.T
+        return effective_units(weights, None)
+
+    @cached_property
+    def _monotone(self) -> Floats:
+        return _monotone(self.cdf)
+
+    def _at(self, cdf: Floats, chances: Floats) -> Floats:
+        return self.values[_search(cdf, chances)]
+
+    def _influence(self, positions: Ints) -> tuple[dict[str, Floats], Floats]:
+        """The terms of F's error at groups by taus, and each group's degrees of freedom."""
+        population, labelled = self.population, self.labelled
+        below = _share_below(self.aimed, positions[population.codes])
+        own_df = effective_units(population.matrix.T, population.clusters) - 1
+        if labelled is None:
+            _, of_rows, table = population.terms(below)
+            terms = {"source": _by_cluster(of_rows, population.clusters), "table": table}
+            return terms, np.where(own_df > 1e-6, np.maximum(own_df, 1), np.nan)
+        residuals, slopes = labelled.terms(positions, len(self.values))
+        for group, rows in enumerate(population.members):
+            below[rows] += labelled.weights.aimed[rows] @ slopes[:, group]
+        _, of_rows, table = population.terms(below)
+        df = np.maximum(effective_units(labelled.weights.weights, labelled.clusters) - 1, 1)
+        if labelled.is_shared:
+            return {
+                "source": _by_cluster(residuals + of_rows, labelled.clusters),
+                "table": table,
+            }, df
+        source = _by_cluster(residuals, labelled.clusters)
+        target = _by_cluster(of_rows, population.clusters)
+        first, second = (_variance(x).sum(axis=1) + 1e-100 for x in (source, target))
+        # Satterthwaite's, since a small group's own rows can carry most of the error.
+        df = (first + second) ** 2 / (first**2 / df + second**2 / np.maximum(own_df, 1))
+        return {"source": source, "target": target, "table": table}, df
 
 
-def _invert(cdf: Floats, values: Floats, chances: Floats) -> Floats:
-    # The correction can make F dip, so take the middle of its two monotone envelopes.
-    cdf = (np.maximum.accumulate(cdf) + np.minimum.accumulate(cdf[::-1])[::-1]) / 2
-    found = values[np.searchsorted(cdf, chances - 1e-12).clip(max=len(values) - 1)]
-    return np.where(chances <= 0, -np.inf, np.where(chances >= 1, np.inf, found))
+@dataclass(frozen=True)
+class Labelled:
+    """The rows whose held-out residuals correct the model."""
+
+    responses: Ints  # rows by one
+    draws: Ints
+    weights: Calibrated
+    clusters: Ints | None
+    is_shared: bool  # they are the population's rows too, so their terms add up
+
+    def terms(self, positions: Ints, size: int) -> tuple[Floats, Floats]:
+        """Rows by groups by taus, and the residuals' slopes on the moments."""
+        weights, cuts = self.weights, positions.ravel()
+        residuals = (self.responses <= cuts) - _share_below_all(self.draws, cuts, size)
+        slopes = (weights.own * weights.shares[:, None]).T @ residuals
+        residuals -= weights.own @ slopes
+        terms = residuals.reshape(-1, *positions.shape)
+        terms -= np.einsum("ig,igt->gt", weights.weights, terms)
+        factor = leverage_factor(weights.own, weights.shares)
+        terms *= (weights.weights * factor[:, None])[:, :, None]
+        return terms, slopes.reshape(-1, *positions.shape)
+
+
+def _support(y: Floats, population: Averaging) -> Floats:
+    return _spaced(y, _MOST_CELLS // population.count)
+
+
+def _spaced(values: Floats, most: int) -> Floats:
+    """The distinct ones among so many evenly spaced order statistics."""
+    ranks = np.linspace(0, len(values) - 1, min(most, len(values)))
+    return np.unique(np.sort(values)[ranks.round().astype(int)])
+
+
+def _positions(values: Floats, points: Floats) -> Ints:
+    return np.searchsorted(values, points).clip(max=len(values) - 1)
+
+
+def _cumulated(weights: Floats | sparse.csr_array, positions: Ints, size: int) -> Floats:
+    """Groups by values: the weight at or below each, with a row's shared among its positions."""
+    rows, count = positions.shape
+    entries = np.full(positions.size, 1 / count), positions.ravel(), np.arange(rows + 1) * count
+    masses = weights @ sparse.csr_array(entries, shape=(rows, size))
+    return np.cumsum(masses.toarray() if sparse.issparse(masses) else masses, axis=1)
+
+
+def _share_below(draws: Ints, cuts: Ints) -> Floats:
+    """Each row has cuts of its own."""
+    return np.column_stack([(draws <= x[:, None]).mean(axis=1) for x in cuts.T])
+
+
+def _share_below_all(draws: Ints, cuts: Ints, size: int) -> Floats:
+    """Rows by cuts, in one pass over the draws however many the cuts are."""
+    distinct, order = np.unique(cuts, return_inverse=True)
+    rows, width = len(draws), len(distinct) + 1
+    bins = np.searchsorted(distinct, np.arange(size))[draws] + width * np.arange(rows)[:, None]
+    counts = np.bincount(bins.ravel(), minlength=rows * width).reshape(rows, width)
+    return counts.cumsum(axis=1).take(order, axis=1) / draws.shape[1]
+
+
+def _by_cluster(terms: Floats, clusters: Ints | None) -> Floats:
+    return cluster_sums(terms.reshape(len(terms), -1), clusters).reshape(-1, *terms.shape[1:])
+
+
+def _variance(terms: Floats) -> Floats:
+    return np.einsum("igt,igt->gt", terms, terms)
+
+
+def _monotone(cdf: Floats) -> Floats:
+    """The correction can make F dip, so take the middle of its two monotone envelopes."""
+    return (np.maximum.accumulate(cdf, 1) + np.minimum.accumulate(cdf[:, ::-1], 1)[:, ::-1]) / 2
+
+
+def _search(cdf: Floats, chances: Floats) -> Ints:
+    found = [np.searchsorted(row, x - 1e-12) for row, x in zip(cdf, chances, strict=True)]
+    return np.array(found).clip(max=cdf.shape[1] - 1)

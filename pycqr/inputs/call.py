@@ -13,6 +13,7 @@ from pycqr.common.settings import Settings
 from pycqr.design.expressions import unknown_function
 from pycqr.design.formulas import Formula, PythonFormula
 from pycqr.design.frames import as_frame, listing
+from pycqr.design.margins import Margins
 from pycqr.design.population import Population
 from pycqr.errors import DataWarning, InputError, warn
 from pycqr.inputs import arguments
@@ -22,6 +23,7 @@ from pycqr.inputs.repeats import repeat_groups
 from pycqr.inputs.samples import RowCounts, Sample, Samples
 from pycqr.inputs.selection import Selection, select_rows, select_source
 from pycqr.inputs.tables import is_table, spread_out
+from pycqr.inputs.treatment import arms, assigned, treated, with_treatment
 from pycqr.learners.protocol import FEWEST_ROWS
 from pycqr.learners.registry import LEARNERS
 from pycqr.nets.folds import assign_folds
@@ -37,6 +39,7 @@ class Call:
     columns: dict[str, str]  # the arguments that were given as column names
     known_weights: Floats | None
     weight_function: Callable[..., Any] | None
+    margins: Margins | None = None  # the target, if it has no rows
 
 
 def read_call(
@@ -53,6 +56,7 @@ def read_call(
     target_counts: Any,
     cluster: Any,
     bounds: Any = None,
+    treatment: Any = None,
     **choices: Any,
 ) -> Call:
     """`scope` is where the user's own functions are looked up."""
@@ -61,17 +65,18 @@ def read_call(
         weights=weights, has_target=target is not None, columns=frame.columns, **choices
     )
     of_target = {"target_weights": target_weights, "target_counts": target_counts}
-    for name, value in {"unlabeled": unlabeled, **of_target}.items():
-        if value is not None and target is None:
-            raise InputError(
-                f"`{name}` serves to estimate the density ratio, so it needs `target`."
-            )
+    margins = target if isinstance(target, Margins) else None
+    if margins:
+        target, settings = None, for_margins(settings)
+    require_target_rows(target, unlabeled=unlabeled, **of_target)
 
     known = weights if settings.weighting == "known" else None
     per_row = {"weights": known, "survey_weights": survey_weights, "cluster": cluster}
     given = per_row | of_target
     columns = {name: value for name, value in given.items() if isinstance(value, str)}
-    formula = _formula(formula, frame, given, scope, has_response)
+    formula = read_formula(formula, frame, given, scope, has_response)
+    if treatment is not None:
+        formula = with_treatment(formula, frame, treatment)
     weight_function = known if callable(known) else None
     if weight_function:
         per_row["weights"] = call_weights(weight_function, frame)
@@ -84,7 +89,8 @@ def read_call(
         settings = replace(settings, method="linear", temper=temper)
     settings = replace(settings, bounds=arguments.bounds(bounds, sample.population.y))
     learner = LEARNERS[settings.method]
-    source = learner.prepare(sample.population)
+    source = sample.population if treatment is None else treated(sample.population, treatment)
+    source = learner.prepare(source)
     known_weights = selection.weights("weights")
     _require_rows(settings, learner.fewest_rows(source), counts["source"], selection, has_response)
 
@@ -98,6 +104,8 @@ def read_call(
         if counts["source"].has_design_weights and column is None:
             raise InputError("With `unlabeled`, give `survey_weights` as a column of both frames.")
         more = _selection(unlabeled, "unlabeled", columns, survey_weights=column)
+        if treatment is not None:
+            more.frame[treatment] = arms(source)[0][0]
         others["unlabeled"], counts["unlabeled"] = select_rows(
             source.design, more, settings.missing
         )
@@ -121,7 +129,26 @@ def read_call(
     is_coarse = aimed and settings.folds(len(source)) < settings.folds(0)
     fine_folds = _folds(len(source), groups, settings.folds(0), settings) if is_coarse else None
     samples = Samples(replace(sample, population=source), folds, fine_folds, **others)
-    return Call(settings, samples, counts, columns, known_weights, weight_function)
+    samples.frames.update(source=frame, target=as_frame(target, "target") if aimed else None)
+    return Call(settings, samples, counts, columns, known_weights, weight_function, margins)
+
+
+def for_margins(settings: Settings) -> Settings:
+    """A ratio that is solved for, and not estimated, is used in full."""
+    if settings.weighting == "known":
+        raise InputError(
+            "Margins set the density ratio, so `weights` cannot give it too. Pass design weights "
+            "as `survey_weights`."
+        )
+    return replace(settings, temper=1.0) if settings.temper == "auto" else settings
+
+
+def require_target_rows(target: Any, **given: Any) -> None:
+    for name, value in given.items():
+        if value is not None and target is None:
+            raise InputError(
+                f"`{name}` serves to estimate the density ratio, so it needs `target`, as rows."
+            )
 
 
 def read_target(
@@ -140,6 +167,8 @@ def read_target(
     selection = _selection(
         target, "target", columns, **{name: weights if frequencies is None else frequencies}
     )
+    if treatment := source.design.treatment:  # any arm will do until the rows are drawn out
+        selection.frame[treatment] = arms(source)[0][0]
     labels, fill = (
         selection.frame.index,
         partial(filled_in, source=source, rng=settings.rng("fill")),
@@ -149,6 +178,10 @@ def read_target(
         cells = selection.weights(name)
         assert cells is not None
         sample, counts = spread_out(sample, counts, cells, source)
+    if treatment:
+        rows, shares = sample.population, source.weights / source.weights.sum()
+        donors = settings.rng("arms").choice(len(source), len(rows), p=shares)
+        sample = replace(sample, population=assigned(rows, source, donors))
     _require_population("target", counts)
     return replace(sample, labels=labels), counts
 
@@ -181,7 +214,7 @@ def call_weights(function: Callable[..., Any], frame: pd.DataFrame) -> Any:
         raise InputError(f"The `weights` function failed on the frame: {error!r}") from error
 
 
-def _formula(
+def read_formula(
     formula: Any,
     frame: pd.DataFrame,
     per_row: Mapping[str, Any],

@@ -1,10 +1,11 @@
 """The rows that a fit was given, and how many of them it could use."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
 from pycqr.common.arrays import Ints
+from pycqr.common.memo import Memo
 from pycqr.design.population import Population
 
 
@@ -50,6 +51,8 @@ class Samples:
     target: Sample | None = None
     unlabeled: Sample | None = None
     labelled: Sample | None = None  # the target rows that recalibrated the fit
+    # The frames as given, for `by` to find other columns in. They are never saved or pickled.
+    frames: Memo = field(default_factory=Memo, repr=False)
 
     def population(self, role: str) -> Population | None:
         sample = getattr(self, role)

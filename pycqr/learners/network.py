@@ -58,6 +58,22 @@ class NetworkLearner(Learner):
                 blend, log = focus(training, blend, log, progress)
         return NetworkModel(blend, log, training)
 
+    def refit(self, earlier: Model, training: Training) -> Model:
+        assert isinstance(earlier, NetworkModel)
+        temper, blend = training.settings.temper, earlier.blend
+        if (earlier.log.temper and not blend.region) or temper not in (0, "auto"):
+            return self.fit(training)
+        blend, shares = (
+            replace(blend, focused=(), region=None),
+            {x.name: x.share for x in blend.general},
+        )
+        runs = tuple(x for x in earlier.log.histories if x.name not in ("tuned", "local"))
+        log = TrainingLog(0.0, runs, earlier.log.unsettled, shares)
+        if temper == "auto":
+            with Progress(training.settings.progress, "Quantiles") as progress:
+                blend, log = focus(training, blend, log, progress)
+        return NetworkModel(blend, log, training)
+
     def prepare(self, source: Population) -> Population:
         """With the linear model's columns, unless they are too many for it to be in the stack."""
         blocks = source.design.blocks.values()

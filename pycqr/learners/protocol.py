@@ -136,6 +136,12 @@ class Learner(Protocol):
 
     def fit(self, training: Training) -> Model: ...
 
+    def refit(self, earlier: Model, training: Training) -> Model:
+        """For another target, keeping what `earlier` learned without its own."""
+        if earlier.log.temper or training.settings.temper:
+            return self.fit(training)
+        return replace(earlier, training=training)  # type: ignore[type-var]
+
     def prepare(self, source: Population) -> Population:
         """The source, with whatever this learner adds to its design."""
         return source

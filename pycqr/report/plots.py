@@ -10,6 +10,7 @@ from pycqr.estimands.fit import Fit
 from pycqr.inputs import arguments
 from pycqr.report.tables.curves import fit_data
 from pycqr.report.tables.diagnostics import calibration_data, compare_data, training_data
+from pycqr.report.tables.populations import effects_data, quantiles_data
 from pycqr.report.tables.process import process_data
 from pycqr.report.tables.records import PlotData
 from pycqr.report.tables.shift import shift_data
@@ -24,6 +25,8 @@ KINDS: dict[str, Callable[..., PlotData]] = {
     "calibration": calibration_data,
     "compare": compare_data,
     "training": training_data,
+    "population": quantiles_data,
+    "quantile_effects": effects_data,
 }
 
 
@@ -41,7 +44,10 @@ def plot_data(fit: Fit, kind: str, /, **options: Any) -> PlotData:
 
 
 def plot(fit: Fit, kind: str, /, **options: Any) -> "Figure":
-    data = plot_data(fit, kind, **options)
-    from pycqr.report.figures.painters import draw
+    return draw(plot_data(fit, kind, **options))
 
-    return draw(data)
+
+def draw(data: PlotData) -> "Figure":
+    from pycqr.report.figures import painters
+
+    return painters.draw(data)

@@ -9,8 +9,41 @@ from pycqr.report import markup, numbers
 from pycqr.report.markup import Page, Table
 
 
+class Printable:
+    """It prints as text, and as HTML in a notebook."""
+
+    def as_text(self) -> str:
+        """Plain text, for a fixed-width font."""
+        return markup.as_text(self._page())
+
+    def as_html(self) -> str:
+        """An HTML fragment."""
+        return markup.as_html(self._page())
+
+    def as_latex(self) -> str:
+        """A LaTeX fragment that needs no package."""
+        return markup.as_latex(self._page())
+
+    __repr__ = as_text
+    _repr_html_ = as_html
+    _repr_latex_ = as_latex
+
+    def _page(self) -> Page:
+        raise NotImplementedError
+
+
 @dataclass(frozen=True, eq=False, repr=False)
-class Summary:
+class Report(Printable):
+    """What `Decomposition.summary` returns."""
+
+    page: Page
+
+    def _page(self) -> Page:
+        return self.page
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Summary(Printable):
     """What `Result.summary` returns. It prints as text, and as HTML in a notebook.
 
     Attributes
@@ -34,6 +67,9 @@ class Summary:
     performance
         On held-out rows, by level: `tau`, `loss`, `std_error`, `pseudo_r2`, `coverage` and
         `coverage_std_error`.
+    populations
+        By title, the population quantiles and quantile effects, for a fit with margins, a
+        treatment or `by`.
     """
 
     title: str
@@ -46,25 +82,11 @@ class Summary:
     equality: pd.DataFrame | None
     performance: pd.DataFrame
     notes: tuple[str, ...]
-
-    def as_text(self) -> str:
-        """Plain text, for a fixed-width font."""
-        return markup.as_text(self._page())
-
-    def as_html(self) -> str:
-        """An HTML fragment."""
-        return markup.as_html(self._page())
-
-    def as_latex(self) -> str:
-        """A LaTeX fragment that needs no package."""
-        return markup.as_latex(self._page())
-
-    __repr__ = as_text
-    _repr_html_ = as_html
-    _repr_latex_ = as_latex
+    populations: dict[str, pd.DataFrame]
 
     def _page(self) -> Page:
-        tables = [*self._effects_tables(), *self._equality_tables(), self._performance_table()]
+        tables = [curves_table(*x, self.confidence) for x in self.populations.items()]
+        tables += [*self._effects_tables(), *self._equality_tables(), self._performance_table()]
         return Page(self.title, self.facts, tables, self.notes)
 
     def _effects_tables(self) -> Iterator[Table]:
@@ -110,3 +132,17 @@ class Summary:
         ]
         header = ["tau", "check loss", "std error", "pseudo R-squared", "coverage", "std error"]
         return Table("Held-out fit and calibration", header, rows)
+
+
+def curves_table(title: str, table: pd.DataFrame, confidence: float) -> Table:
+    """The columns before `tau` label the rows."""
+    labels, limit = list(table.columns[: table.columns.get_loc("tau")]), numbers.percent(confidence)
+    header = [*labels, "tau", "estimate", "std error", f"{limit} low", f"{limit} high"]
+    values = table[
+        ["estimate", "std_error", "conf_low", "conf_high", "band_low", "band_high"]
+    ].to_numpy()
+    rows = [
+        [*map(str, names), numbers.level(tau), *numbers.measured(x, x[1])]
+        for names, tau, x in zip(table[labels].to_numpy(object), table["tau"], values, strict=True)
+    ]
+    return Table(title, [*header, "band low", "band high"], rows, tuple(range(len(labels))))

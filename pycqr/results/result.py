@@ -19,22 +19,23 @@ from pycqr.estimands import (
     intervals,
     overlap,
     quantiles,
+    retargeting,
 )
 from pycqr.inputs import arguments
 from pycqr.inputs.call import warn_of_thin_tails
 from pycqr.inputs.selection import labelled_rows
 from pycqr.report import plots
 from pycqr.report.summary import Summary
-from pycqr.report.tables import overview
-from pycqr.report.tables.estimates import as_table
-from pycqr.results.parameters import Errors, Parameters
+from pycqr.report.tables import overview, populations
+from pycqr.results.parameters import Errors
+from pycqr.results.populations import Populations
 from pycqr.storage import archive
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-class Result(Parameters):
+class Result(Populations):
     """A fitted quantile regression. Inference is computed on first request and then cached.
 
     Wherever `tau` may be `None`, that means the fitted levels. `se` chooses a linear fit's
@@ -130,17 +131,6 @@ class Result(Parameters):
         chances = quantiles.cdf(self._fit, self._encode(frame)[1], values)
         return pd.Series(chances, frame.index, name="cdf")
 
-    def population_quantiles(
-        self, tau: ArrayLike | None = None, level: float = 0.95
-    ) -> pd.DataFrame:
-        """Quantiles of the response over the whole target population.
-
-        Columns: `tau`, `estimate`, `std_error`, `conf_low`, `conf_high`. Where over 1% of the
-        target is unsupported, the limits widen to hold whatever those rows' responses are.
-        """
-        level = arguments.probability(level, "level")
-        return answers.population_quantiles(self._fit, self._taus(tau), level)
-
     @property
     def fittedvalues(self) -> pd.DataFrame:
         """The quantiles at the source rows."""
@@ -152,17 +142,25 @@ class Result(Parameters):
         return self.fittedvalues.rsub(self._fit.source.y, axis="index")
 
     def effects(
-        self, tau: ArrayLike | None = None, level: float = 0.95, se: Errors = None
+        self,
+        tau: ArrayLike | None = None,
+        level: float = 0.95,
+        se: Errors = None,
+        *,
+        by: Any = None,
     ) -> pd.DataFrame:
         """Each raw variable's effect on each quantile, averaged over the target.
 
         A number's effect is per unit (per day for dates); a factor's is a contrast with its
         first level, for its 50 commonest levels. Columns: `term`, `tau`, `estimate`,
         `std_error`, `conf_low`, `conf_high`, `p_value`, and `note`, which says why a row has no
-        standard error: `"point mass"`, `"aliased"` or `"undefined"`.
+        standard error: `"point mass"`, `"aliased"` or `"undefined"`. `by` averages over each group,
+        as in `population_quantiles`.
         """
         level = arguments.probability(level, "level")
-        table = as_table(answers.effects(self._fit, self._taus(tau), self._errors(se)), level)
+        table = populations.average_effects_table(
+            self._fit, self._taus(tau), level, self._errors(se), by
+        )
         if len(aliased := table["term"][table["note"] == effects.ALIASED].unique()):
             warn(
                 f"The effects of {listing(aliased, 8)} are aliased: the source never varies them "
@@ -171,13 +169,16 @@ class Result(Parameters):
             )
         return table
 
-    def summary(self, level: float = 0.95, se: Errors = None) -> Summary:
+    def summary(self, level: float = 0.95, se: Errors = None, *, by: Any = None) -> Summary:
         """The samples, the shift, the effects and the held-out fit.
 
         It prints as text, and has `as_text()`, `as_html()` and `as_latex()`. Its facts and
-        tables are attributes. `level` is the confidence of the limits.
+        tables are attributes. `level` is the confidence of the limits. `by` adds each group's
+        population quantiles.
         """
-        return overview.summary(self._fit, arguments.probability(level, "level"), self._errors(se))
+        return overview.summary(
+            self._fit, arguments.probability(level, "level"), self._errors(se), by
+        )
 
     def compare(
         self, test: Any = None, *, baseline: Any = "auto", quiet: bool = False
@@ -223,6 +224,22 @@ class Result(Parameters):
         rows = self._labelled(labelled, "labelled", drift.FEWEST_TO_RECALIBRATE)
         return Result(drift.recalibrated(self._fit, rows))
 
+    def retarget(
+        self,
+        target: Any,
+        *,
+        target_weights: Any = None,
+        target_counts: Any = None,
+        weights: Literal["pretrain", "none"] | None = None,
+    ) -> "Result":
+        """A new fit for another target, given as in `cqr`. It keeps all that needs no target.
+
+        That is the source's design and folds, and whatever was trained without the ratio: by
+        default, the networks. A recalibration belongs to the old target, and is dropped.
+        """
+        given = {"target_weights": target_weights, "target_counts": target_counts}
+        return Result(retargeting.retargeted(self._fit, target, weights, **given))
+
     def plot(self, kind: str = "process", **options: Any) -> "Figure":
         """A matplotlib Figure, which `pyplot.show()` shows and `.savefig(path)` writes.
 
@@ -236,6 +253,7 @@ class Result(Parameters):
         - `"shift"` (`variable`): balance before and after weighting, and the weights.
         - `"calibration"` (`test`, `tau`, `level`): coverage against the level.
         - `"compare"` (`test`, `baseline`, `level`): the table of `compare`.
+        - `"population"`, `"quantile_effects"` (`by`, `tau`, `level`): those tables, with bands.
         - `"training"`: the held-out loss of each training run.
         """
         return plots.plot(self._fit, kind, **options)

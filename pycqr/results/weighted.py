@@ -41,6 +41,11 @@ class Shift:
         The variables at fault, each with its number of unsupported rows.
     nobs
         The source rows used.
+    arms
+        With a `treatment`, each `arm` against the population: `nobs`, `ess`, `auc`, the largest
+        `smd_before` and `smd_after`, and the share of the population that is `unsupported`.
+    arm_balance
+        With a `treatment`, the table `balance` for each `arm`.
     """
 
     ess: float
@@ -52,6 +57,8 @@ class Shift:
     unsupported_count: int
     target_nobs: int
     _unsupported: pd.Series | None
+    arms: pd.DataFrame | None = None
+    arm_balance: pd.DataFrame | None = None
 
     @property
     def unsupported(self) -> pd.Series:
@@ -71,6 +78,8 @@ class Shift:
             lines.append(f"Unsupported target rows: {count:,} ({share:.1%}){causes}")
         if len(self.balance):
             lines.append(self.balance.to_string(max_rows=30, float_format="{:.3f}".format))
+        if self.arms is not None:
+            lines.append(self.arms.to_string(index=False, float_format="{:.3f}".format))
         return "\n".join(lines)
 
 
@@ -101,6 +110,7 @@ class Weighted:
     def shift(self) -> Shift:
         """Diagnostics of the shift. Without a target they describe only the weights."""
         fit, found = self._fit, answers.diagnostics(self._fit)
+        arms = answers.arm_diagnostics(fit)
         return Shift(
             found.ess,
             found.auc,
@@ -109,8 +119,9 @@ class Weighted:
             dict(sorted(found.causes.items(), key=lambda cause: -cause[1])),
             self.nobs,
             found.unsupported,
-            fit.counts["target"].size if fit.has_target else 0,
+            fit.counts["target"].size if "target" in fit.counts else 0,
             self._unsupported(),
+            *((arms.overlap.copy(), arms.balance.copy()) if arms else ()),
         )
 
     def density_ratio(self, newdata: Any) -> pd.Series:
@@ -147,7 +158,7 @@ class Weighted:
 
     def _unsupported(self) -> pd.Series | None:
         fit = self._fit
-        if not fit.has_target:
+        if "target" not in fit.counts:
             return pd.Series([], dtype=bool, name="unsupported")
         if fit.stored.unsupported is not None:
             return fit.stored.unsupported.copy()

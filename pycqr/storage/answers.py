@@ -4,7 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from pycqr.estimands.stored import Comparison, Diagnostics, Precision, Stored, StoredEstimates
+from pycqr.estimands.stored import (
+    ArmDiagnostics,
+    Comparison,
+    Diagnostics,
+    Precision,
+    Stored,
+    StoredEstimates,
+)
 from pycqr.inference.checking import Shares
 from pycqr.inference.conformal import BINS, Calibration, Recalibration, ScoreDistribution
 from pycqr.inference.estimates import Estimates, Tabulated
@@ -126,6 +133,24 @@ STORED = record(
         table(**_numbers("tau loss std_error pseudo_r2 coverage coverage_std_error"))
     ),
     estimates=items(record(StoredEstimates, estimand=TEXT, errors=TEXT, estimates=_ESTIMATES)),
-    population=maybe(table(**_numbers("tau estimate std_error conf_low conf_high confidence"))),
+    population=maybe(
+        table(
+            arm=_TEXTS,
+            **_numbers("tau estimate std_error conf_low conf_high band_low band_high confidence"),
+        )
+    ),
+    arms=maybe(
+        record(
+            ArmDiagnostics,
+            overlap=table(
+                arm=_TEXTS, nobs=array("i"), **_numbers("ess auc smd_before smd_after unsupported")
+            ),
+            balance=table(
+                arm=_TEXTS,
+                variable=_TEXTS,
+                **_numbers("source weighted target smd_before smd_after"),
+            ),
+        )
+    ),
     comparisons=pairs(record(Comparison, table=table(model=_TEXTS, **_SCORED), verdict=TEXT)),
 )

@@ -61,6 +61,7 @@ DESIGN = record(
     variables=pairs(_COLUMN),
     blocks=pairs(record(Block, column=_COLUMN, fill=array("f", "columns"), has_missing=FLAG)),
     terms=items(record(Term, parts=items(_PART), names=_NAMES)),
+    treatment=maybe(TEXT),
 )
 _CONTROL = record(
     Control,

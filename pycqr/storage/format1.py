@@ -92,7 +92,13 @@ def _design(design: Node) -> Node:
     else:
         formula = {**formula, "kind": "python", "state": _tree(formula["state"])}
     variables, blocks = _pairs(design["variables"]), _pairs(design["blocks"])
-    return {"formula": formula, "variables": variables, "blocks": blocks, "terms": design["terms"]}
+    return {
+        "formula": formula,
+        "variables": variables,
+        "blocks": blocks,
+        "terms": design["terms"],
+        "treatment": None,
+    }
 
 
 def _scaling(scaling: Node) -> Node:
@@ -116,7 +122,7 @@ def _ratio(state: Node) -> Node:
     if state["settings"]["weighting"] == "known":
         values, unit = rows.get("known_weights"), results["weight unit"]
         known = {"values": values, "unit": unit, "scaling": results["normaliser"]}
-    return {"known": known, "estimate": estimate}
+    return {"known": known, "estimate": estimate, "raked": None}
 
 
 def _network(fit: Node) -> Node:
@@ -198,7 +204,9 @@ def _answers(results: Node, taus: list[float]) -> Node:
     outside = {"unsupported": int(np.sum(beyond["rows"])), "causes": _pairs(beyond["causes"])}
     ranges = [[name, np.array(ends)] for name, ends in results.get("ranges", {}).items()]
     tables = [
-        pd.DataFrame({**x, "variable": 0, "confidence": float(confidence)})
+        pd.DataFrame({**x, "arm": "", "confidence": float(confidence)}).assign(
+            band_low=np.nan, band_high=np.nan
+        )
         for confidence, x in _cached(results, "population")
     ]
     return {
@@ -210,6 +218,7 @@ def _answers(results: Node, taus: list[float]) -> Node:
         "performance": results.get(f"performance {tuple(taus)}"),
         "estimates": list(_estimates(results)),
         "population": {k: x.to_numpy() for k, x in pd.concat(tables).items()} if tables else None,
+        "arms": None,
         "comparisons": [
             ["exact" if name == "None" else name, x] for name, x in _cached(results, "comparison")
         ],

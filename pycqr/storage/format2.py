@@ -70,7 +70,11 @@ def _require_row_counts(fit: Fit, ratio: dict[str, Any]) -> None:
         "source": [fit.source, samples.folds, source.labels, source.positions],
         "target": [fit.target, samples.target and samples.target.positions, estimate.get("target")],
     }
-    per_row["source"] += [estimate.get("source"), known.get("values")]
+    per_row["source"] += [
+        estimate.get("source"),
+        known.get("values"),
+        fit.raked and fit.raked.values,
+    ]
     for role, parts_of_role in per_row.items():
         sizes = {len(x) for x in parts_of_role if x is not None}
         wanted = {fit.counts[role].size} if role in fit.counts else set()

@@ -8,6 +8,7 @@ import numpy as np
 
 from pycqr.common.memo import Deferred
 from pycqr.common.warp import Warp
+from pycqr.design.margins import Margin
 from pycqr.inference.response import ResponseMap
 from pycqr.learners.ensemble import Ensemble
 from pycqr.learners.linear import LinearModel
@@ -20,6 +21,7 @@ from pycqr.nets.scaling import Scaling
 from pycqr.nets.specs import Architecture, History, QuantileHead, RatioHead, Stack
 from pycqr.ratio.classifier import RatioEstimate, RatioModel
 from pycqr.ratio.protocol import EstimatedRatio, KnownRatio, Ratio
+from pycqr.ratio.raking import RakedRatio
 from pycqr.ratio.weights import Normaliser
 from pycqr.storage.fields import (
     FLAG,
@@ -104,6 +106,16 @@ _ESTIMATE = record(
     target=maybe(array("f", "target rows")),
 )
 _KNOWN = record(dict, values=maybe(array("f", "rows")), unit=NUMBER, scaling=_NORMALISER)
+_MARGIN = record(Margin, variable=TEXT, shares=pairs(NUMBER), mean=NUMBER, sd=NUMBER, scale=NUMBER)
+_RAKED = record(
+    RakedRatio,
+    margins=items(_MARGIN),
+    size=NUMBER,
+    tilt=array("f", "moments"),
+    offset=NUMBER,
+    scaling=_NORMALISER,
+    values=maybe(array("f", "rows")),
+)
 
 _RESPONSE_MAP = record(
     ResponseMap,
@@ -183,13 +195,21 @@ def write_ratio(ratio: Ratio, with_rows: bool) -> dict[str, Any]:
     known = ratio if isinstance(ratio, KnownRatio) else None
     estimated = known.stand_in if known else ratio
     estimate = estimated.trained.value if isinstance(estimated, EstimatedRatio) else None
+    raked = ratio if isinstance(ratio, RakedRatio) else None
     if not with_rows:
+        raked = raked and replace(raked, values=None)
         known = known and replace(known, values=None)
         estimate = ratio.estimate and replace(ratio.estimate, source=None, target=None)
-    return {"known": maybe(_KNOWN).write(known), "estimate": maybe(_ESTIMATE).write(estimate)}
+    return {
+        "known": maybe(_KNOWN).write(known),
+        "estimate": maybe(_ESTIMATE).write(estimate),
+        "raked": maybe(_RAKED).write(raked),
+    }
 
 
 def read_ratio(node: Any, untrained: Ratio) -> Ratio:
+    if node["raked"]:
+        return _RAKED.read(node["raked"], {})
     estimate = maybe(_ESTIMATE).read(node["estimate"], {})
     ratio = EstimatedRatio(Deferred(estimate)) if estimate else untrained
     known = maybe(_KNOWN).read(node["known"], {})

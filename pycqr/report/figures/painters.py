@@ -5,6 +5,7 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from pycqr.report.figures.curves import draw_curves
 from pycqr.report.figures.diagnostics import draw_calibration, draw_compare, draw_training
 from pycqr.report.figures.process import draw_process
 from pycqr.report.figures.variables import draw_fit, draw_shift
@@ -17,6 +18,7 @@ _PAINTERS: dict[type, Callable[[Any], Figure]] = {
     tables.CalibrationData: draw_calibration,
     tables.CompareData: draw_compare,
     tables.TrainingData: draw_training,
+    tables.CurvesData: draw_curves,
 }
 
 

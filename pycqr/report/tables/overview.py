@@ -1,6 +1,7 @@
 """A fit in words: the repr, and the facts, tables and notes of the summary."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from pycqr.inference.estimates import MOST_COMPARED_TAUS
 from pycqr.inputs.samples import RowCounts
 from pycqr.report import markup, numbers
 from pycqr.report.summary import Summary
+from pycqr.report.tables import populations
 from pycqr.report.tables.estimates import as_table, equality_table
 
 _FLAGS = {
@@ -30,7 +32,7 @@ _SAMPLES = {"source": "Source rows", "target": "Target rows", "unlabeled": "Unla
 def brief(fit: Fit) -> str:
     """Only what the fit already knows, so that printing it starts no work."""
     rows = ", ".join(f"{counts.used:,} {role}" for role, counts in fit.counts.items())
-    facts = _model_facts(fit) | {"Rows": rows, "Weights": _weights(fit)}
+    facts = model_facts(fit) | {"Rows": rows, "Weights": _weights(fit)}
     if fit.settings.weighting != "none":
         if fit.kept_samples is None:
             size = answers.diagnostics(fit).ess
@@ -40,7 +42,7 @@ def brief(fit: Fit) -> str:
     return "\n".join([_title(fit), *markup.fact_lines(facts)])
 
 
-def summary(fit: Fit, confidence: float, errors: str) -> Summary:
+def summary(fit: Fit, confidence: float, errors: str, by: Any = None) -> Summary:
     """Built only from what a fit saved without its data keeps."""
     estimates = answers.parameters(fit, fit.taus, errors)
     table = as_table(estimates, confidence)
@@ -52,15 +54,17 @@ def summary(fit: Fit, confidence: float, errors: str) -> Summary:
         for role, x in fit.counts.items()
     ]
     found = answers.diagnostics(fit)
-    unsupported = unsupported_share(fit) if fit.has_target else np.nan
+    unsupported = unsupported_share(fit) if "target" in fit.counts else np.nan
     facts = {
-        **_model_facts(fit),
+        **model_facts(fit),
         **dict(_stack_facts(fit)),
-        **{_SAMPLES[role]: _rows(counts) for role, counts in fit.counts.items()},
+        **{_SAMPLES[role]: describe_rows(counts) for role, counts in fit.counts.items()},
+        **dict(populations.facts(fit)),
         "Weights": _weights(fit),
-        **dict(_shift_facts(fit)),
+        **dict(shift_facts(fit)),
         "Std errors": _errors(fit, errors),
     }
+    tables = populations.summary_tables(fit, confidence, by)
     return Summary(
         title=_title(fit),
         facts=facts,
@@ -78,7 +82,12 @@ def summary(fit: Fit, confidence: float, errors: str) -> Summary:
         effects=table,
         equality=equality,
         performance=answers.performance(fit),
-        notes=(*_reading_notes(fit), *_cautions(fit, table, equality)),
+        notes=(
+            *populations.notes(fit, bool(tables)),
+            *_reading_notes(fit),
+            *_cautions(fit, table, equality),
+        ),
+        populations=tables,
     )
 
 
@@ -90,7 +99,7 @@ def population(fit: Fit) -> str:
 
 
 def unsupported_share(fit: Fit) -> float:
-    return answers.diagnostics(fit).unsupported / fit.counts["target"].size
+    return 0.0 if fit.raked else answers.diagnostics(fit).unsupported / fit.counts["target"].size
 
 
 def too_few_to_tell(sources: int, targets: int) -> str:
@@ -112,7 +121,7 @@ def _title(fit: Fit) -> str:
     return title + ("" if fit.recalibration is None else ", recalibrated")
 
 
-def _model_facts(fit: Fit) -> dict[str, str]:
+def model_facts(fit: Fit) -> dict[str, str]:
     method = fit.settings.method
     description = fit.learner.description if fit.design.blocks else "sample quantiles"
     return {
@@ -122,7 +131,7 @@ def _model_facts(fit: Fit) -> dict[str, str]:
     }
 
 
-def _rows(counts: RowCounts) -> str:
+def describe_rows(counts: RowCounts) -> str:
     parts = [f"{counts.used:,}"]
     if counts.dropped:
         reasons = ", ".join(f"{count:,} with {why}" for why, count in counts.dropped.items())
@@ -150,6 +159,7 @@ def _weights(fit: Fit) -> str:
             return text + (" in training; inference is for the target" if fit.has_target else "")
     column = f" ({fit.columns['weights']})" if "weights" in fit.columns else ""
     text = f"known{column}" if settings.weighting == "known" else "estimated density ratio"
+    text = "raked to the target's margins" if fit.raked else text
     if settings.temper != "auto":
         return f"{text}, temper {fit.temper:g}" + ("" if fit.temper else " (trained unweighted)")
     log = fit.model.log
@@ -177,12 +187,12 @@ def _effective(fit: Fit, size: float) -> str:
     return f"{size:,.0f} rows ({size / fit.counts['source'].used:.0%} of the source)"
 
 
-def _shift_facts(fit: Fit) -> Iterator[tuple[str, str]]:
+def shift_facts(fit: Fit) -> Iterator[tuple[str, str]]:
     found = answers.diagnostics(fit)
     if fit.has_target or _is_weighted(fit):
         capped = f"; {numbers.share(found.truncated)} of weights truncated"
         yield "Effective size", _effective(fit, found.ess) + (capped if found.truncated else "")
-    if not _has_shift(fit):
+    if not _has_shift(fit) or fit.raked or found.balance.empty:
         return
     yield (
         "Shift",

@@ -139,4 +139,22 @@ class TrainingData:
     caption: str
 
 
-PlotData = ProcessData | FitData | ShiftData | CalibrationData | CompareData | TrainingData
+@dataclass(frozen=True, eq=False)
+class CurvesData:
+    """Quantiles of a population, or differences between them, across levels.
+
+    `curves` has `panel`, `tau`, `estimate`, `conf_low`, `conf_high`, `band_low` and `band_high`.
+    `y_limits` holds all of them that are finite.
+    """
+
+    curves: pd.DataFrame
+    y_limits: tuple[float, float]
+    is_difference: bool
+    confidence: float
+    y_label: str
+    caption: str
+
+
+PlotData = (
+    ProcessData | FitData | ShiftData | CalibrationData | CompareData | TrainingData | CurvesData
+)

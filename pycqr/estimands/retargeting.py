@@ -1,0 +1,52 @@
+"""A fit for another target, from the parts of a fit that do not depend on its own."""
+
+from dataclasses import replace
+from typing import Any
+
+from pycqr.common.memo import Memo
+from pycqr.design.frames import as_frame
+from pycqr.design.margins import Margins
+from pycqr.errors import InputError
+from pycqr.estimands.arms import check_arms
+from pycqr.estimands.fit import Fit
+from pycqr.estimands.overlap import check_overlap
+from pycqr.inputs import arguments
+from pycqr.inputs.call import Call, for_margins, read_target, require_target_rows
+
+
+def retargeted(fit: Fit, target: Any, weights: Any, **of_target: Any) -> Fit:
+    """`of_target` holds `target_weights` and `target_counts`."""
+    samples, settings = fit.samples, fit.settings
+    if weights is None and settings.weighting == "known":
+        raise InputError(
+            "The fit's known `weights` are a ratio to its own target. For another, say whether to "
+            "estimate a new one: `weights` is 'pretrain' or 'none'."
+        )
+    usual = settings.weighting if fit.has_target else "pretrain"
+    weighting = arguments.choice(
+        usual if weights is None else weights, "weights", ["pretrain", "none"]
+    )
+    if weighting == "none":
+        settings = replace(settings, weighting="none", temper=0.0)
+    elif settings.weighting != "pretrain" or (fit.raked and settings.temper == 1):
+        temper: Any = "auto" if fit.learner.chooses_temper else 1.0
+        settings = replace(settings, weighting="pretrain", temper=temper)
+
+    dropped = {"target", "weights", *of_target}
+    counts, columns = (
+        {k: x for k, x in d.items() if k not in dropped} for d in (fit.counts, fit.columns)
+    )
+    columns |= {name: x for name, x in of_target.items() if isinstance(x, str)}
+    margins, frames, sample = None, Memo(samples.frames), None
+    if isinstance(target, Margins):
+        require_target_rows(None, **of_target)
+        margins, settings = target, for_margins(settings)
+    else:
+        frames["target"] = frame = as_frame(target, "target")
+        given = of_target["target_weights"], of_target["target_counts"]
+        sample, counts["target"] = read_target(fit.source, settings, columns, frame, *given)
+    samples = replace(samples, target=sample, labelled=None, frames=frames)
+    begun = Fit.begin(Call(settings, samples, counts, columns, None, None, margins))
+    check_overlap(begun)
+    check_arms(begun)
+    return begun.train(fit.model)

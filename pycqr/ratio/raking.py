@@ -1,0 +1,77 @@
+"""The density ratio that gives the source a published table's margins.
+
+It is exp(tilt . moments): the least change of the design weights, in relative entropy, that
+matches them. For factors that is raking (Deming and Stephan, 1940).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from pycqr.common.arrays import Floats, effective_size
+from pycqr.design.frames import listing
+from pycqr.design.margins import Margin, Margins, bind, moments
+from pycqr.design.population import Population
+from pycqr.errors import InputError, OverlapWarning, RowsNotKeptError, warn
+from pycqr.inference.averages import Raking
+from pycqr.ratio.balancing import minimise_dual
+from pycqr.ratio.protocol import Ratio
+from pycqr.ratio.weights import Normaliser
+
+_TOLERANCE = 1e-6  # of a share, or of a mean in standard deviations
+_FEWEST_EFFECTIVE, _LEAST_SHARE_KEPT = 20, 0.05
+
+
+@dataclass(frozen=True)
+class RakedRatio(Ratio):
+    margins: tuple[Margin, ...]
+    size: float  # of the sample behind the margins; infinite if they are exact
+    tilt: Floats
+    offset: float
+    scaling: Normaliser
+    values: Floats | None  # at the source's rows
+
+    @property
+    def raw(self) -> Floats:
+        if self.values is None:
+            raise RowsNotKeptError
+        return self.values
+
+    @property
+    def normaliser(self) -> Normaliser:
+        return self.scaling
+
+    def at(self, rows: Population) -> Floats:
+        logs = moments(self.margins, rows.encoded.table) @ self.tilt + self.offset
+        ratio = self.scaling.capped(np.exp(logs.clip(max=40)))
+        return np.where(rows.design.answerable(rows.encoded), ratio, np.nan)
+
+    def raking(self, source: Population) -> Raking:
+        return Raking(moments(self.margins, source.encoded.table), self.size)
+
+
+def rake(source: Population, published: Margins, cap: float | None) -> RakedRatio:
+    """`cap` limits the weights for training. Statements about the target use the whole ratio."""
+    margins, logs = bind(published, source), np.log(source.weights)
+    x = moments(margins, source.encoded.table)
+    # The ridge only settles the direction that a factor's indicators share.
+    tilt = minimise_dual(x, logs, 1e-12, steps=200, tolerance=1e-18)
+    shares = softmax(logs + x @ tilt)
+    gaps = {m.variable: shares @ m.moments(source.encoded.table[m.variable]) for m in margins}
+    if missed := [name for name, gap in gaps.items() if not np.abs(gap).max() < _TOLERANCE]:
+        raise InputError(
+            f"The source cannot reach the margins of {listing(missed, 8)} together: no weights on "
+            "its rows give them all. Merge sparse levels, or leave a margin out."
+        )
+    size = effective_size(shares)
+    if size < min(max(_FEWEST_EFFECTIVE, _LEAST_SHARE_KEPT * len(source)), len(source) / 2, 200):
+        warn(
+            f"The margins lie so far from the source that its {len(source):,} rows are worth "
+            f"{size:,.0f}. Every statement about the target rests on those few.",
+            OverlapWarning,
+        )
+    offset = -float(logsumexp(x @ tilt, b=source.weights / source.weights.sum()))
+    values = np.exp((x @ tilt + offset).clip(min=-40))
+    scaling = Normaliser.learn(values, source.weights, cap)
+    return RakedRatio(margins, published.n or np.inf, tilt, offset, scaling, values)

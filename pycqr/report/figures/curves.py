@@ -1,0 +1,41 @@
+"""Curves across quantile levels, with pointwise limits and simultaneous bands."""
+
+import math
+
+from matplotlib.figure import Figure
+
+from pycqr.report import numbers
+from pycqr.report.figures import canvas
+from pycqr.report.figures.canvas import BLUE, GREY
+from pycqr.report.tables.records import CurvesData
+
+
+def draw_curves(data: CurvesData) -> Figure:
+    curves = data.curves.groupby("panel", sort=False)
+    count, limit = len(curves), numbers.percent(data.confidence)
+    columns = count if count <= 4 else math.ceil(math.sqrt(1.3 * count))
+    rows, width = math.ceil(count / columns), 5.0 if count == 1 else max(7.2, 1.5 * columns)
+    height = 0.7 + rows * (2.7 if rows == 1 else 1.6)
+    figure, panels = canvas.panels(rows, columns, width, height, data.caption, sharey=True)
+    canvas.set_heights(panels[0], *data.y_limits)
+    bottom, top = panels[0].get_ylim()
+    for k, ((name, own), axes) in enumerate(zip(curves, panels, strict=False)):
+        for kind, alpha, text in (("band", 0.13, "simultaneous band"), ("conf", 0.25, "limits")):
+            low, high = (own[f"{kind}_{end}"].clip(bottom, top) for end in ("low", "high"))
+            style = {"color": BLUE, "alpha": alpha, "label": f"{limit} {text}"}
+            if len(own) == 1:
+                axes.vlines(own["tau"], low, high, linewidth=6, **style)
+            elif low.notna().any():
+                axes.fill_between(own["tau"], low, high, linewidth=0, **style)
+        if data.is_difference:
+            axes.axhline(0, color=GREY, linewidth=0.6)
+        axes.plot(own["tau"], own["estimate"], "o-", color=BLUE, ms=2.5, lw=1.4, label="Estimate")
+        axes.set_xlim(0, 1)
+        axes.set_xticks([0.1, 0.5, 0.9])
+        x = canvas.LEVEL if k >= count - columns else ""
+        canvas.label(axes, x=x, title=str(name), width=int(13 * (width / columns - 0.2)))
+    for axes in panels[count:]:
+        axes.remove()
+    figure.supylabel(canvas.folded(data.y_label, int(13 * height)), size=9, **canvas.LITERAL)
+    canvas.legend(figure, canvas.entries(*panels[:count]))
+    return figure

@@ -149,7 +149,7 @@ def design_differences(fit: Fit, rows: Population) -> list[Any]:
 
 
 def mean_differences(fit: Fit, rows: Population) -> Floats:
-    """Columns by terms, for each group: a linear model's effects are its coefficients times this."""
+    """Columns by each group's terms: a linear model's effects are its coefficients times this."""
     means = np.stack(
         [(rows.averaging.matrix @ x).toarray() for x in design_differences(fit, rows)], 1
     )

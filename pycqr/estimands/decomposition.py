@@ -111,7 +111,7 @@ def _contributions(
         of_slopes.append((whitened @ (transform.T @ gaps))[:, :, None] * residuals[:, None])
         # A sparsity is read from the rows between two limits, and errs by the root of their number.
         of_sparsity.append(
-            gaps.T @ transform @ found / np.sqrt(1 + 4 * part.errors * effective_size(shares))
+            gaps.T @ transform @ found / np.sqrt(1 + 2 * part.reach * effective_size(shares))
         )
     values, samples = gaps.T @ slopes, dict[str, list[Floats]](both=[], sparsity=[])
     for a in range(len(tau)):

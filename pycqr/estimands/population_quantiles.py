@@ -18,7 +18,6 @@ from pycqr.learners.protocol import MOST_HELD_OUT
 from pycqr.nets.scaling import Scaling
 from pycqr.ratio.balancing import moments
 
-_MOST_DRAWS = 2_000_000  # from the rows' modelled distributions, in all
 _MOST_VALUES = 20_000_000  # of the moments, or of the influence values held at one time
 
 
@@ -56,15 +55,14 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
     weights = arm.weights[fit.training.held_rows] if arm else rows.weights
     held_out = fit.model.member_curves(rows) if labelled else fit.model.held_out()
     curves = fit.model.member_curves(arm.given_to(aimed) if arm else aimed)
-    count = int(np.clip(_MOST_DRAWS // (len(rows) + len(aimed)), 4, 50))
     members = groups.members(rows, weights > 0) if groups else np.ones((len(rows), 1), dtype=bool)
     rng, averaging = fit.settings.rng("population"), aimed.averaging
     return Distribution.modelled(
         rows.y,
-        draw(held_out, count, rng),
+        draw(held_out, rng),
         Calibrated.learn(weights, members, *_moments(rows, aimed), averaging),
         rows.clusters,
-        draws=draw(curves, count, rng),
+        draws=draw(curves, rng),
         population=averaging,
         is_shared=not (fit.target or labelled or (groups and aimed is not population)),
         unsupported=None if labelled else _unsupported(fit, arm, population),

@@ -18,13 +18,15 @@ from pycqr.inference.curves import Curves
 from pycqr.inference.estimates import cluster_sums, largest_t
 
 _ROWS_IN_TAIL = 10
+_MOST_DRAWS = 1_000_000  # from one sample's modelled distributions, in all
 _MOST_CELLS = 1_000_000  # of F: values by groups
 _MODELLED_VALUES = 1_000  # at which F is kept, beside the observed ones
 _RIDGE = 10.0  # times the squared moments per effective row: a few are matched, many only in part
 
 
-def draw(curves: Curves, count: int, rng: np.random.Generator) -> Floats:
+def draw(curves: Curves, rng: np.random.Generator) -> Floats:
     """A stratified sample from each row's modelled distribution."""
+    count = int(np.clip(_MOST_DRAWS // len(curves), 4, 50))
     taus = (np.arange(count) + rng.random((len(curves), 1))) / count
     return curves.at(ndtri(taus.clip(1e-9, 1 - 1e-9)))
 
@@ -66,6 +68,7 @@ class Quantiles:
     floor: Floats  # variance added where few rows lie in the tail
     slack: Floats  # a continuity correction there
     sparsity: Floats  # the slope of the quantile function
+    reach: Floats  # how far to either side of tau it was read
     df: Floats  # for each group
 
     @property
@@ -142,11 +145,10 @@ class Distribution:
         size, tail = self.sizes[:, None], np.minimum(taus, 1 - taus)
         is_thin, variance = size * tail < _ROWS_IN_TAIL, sum(map(_variance, terms.values()))
         floor, slack = np.maximum(taus * (1 - taus) / size - variance, 0) * is_thin, is_thin / size
-        # The slope is read across the 95% limits (Woodruff, 1952), as far as they stay inside.
-        reach = np.fmin(stdtrit(df, 0.975)[:, None] * np.sqrt(variance + floor) + slack / 2, tail)
-        rise = np.subtract(*(self._at(self._monotone, taus + x * reach) for x in (0.95, -0.95)))
-        sparsity = np.divide(rise, 1.9 * reach, out=np.zeros(rise.shape), where=reach > 0)
-        return Quantiles(taus, self.values[positions], terms, floor, slack / 2, sparsity, df)
+        reach = _reach(taus, variance + floor, df)
+        rise = self._at(self._monotone, taus + reach) - self._at(self._monotone, taus - reach)
+        sparsity = np.divide(rise, 2 * reach, out=np.zeros(rise.shape), where=reach > 0)
+        return Quantiles(taus, self.values[positions], terms, floor, slack / 2, sparsity, reach, df)
 
     def limits(self, taus: Floats, margin: Floats) -> tuple[Floats, Floats]:
         """Where F is within `margin` of each tau. Unsupported rows could have any response."""
@@ -219,6 +221,18 @@ class Labelled:
         factor = leverage_factor(weights.own, weights.shares)
         terms *= (weights.weights * factor[:, None])[:, :, None]
         return terms, slopes.reshape(-1, *positions.shape)
+
+
+def _reach(taus: Floats, variance: Floats, df: Floats) -> Floats:
+    """How far to either side of each tau the slope of the quantile function is read.
+
+    It is across the 95% limits (Woodruff, 1952), or Hall and Sheather's (1988) steadier bandwidth
+    for a sample of this precision if that is wider, and never up to the end of a tail.
+    """
+    score, tail = ndtri(taus), np.minimum(taus, 1 - taus)
+    shape = 1.96**2 * 1.5 * np.exp(-(score**2)) / (2 * np.pi) / (2 * score**2 + 1)
+    steady = np.minimum(np.cbrt(shape * variance / (taus * (1 - taus))), tail / 2)
+    return np.minimum(np.fmax(stdtrit(df, 0.975)[:, None] * np.sqrt(variance), steady), 0.95 * tail)
 
 
 def _support(y: Floats, population: Averaging) -> Floats:

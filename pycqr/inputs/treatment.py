@@ -29,7 +29,11 @@ def with_treatment(formula: Formula, frame: pd.DataFrame, name: Any) -> Formula:
         return formula
     assert isinstance(formula, PythonFormula)  # R adds the term itself
     term = quoted(name)
-    return replace(formula, text=f"{formula.text} + {term}", right=(*formula.right, (term,)))
+    return replace(
+        formula,
+        text=f"{formula.text} + {name if name.isidentifier() else term}",
+        right=(*formula.right, (term,)),
+    )
 
 
 def treated(source: Population, name: str) -> Population:

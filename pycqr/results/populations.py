@@ -38,7 +38,7 @@ class Populations(Parameters):
     def quantile_effects(
         self, tau: ArrayLike | None = None, level: float = 0.95, *, by: Any = None
     ) -> pd.DataFrame:
-        """The population's quantiles under each arm of the `treatment`, minus those under the first.
+        """The population's quantiles under each arm of the `treatment`, minus the first's.
 
         Columns: `term`, `tau`, `estimate`, `std_error`, `conf_low`, `conf_high`, `p_value`, the
         simultaneous `band_low` and `band_high`, and a `note` that says why a row has no standard

@@ -24,6 +24,7 @@ class Groups:
     name: str
     labels: list[Any]
     codes: Ints  # for each row of the population
+    is_covariate: bool  # the labels are the values of the formula's variable of this name
 
     def of(self, population: Population) -> Population:
         return replace(population, groups=self.codes)
@@ -31,7 +32,8 @@ class Groups:
     def members(self, rows: Population, is_used: Flags) -> Flags:
         """Labelled rows by groups. Those of a covariate's group stand for it, and else all do."""
         found = np.ones((len(rows), len(self.labels)), dtype=bool)
-        if (values := rows.encoded.table.get(self.name)) is not None:
+        if self.is_covariate:
+            values = rows.encoded.table[self.name]
             codes, labels = factorize(self.name, pd.Series(values))
             position = {label: code for code, label in enumerate(labels)}
             is_in = codes[:, None] == [position.get(label, -2) for label in self.labels]
@@ -58,8 +60,10 @@ def read_groups(fit: Fit, by: Any) -> Groups:
         values = _covariate(fit, by)
     else:
         if frame is None:
-            is_labelled = len(sample.labels) == given
-            frame = pd.DataFrame(index=sample.labels if is_labelled else range(given))
+            index = sample.labels  # of the usable source rows only, if some were dropped
+            if len(index) != given:
+                index = by.index if isinstance(by, pd.Series) and len(by) == given else range(given)
+            frame = pd.DataFrame(index=index)
         values = arguments.per_row(by, "by", frame, role)
         values = values if sample.positions is None else values.iloc[sample.positions]
     codes, labels = factorize("by", values)
@@ -75,8 +79,20 @@ def read_groups(fit: Fit, by: Any) -> Groups:
             f"`by` has {len(used):,} values in {len(codes):,} rows. Cut a number into classes "
             f"first: the limit is {_MOST_GROUPS:,} groups, of two rows on average."
         )
-    name = f"{name}_group" if name in _RESERVED else name
-    return Groups(name, [labels[code] for code in used], pd.Index(used).get_indexer(codes))
+    labels, codes = [labels[code] for code in used], pd.Index(used).get_indexer(codes)
+    is_covariate = name not in _RESERVED and _is_covariate(fit, name, labels, codes)
+    return Groups(f"{name}_group" if name in _RESERVED else name, labels, codes, is_covariate)
+
+
+def _is_covariate(fit: Fit, name: str, labels: list[Any], codes: Ints) -> bool:
+    """A column such as `age > 50` has a covariate's name, and not its values."""
+    encoded = fit.population.encoded
+    if name not in encoded.table:
+        return False
+    own, known = factorize(name, pd.Series(encoded.table[name]))
+    position = {label: code for code, label in enumerate(known)}
+    agrees = np.array([position.get(label, -2) for label in labels])[codes] == own
+    return bool((agrees | encoded.unseen[name].rows if name in encoded.unseen else agrees).all())
 
 
 def _covariate(fit: Fit, name: str) -> pd.Series:

@@ -1,6 +1,7 @@
 """Quantiles of the response over a whole population, in each group and under each arm."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -18,7 +19,8 @@ from pycqr.learners.protocol import MOST_HELD_OUT
 from pycqr.nets.scaling import Scaling
 from pycqr.ratio.balancing import moments
 
-_MOST_VALUES = 20_000_000  # of the moments, or of the influence values held at one time
+_MOST_VALUES = 20_000_000  # of the moments
+_MOST_TERMS = 20_000_000  # influence values held at one time
 
 
 @memoised
@@ -34,11 +36,14 @@ def distributions(
         yield distribution(fit, arm), 1
         return
     rows = min(max(len(fit.source), len(fit.population)), MOST_HELD_OUT)
-    for part in chunks(len(groups.labels), max(_MOST_VALUES // (rows * taus), 1)):
+    for part in chunks(len(groups.labels), max(_MOST_TERMS // (rows * taus), 1)):
         labels, codes = groups.labels[part], groups.codes - part.start
         if (is_other := (codes < 0) | (codes >= len(labels))).any():  # they make one more group
             codes, labels = np.where(is_other, len(labels), codes), [*labels, None]
-        yield _distribution(fit, arm, Groups(groups.name, labels, codes)), part.stop - part.start
+        yield (
+            _distribution(fit, arm, replace(groups, labels=labels, codes=codes)),
+            part.stop - part.start,
+        )
 
 
 def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribution:
@@ -56,14 +61,13 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
     held_out = fit.model.member_curves(rows) if labelled else fit.model.held_out()
     curves = fit.model.member_curves(arm.given_to(aimed) if arm else aimed)
     members = groups.members(rows, weights > 0) if groups else np.ones((len(rows), 1), dtype=bool)
-    rng, averaging = fit.settings.rng("population"), aimed.averaging
     return Distribution.modelled(
         rows.y,
-        draw(held_out, rng),
-        Calibrated.learn(weights, members, *_moments(rows, aimed), averaging),
+        draw(held_out),
+        Calibrated.learn(weights, members, *_moments(rows, aimed), aimed.averaging),
         rows.clusters,
-        draws=draw(curves, rng),
-        population=averaging,
+        draws=draw(curves),
+        population=aimed.averaging,
         is_shared=not (fit.target or labelled or (groups and aimed is not population)),
         unsupported=None if labelled else _unsupported(fit, arm, population),
     )

@@ -19,15 +19,19 @@ from pycqr.inference.estimates import cluster_sums, largest_t
 
 _ROWS_IN_TAIL = 10
 _MOST_DRAWS = 1_000_000  # from one sample's modelled distributions, in all
+_GOLDEN = (np.sqrt(5) - 1) / 2
 _MOST_CELLS = 1_000_000  # of F: values by groups
 _MODELLED_VALUES = 1_000  # at which F is kept, beside the observed ones
 _RIDGE = 10.0  # times the squared moments per effective row: a few are matched, many only in part
 
 
-def draw(curves: Curves, rng: np.random.Generator) -> Floats:
-    """A stratified sample from each row's modelled distribution."""
+def draw(curves: Curves) -> Floats:
+    """A stratified sample from each row's modelled distribution.
+
+    Offsets step by the golden ratio, so that rows which are alike fill in each other's gaps.
+    """
     count = int(np.clip(_MOST_DRAWS // len(curves), 4, 50))
-    taus = (np.arange(count) + rng.random((len(curves), 1))) / count
+    taus = (np.arange(count) + (0.5 + _GOLDEN * np.arange(len(curves)))[:, None] % 1) / count
     return curves.at(ndtri(taus.clip(1e-9, 1 - 1e-9)))
 
 
@@ -125,8 +129,12 @@ class Distribution:
         unsupported: Flags | None,
     ) -> "Distribution":
         """`held_out` and `draws` come from the model, at the labelled and the population's rows."""
-        some = draws[:: max(len(draws) // 2_000, 1)]
-        modelled = np.r_[_spaced(some.ravel(), _MODELLED_VALUES), draws.max(), held_out.max()]
+        some, top = (
+            held_out[:: max(len(held_out) // 2_000, 1)].ravel(),
+            max(draws.max(), held_out.max()),
+        )
+        beyond = np.append(draws[(draws < some.min()) | (draws > some.max())], top)
+        modelled = np.r_[_spaced(some, _MODELLED_VALUES), _spaced(beyond, _MODELLED_VALUES)]
         values = np.union1d(_support(y[weights.shares > 0], population), modelled)
         seen, held, aimed = (_positions(values, x) for x in (y[:, None], held_out, draws))
         cdf = _cumulated(population.matrix, aimed, len(values))
@@ -139,15 +147,19 @@ class Distribution:
         return cls(values, cdf, population, aimed, unknown, labelled)
 
     def quantiles(self, taus: Floats) -> Quantiles:
-        positions = _search(self._monotone, np.tile(taus, (len(self.cdf), 1)))
+        # Degrees of freedom are judged at the median, so that no tau's limits depend on another.
+        positions = _search(self._monotone, np.tile(np.append(taus, 0.5), (len(self.cdf), 1)))
         terms, df = self._influence(positions)
+        positions, terms = positions[:, :-1], {name: x[..., :-1] for name, x in terms.items()}
         # With few rows beyond a quantile, their variance says little, and can be zero.
         size, tail = self.sizes[:, None], np.minimum(taus, 1 - taus)
         is_thin, variance = size * tail < _ROWS_IN_TAIL, sum(map(_variance, terms.values()))
         floor, slack = np.maximum(taus * (1 - taus) / size - variance, 0) * is_thin, is_thin / size
         reach = _reach(taus, variance + floor, df)
         rise = self._at(self._monotone, taus + reach) - self._at(self._monotone, taus - reach)
-        sparsity = np.divide(rise, 2 * reach, out=np.zeros(rise.shape), where=reach > 0)
+        # Against normal scores the quantile function is nearly straight, also in the tails.
+        run = (ndtri(taus + reach) - ndtri(taus - reach)) * _normal_density(taus)
+        sparsity = np.divide(rise, run, out=np.zeros(rise.shape), where=run > 0)
         return Quantiles(taus, self.values[positions], terms, floor, slack / 2, sparsity, reach, df)
 
     def limits(self, taus: Floats, margin: Floats) -> tuple[Floats, Floats]:
@@ -174,7 +186,7 @@ class Distribution:
         return self.values[_search(cdf, chances)]
 
     def _influence(self, positions: Ints) -> tuple[dict[str, Floats], Floats]:
-        """The terms of F's error at groups by taus, and each group's degrees of freedom."""
+        """The terms of F's error at groups by taus, and the degrees of freedom at the last."""
         population, labelled = self.population, self.labelled
         below = _share_below(self.aimed, positions[population.codes])
         own_df = effective_units(population.matrix.T, population.clusters) - 1
@@ -194,7 +206,7 @@ class Distribution:
             }, df
         source = _by_cluster(residuals, labelled.clusters)
         target = _by_cluster(of_rows, population.clusters)
-        first, second = (_variance(x).sum(axis=1) + 1e-100 for x in (source, target))
+        first, second = (_variance(x)[:, -1] + 1e-100 for x in (source, target))
         # Satterthwaite's, since a small group's own rows can carry most of the error.
         df = (first + second) ** 2 / (first**2 / df + second**2 / np.maximum(own_df, 1))
         return {"source": source, "target": target, "table": table}, df
@@ -230,9 +242,13 @@ def _reach(taus: Floats, variance: Floats, df: Floats) -> Floats:
     for a sample of this precision if that is wider, and never up to the end of a tail.
     """
     score, tail = ndtri(taus), np.minimum(taus, 1 - taus)
-    shape = 1.96**2 * 1.5 * np.exp(-(score**2)) / (2 * np.pi) / (2 * score**2 + 1)
+    shape = 1.96**2 * 1.5 * _normal_density(taus) ** 2 / (2 * score**2 + 1)
     steady = np.minimum(np.cbrt(shape * variance / (taus * (1 - taus))), tail / 2)
     return np.minimum(np.fmax(stdtrit(df, 0.975)[:, None] * np.sqrt(variance), steady), 0.95 * tail)
+
+
+def _normal_density(taus: Floats) -> Floats:
+    return np.exp(-(ndtri(taus) ** 2) / 2) / np.sqrt(2 * np.pi)
 
 
 def _support(y: Floats, population: Averaging) -> Floats:

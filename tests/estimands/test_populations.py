@@ -119,9 +119,9 @@ def test_retargeting_keeps_the_networks_and_no_known_ratio(source, target):
         fit(source, weights="z", method="linear").retarget(target)
 
 
-@pytest.mark.parametrize("method", ["linear", "net"])
-def test_two_cells_with_counts_are_their_expansion(source, method):
-    cells = pd.DataFrame({"b": [False, True], "N": [9_000, 21_000]})
+@pytest.mark.parametrize(("method", "unit"), [("linear", 100), ("net", 1_000)])
+def test_two_cells_with_counts_are_their_expansion(source, method, unit):
+    cells = pd.DataFrame({"b": [False, True], "N": [9 * unit, 21 * unit]})
     counted = fit(source, "y ~ b", target=cells, target_counts="N", method=method)
     whole = fit(source, "y ~ b", target=cells.loc[cells.index.repeat(cells.N)], method=method)
     found, expected = counted.population_quantiles(), whole.population_quantiles()

@@ -25,6 +25,7 @@ class Design:
     is_skewed: bool = False
     is_clustered: bool = False  # in tens, which share `x2`, the arm and part of the noise
     is_weighted: bool = False  # rows with a large `x2` are oversampled
+    is_wavy: bool = False  # the target and the treatment follow `x1` in waves, and are no tilt
 
     def covariates(self, rng, rows, shifted):
         size = 10 if self.is_clustered else 1
@@ -40,8 +41,11 @@ class Design:
                 "unit": np.arange(rows) // size + rows * shifted,
             }
         )
+        if self.is_wavy and shifted:
+            frame["x1"] = 0.4 + rng.choice([-0.7, 0.7], rows) + rng.normal(0, 0.35, rows)
         frame["w"] = np.exp(-0.4 * self.is_weighted * frame.x2)
         own = 0 if self.is_clustered else 0.5 * frame.x1 + 0.3 * np.tanh(frame.x1 * frame.x2)
+        own += self.is_wavy * np.sin(3 * frame.x1)
         frame["arm"] = (shared(rng.random(rows)) < expit(own - 0.5 * frame.x2)).astype(int)
         frame["site"] = pd.cut(
             frame.x1 + 2 * rng.normal(size=rows), [-np.inf, -1, 0.5, 2, np.inf], labels=SITES
@@ -93,6 +97,8 @@ DESIGNS = {
         is_skewed=True,
         is_weighted=True,
     ),
-    # The ratio network is left untrained, so only the shrunken tilt of a few means remains.
-    "wrong ratio": Design(_RIGHT, {"method": "linear", "control": pycqr.Control(ratio_steps=1)}),
+    # The ratio network is left untrained, and no tilt of means and variances makes waves.
+    "wrong ratio": Design(
+        _RIGHT, {"method": "linear", "control": pycqr.Control(ratio_steps=1)}, is_wavy=True
+    ),
 }

@@ -57,9 +57,9 @@ def weighting_alone(y, weights, clusters):
     return found, (high - low)[0]
 
 
-def published(rng):
+def published(design, rng):
     """The margins of a simple random sample of the target."""
-    rows = Design("").covariates(rng, TABLE_ROWS, shifted=1)
+    rows = Design("", is_wavy=design.is_wavy).covariates(rng, TABLE_ROWS, shifted=1)
     table = {"x1": {"mean": rows.x1.mean(), "sd": rows.x1.std()}, "x2": rows.x2.mean()}
     return pycqr.margins({**table, "g": rows.g.value_counts()}, n=TABLE_ROWS)
 
@@ -71,7 +71,7 @@ def one_repeat(design, seed):
     clusters = source.unit.to_numpy() if design.is_clustered else None
 
     # Under margins no outcome model enters the quantiles, so the quickest one is fitted.
-    table = published(rng)
+    table = published(design, rng)
     fit = pycqr.cqr(design.formula, source, target=table, **options | {"method": "linear"})
     alone = weighting_alone(source.y.to_numpy(), fit.weights.to_numpy(), clusters)[1]
     yield scored("margins", fit.population_quantiles(band=True), truth["target"][0])

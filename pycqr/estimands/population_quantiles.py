@@ -117,7 +117,7 @@ def _columns(fit: Fit, found: Distribution, tau: Floats, confidence: float, band
     margin = quantiles.margin(confidence)
     ends = [*found.limits(tau, margin)]
     ends += found.limits(tau, quantiles.band_margin(confidence)) if band else ()
-    is_inside = margin < np.minimum(tau, 1 - tau)
-    errors = np.where(is_inside, quantiles.errors * quantiles.sparsity, np.inf)
+    slopes = found.slope_across(tau, margin)
+    errors = np.multiply(quantiles.errors, slopes, out=slopes, where=np.isfinite(slopes))
     values, *ends = (x.clip(*fit.settings.bounds) for x in (quantiles.values, *ends))
     return np.stack([values, errors, *ends], axis=2)

@@ -156,10 +156,9 @@ class Distribution:
         is_thin, variance = size * tail < _ROWS_IN_TAIL, sum(map(_variance, terms.values()))
         floor, slack = np.maximum(taus * (1 - taus) / size - variance, 0) * is_thin, is_thin / size
         reach = _reach(taus, variance + floor, df)
-        rise = self._at(self._monotone, taus + reach) - self._at(self._monotone, taus - reach)
         # Against normal scores the quantile function is nearly straight, also in the tails.
         run = (ndtri(taus + reach) - ndtri(taus - reach)) * _normal_density(taus)
-        sparsity = np.divide(rise, run, out=np.zeros(rise.shape), where=run > 0)
+        sparsity = self.slope_across(taus, reach) * 2 * reach / np.maximum(run, 1e-300)
         return Quantiles(taus, self.values[positions], terms, floor, slack / 2, sparsity, reach, df)
 
     def limits(self, taus: Floats, margin: Floats) -> tuple[Floats, Floats]:
@@ -171,6 +170,12 @@ class Distribution:
         down, up = taus - margin, taus + margin
         low = np.where(down > share, self._at(lowest, down), -np.inf)
         return low, np.where(up < 1 - share, self._at(highest, up), np.inf)
+
+    def slope_across(self, taus: Floats, margin: Floats) -> Floats:
+        """Of the quantile function, as in Woodruff's (1952) error. Infinite if a limit is open."""
+        rise = self._at(self._monotone, taus + margin) - self._at(self._monotone, taus - margin)
+        slope = np.divide(rise, 2 * margin, out=np.zeros(rise.shape), where=margin > 0)
+        return np.where(margin < np.minimum(taus, 1 - taus), slope, np.inf)
 
     @cached_property
     def sizes(self) -> Floats:
@@ -238,7 +243,7 @@ class Labelled:
 def _reach(taus: Floats, variance: Floats, df: Floats) -> Floats:
     """How far to either side of each tau the slope of the quantile function is read.
 
-    It is across the 95% limits (Woodruff, 1952), or Hall and Sheather's (1988) steadier bandwidth
+    It is across the 95% limits, or Hall and Sheather's (1988) steadier bandwidth
     for a sample of this precision if that is wider, and never up to the end of a tail.
     """
     score, tail = ndtri(taus), np.minimum(taus, 1 - taus)

@@ -16,11 +16,14 @@ nav:
       - vignettes/centiles.md
       - vignettes/weather.md
       - vignettes/medical_spending.md
+      - vignettes/wage_gap.md
+      - vignettes/trial_to_population.md
       - vignettes/from_rq.md
       - vignettes/paper.md
   - Using pycqr:
       - data.md
       - results.md
+      - populations.md
       - warnings.md
       - saving.md
       - from-rq.md

@@ -31,6 +31,17 @@ def test_a_python_example_prints_a_summary_and_draws(page, tmp_path):
     assert len(list(tmp_path.glob("process.*"))) == 1
 
 
+def test_the_population_examples_run(tmp_path):
+    code = "\n".join(examples("docs/populations.md", "python"))
+    assert "Parts of the gap" in run(sys.executable, code, tmp_path)
+
+
+@pytest.mark.r
+def test_the_population_examples_run_in_r(tmp_path, r_environment):
+    code = "\n".join(examples("docs/populations.md", "r"))
+    assert "composition" in run("Rscript", code, tmp_path, r_environment)
+
+
 def test_the_scikit_learn_examples_find_that_concrete_needs_the_network(tmp_path):
     code = "\n".join([*examples("docs/scikit-learn.md", "python"), "print(search.best_params_)"])
     assert "'net'" in run(sys.executable, code, tmp_path)

@@ -16,7 +16,6 @@ from pycqr.design.formulas import PythonFormula
 from pycqr.design.margins import Margins
 from pycqr.errors import ConvergenceWarning, warn
 from pycqr.estimands.arms import check_arms
-from pycqr.estimands.decomposition import PARTS
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.overlap import check_overlap
 from pycqr.inputs import arguments
@@ -201,7 +200,7 @@ def load(
             formula.functions[name] = functions[name]
     if isinstance(fit.ratio, KnownRatio):
         fit = replace(fit, ratio=replace(fit.ratio, function=functions.get("weights")))
-    return Decomposition(fit) if fit.stored.find_estimates(PARTS, fit.taus, "") else Result(fit)
+    return Decomposition(fit) if "group" in fit.columns else Result(fit)
 
 
 def _given(values: Mapping[str, Any], function: Any) -> dict[str, Any]:

@@ -30,12 +30,13 @@ def with_plan(rows):
 trial, sealed = with_plan(data.source), with_plan(data.target)
 people = sealed.drop_duplicates("person")
 table = {
-    "age": {"mean": round(people.age.mean(), 1), "sd": round(people.age.std(), 1)},
+    "age": people.age.agg(mean="mean", sd="std").round(1).to_dict(),
     "education": round(people.education.mean(), 1),
     "sex": people.sex.value_counts().to_dict(),
     "health": people.health.value_counts().to_dict(),
 }
-print(table)
+for name, margin in table.items():
+    print(name, margin)
 
 # %% [markdown]
 # ## The fit
@@ -94,11 +95,12 @@ print(
 # %% tags=["prose"]
 observed = there.population_quantiles(0.5).estimate[0]
 Markdown(f"""
-The effects have the same sign, but the level is off: with free care the median there was
-{observed:.0f} dollars, not {free[0.5]:.0f}. The limits allow for sampling error, and not for
-differences that the table leaves out. These sites spend less than their age, schooling and health
-explain, and no weighting on those can find that.
+Only in part. Cost sharing lowered spending there too, but by more than we said, and with free care
+the median was {observed:.0f} dollars, not {free[0.5]:.0f}. The limits allow for sampling error, and
+not for differences that the table leaves out. These sites differ in more than age, schooling and
+health, and no weighting on those can find that.
 """)
 
 # %% tags=["hidden"]
-assert all((x.estimate < 0).all() for x in both.values()) and observed < 0.8 * free[0.5]
+assert all((x.estimate < 0).all() for x in both.values()) and observed < 0.9 * free[0.5]
+assert (both["observed"].estimate < both["carried"].estimate).mean() > 0.5

@@ -53,6 +53,7 @@ def summary(fit: Result, options: Options) -> dict[str, Any]:
         **parts,
         "effects": _with_statistic(parts["effects"]),
         "notes": [for_r(note) for note in found.notes],
+        "populations": {title: _renamed(fit, x) for title, x in found.populations.items()},
         "df": _residual_df(fit, (options or {}).get("se")),
     }
 
@@ -125,6 +126,8 @@ def plot_data(fit: Result, kind: str, options: Options) -> Any:
     if kind == "process":
         tables = {x: _renamed(fit, y) for x, y in vars(found).items()}
         found = replace(found, **{**tables, "terms": _r_terms(fit, found.terms)})
+    if kind == "quantile_effects":
+        found.curves["panel"] = _r_terms(fit, found.curves["panel"])
     return found
 
 

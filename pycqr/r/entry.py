@@ -21,7 +21,7 @@ from pycqr.design.r_formula import RFormula
 from pycqr.errors import InputError, PycqrWarning
 from pycqr.inference.resampling import Bootstrap
 from pycqr.inputs import arguments
-from pycqr.r import answers, build, linear, nudging
+from pycqr.r import answers, build, linear, populations, nudging
 from pycqr.r.linking import protect_torch
 from pycqr.r.values import plain, read_frame
 from pycqr.r.wording import for_r
@@ -80,6 +80,7 @@ def describe(fit: Result) -> dict[str, Any]:
         "variables": list(core.design.variables),
         "response": list(formula.response_variables),
         "columns": core.columns,
+        "treatment": core.design.treatment,
         "has_rows": core.kept_samples is not None,
         "labels": labels.to_series() if is_named else None,
     }
@@ -100,6 +101,10 @@ def _read(value: Any) -> Any:
         return _open[value["pycqr_fit"]]
     if "pycqr_frame" in value:
         return read_frame(value)
+    if "pycqr_column" in value:
+        return read_frame(value["pycqr_column"]).iloc[:, 0]
+    if "pycqr_margins" in value:
+        return populations.read_margins(value["pycqr_margins"])
     if "pycqr_bootstrap" in value:
         return Bootstrap(**value["pycqr_bootstrap"])
     if "pycqr_control" in value:
@@ -126,6 +131,8 @@ def _train(formula: Mapping[str, Any], data: Any, model: bool, options: Any) -> 
     language: Any = RFormula(
         **{**formula, "uses": formula["uses"] or {}, "callback": _asking(formula["callback"])}
     )
+    if "group" in options:
+        return hold(pycqr.decompose(language, data, **options), model)
     if language.response:
         return hold(pycqr.cqr(language, data, **options), model)
     return hold(pycqr.density_ratio(language, data, **options))
@@ -136,6 +143,10 @@ def _reopen(content: bytes, callback: Any = None) -> str:
     if isinstance(formula := fit._fit.design.formula, RFormula):
         formula.callback = _asking(callback)
     return _keep(fit)
+
+
+def _load(path: str) -> dict[str, Any]:
+    return describe(Result(pycqr.load(path)._fit))
 
 
 def _recalibrate(fit: Result, labelled: pd.DataFrame) -> dict[str, Any]:
@@ -149,11 +160,13 @@ def _require_column(name: str, available: Sequence[str], role: str) -> None:
 _CALLS: dict[str, Callable[..., Any]] = {
     **answers.CALLS,
     **linear.CALLS,
+    **populations.CALLS,
     **nudging.CALLS,
     "fit": _train,
-    "load": lambda path: describe(pycqr.load(path)),
+    "load": _load,
     "recalibrate": _recalibrate,
     "reopen": _reopen,
     "require_column": _require_column,
+    "retarget": lambda fit, target, options: hold(fit.retarget(target, **(options or {}))),
     "start": _start,
 }

@@ -41,7 +41,7 @@ abort <- function(..., class = "pycqr_input_error") {
 
 # A token names a live Python object. After readRDS() it is unknown, and the bytes are read again.
 live <- function(fit) {
-  if (!inherits(fit, c("cqr", "cqr_ratio"))) {
+  if (!inherits(fit, c("cqr", "cqr_ratio", "cqr_decomposition"))) {
     abort("This needs a fit from cqr(), not a ", class(fit)[1], ".")
   }
   handle <- fit$handle

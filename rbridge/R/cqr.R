@@ -24,6 +24,10 @@
 #'   and prints its summary.
 #' @param contrasts As `contrasts.arg` in [model.matrix()].
 #' @param target Covariates of the population to predict for. A response in it is never read.
+#'   For one that is known only from a published table, see [margins()].
+#' @param treatment The column of `data` that holds each row's arm, for [quantile_effects()]. It
+#'   joins the formula if it is not in it. The density ratio ignores it, and the target needs none.
+#' @param target_counts For a target that is a frequency table, the count of each of its rows.
 #' @param ... `temper`, `truncate`, `bounds`, `device`, `n_jobs` and `progress`, as in Python.
 #'   `temper` is
 #'   the power of the ratio to train on, from 0 to 1; `truncate` caps the ratio, and `NULL` removes
@@ -59,7 +63,8 @@
 cqr <- function(formula, tau = 0.5, data, subset, weights, na.action, method = "net",
                 model = TRUE, contrasts = NULL, target = NULL, ..., unlabeled = NULL,
                 survey_weights = NULL, target_weights = NULL, cluster = NULL, missing = NULL,
-                seed = NULL, control = NULL, ci = FALSE) {
+                seed = NULL, control = NULL, ci = FALSE, treatment = NULL,
+                target_counts = NULL) {
   caller <- parent.frame()
   formula <- as_formula(formula, caller, "a response, as in y ~ x1 + x2", sides = 2)
   refuse_censoring("event" %in% ...names())
@@ -72,6 +77,8 @@ cqr <- function(formula, tau = 0.5, data, subset, weights, na.action, method = "
     weights = if (!base::missing(weights)) substitute(weights),
     survey_weights = substitute(survey_weights),
     target_weights = substitute(target_weights),
+    target_counts = substitute(target_counts),
+    treatment = substitute(treatment),
     cluster = substitute(cluster)
   )
   options <- list(
@@ -105,6 +112,8 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
   designs <- list(data = read_design(data, "data"), target = read_design(options$target, "target"))
   data <- as_data(designs$data$data %||% list(), "data")
   options$target <- if (!is.null(options$target)) as_data(designs$target$data, "target")
+  options$treatment <- column_name(exprs$treatment, data, caller, "treatment")
+  formula <- with_term(formula, options$treatment)
   env <- environment(formula) %||% caller
   argument <- function(name, frame = data, home = caller) {
     evaluate_argument(exprs[[name]], frame, home, caller, name)
@@ -119,9 +128,13 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
   given <- Filter(length, list(
     weights = if (!is_word) per_row(exprs$weights, weights, data, "weights"),
     survey_weights = per_row_argument("survey_weights", "weights"),
-    cluster = per_row_argument("cluster", "cluster")
+    cluster = per_row_argument("cluster", "cluster"),
+    group = per_row_argument("group", "group")
   ))
-  aimed <- per_row_argument("target_weights", "weights", "target", options$target)
+  aimed <- Filter(length, list(
+    target_weights = per_row_argument("target_weights", "weights", "target", options$target),
+    target_counts = per_row_argument("target_counts", "counts", "target", options$target)
+  ))
 
   terms <- read_formula(formula, data, unlist(lapply(given, `[[`, "reserved")))
   scope <- new_scope(data, env)
@@ -137,7 +150,8 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
   is_linear <- identical(options$method, "linear")
   learning <- learning_rows(found, scope, given, chosen, policy$missing, is_linear)
   spec <- learn_spec(found, scope, learning, contrasts)
-  spec$columns <- c(lapply(given, `[[`, "column"), target_weights = aimed$column)
+  spec$columns <- lapply(c(given, aimed), `[[`, "column")
+  spec$treatment <- options$treatment
   if (is.function(weights) && model) spec$weight_function <- weights
   source <- source_rows(spec, found, scope, given, chosen, labels, policy)
 
@@ -154,7 +168,8 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
   c(
     held_parts(held),
     list(formula = formula, terms = terms, spec = spec),
-    record_rows(spec, source, held$used, policy)
+    record_rows(spec, source, held$used, policy),
+    record_frames(data, take_rows(chosen %||% seq_len(scope$rows), source$send), options$target)
   )
 }
 
@@ -171,8 +186,8 @@ pack_source <- function(spec, source) {
 
 pack_options <- function(options, spec, source, aimed) {
   if (any(!nzchar(names(options)))) abort("Name every argument after `target`.")
-  options$target <- pack_later(spec, options$target, "target", more = as_column(aimed))
-  options$unlabeled <- pack_later(spec, options$unlabeled, "unlabeled")
+  options$target <- pack_target(spec, options$target, aimed)
+  options$unlabeled <- pack_target(spec, options$unlabeled, role = "unlabeled")
   options$seed <- choose_seed(options$seed, rewind = identical(options$method, "linear"))
   options$control <- pack_control(options$control)
   if (is_process(options$tau)) {
@@ -195,7 +210,7 @@ held_parts <- function(held) {
 
 # Rows also hide in the formula's environment, and in a call that do.call() built.
 without_rows <- function(fit) {
-  fit[c("rows", "na.action")] <- list(NULL)
+  fit[c("rows", "na.action", "frames")] <- list(NULL)
   environment(fit$formula) <- environment(fit$terms) <- fit$spec$env
   fit$call <- without_values(fit$call)
   fit

@@ -25,10 +25,12 @@ adopt <- function(held) {
   outputs <- as.character(held$response)
   variables <- lapply(stats::setNames(nm = union(outputs, inputs)), function(x) list(columns = x))
   spec <- list(variables = variables, inputs = inputs, outputs = outputs, columns = held$columns)
+  spec$treatment <- held$treatment
   labels <- held$labels %||% held$used %||% seq_len(held$nobs)
   parts <- list(
     formula = held$formula, spec = spec, rows = if (held$has_rows) list(labels = labels),
     call = NULL, terms = NULL, na.action = NULL
   )
-  structure(c(held_parts(held), parts), class = "cqr")
+  class <- if (is.null(held$columns$group)) "cqr" else "cqr_decomposition"
+  structure(c(held_parts(held), parts), class = class)
 }

@@ -10,6 +10,7 @@
 #' * `"calibration"`: coverage against level, on held-out rows or on `test`.
 #' * `"compare"`: the extra loss of the models of [compare()].
 #' * `"training"`: held-out loss by step.
+#' * `"population"`, `"quantile_effects"`: those tables across levels, with limits and bands.
 #'
 #' The plot of a summary is the process at the fitted levels, with the summary's standard errors.
 #'
@@ -17,9 +18,10 @@
 #' @param kind One of the above.
 #' @param parm The terms of a process plot, by name or number.
 #' @param ols Whether a process plot shows least squares.
+#' @param by A variable whose levels each get a panel.
 #' @param test Labelled target rows.
 #' @param level The probability of the bands. By default, that of the summary.
-#' @param ... Options of the plot: `variable`, `tau`, `by`, `at`, `level`, `simultaneous` and
+#' @param ... Options of the plot: `variable`, `tau`, `at`, `level`, `simultaneous` and
 #'   `baseline`. A process plot also takes
 #'   `mfrow`, `mar`, `main`, `xlab`, `ylab`, `ylim`, `col`, `pch` and `cex`.
 #' @return The tables that were drawn, invisibly.
@@ -28,8 +30,10 @@
 #' plot(summary(fit))
 #' plot(fit, "fit", tau = c(0.1, 0.5, 0.9))
 #' @export
-plot.cqr <- function(x, kind = "process", ..., parm = NULL, ols = TRUE, test = NULL) {
+plot.cqr <- function(x, kind = "process", ..., parm = NULL, ols = TRUE, test = NULL, by = NULL) {
   options <- list(...)
+  is_curves <- isTRUE(kind %in% c("population", "quantile_effects"))
+  options$by <- if (is_curves) pack_by(x, substitute(by), parent.frame()) else by
   is_style <- names(options) %in% style_options & identical(kind, "process")
   style <- options[is_style]
   options[names(style)] <- NULL
@@ -45,7 +49,8 @@ plot.cqr <- function(x, kind = "process", ..., parm = NULL, ols = TRUE, test = N
     shift = draw_shift(data),
     calibration = draw_calibration(data),
     compare = draw_compare(data),
-    training = draw_training(data)
+    training = draw_training(data),
+    draw_curves(data)
   )
   invisible(data)
 }

@@ -26,11 +26,13 @@ density_ratio <- function(x, ...) {
 #' @rdname density_ratio
 #' @export
 density_ratio.formula <- function(x, source, target, ..., method = "net", survey_weights = NULL,
-                                  target_weights = NULL, cluster = NULL, missing = NULL) {
+                                  target_weights = NULL, cluster = NULL, missing = NULL,
+                                  target_counts = NULL) {
   caller <- parent.frame()
   formula <- as_formula(x, caller, "no response, as in ~ x1 + x2", sides = 1)
   exprs <- as.list(substitute(list(
-    survey_weights = survey_weights, target_weights = target_weights, cluster = cluster
+    survey_weights = survey_weights, target_weights = target_weights, cluster = cluster,
+    target_counts = target_counts
   )))[-1]
   if (!is_design(target)) target <- as_data(target, "target")
   options <- list(target = target, method = method, ...)

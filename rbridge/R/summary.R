@@ -10,6 +10,7 @@
 #' @param covariance Add each level's covariance matrix, as `cov`, and a bootstrap's draws, as `B`.
 #' @param level The probability of confidence limits. The summary's rank limits default to 0.9.
 #' @param alpha `1 - level`, as in `summary.rq()`.
+#' @param by Groups whose population quantiles to add, as in [population_quantiles()].
 #' @param parm The coefficients to give limits for, by name or number.
 #' @param complete As in [vcov()]. A fit has no aliased coefficients, so it makes no difference.
 #' @param x A summary.
@@ -28,12 +29,14 @@
 #' summary(fit)[[2]]$coefficients
 #' confint(fit, "Air.Flow")
 #' @export
-summary.cqr <- function(object, se = NULL, covariance = FALSE, level = NULL, ..., alpha = NULL) {
+summary.cqr <- function(object, se = NULL, covariance = FALSE, level = NULL, ..., alpha = NULL,
+                        by = NULL) {
+  by <- pack_by(object, substitute(by), parent.frame())
   se <- errors_for(object, se, ..., .limits = !covariance)
   if (!is.null(level) && !is.null(alpha)) abort("Give `level` or `alpha`, not both.")
   level <- level %||% (1 - (alpha %||% if (is_rank(se)) 0.1 else 0.05))
-  report <- ask(object, "summary", options = list(level = level, se = se))
-  report["se"] <- list(se)
+  report <- ask(object, "summary", options = list(level = level, se = se, by = by))
+  report[c("se", "by")] <- list(se, by)
   columns <- c(Value = "estimate", `Std. Error` = "std_error", `t value` = "statistic",
                `Pr(>|t|)` = "p_value")
   tables <- level_tables(report$effects, object$tau, if (is_rank(se)) rank_columns else columns)
@@ -123,6 +126,10 @@ print_summary <- function(parts, report, digits, ..., signif.stars = FALSE) {
   if (!is.null(report)) {
     facts <- c(unlist(report$facts), Omitted = report$omitted)
     cat(report$title, formatDL(paste0(names(facts), ":"), facts, indent = 18), sep = "\n")
+  }
+  for (title in names(report$populations)) {
+    cat("\n", title, ":\n", sep = "")
+    print(report$populations[[title]], digits = digits - 1, row.names = FALSE)
   }
   for (part in parts) {
     cat("\ntau: ", part$tau, "\n\n", report$estimand %||% "Coefficients", ":\n", sep = "")

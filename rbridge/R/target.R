@@ -10,6 +10,9 @@
 #' @inheritParams summary.cqr
 #' @param level The probability of the confidence limits.
 #' @param tau Levels. By default, the fitted ones.
+#' @param by Groups to answer for, in a leading column: a column of the target, in the formula or
+#'   not, or an expression evaluated there. If the target has no rows, it is read in `data`.
+#' @param band Add `band_low` and `band_high`, which hold all the levels at once.
 #' @return A data frame with `tau`, `estimate`, `std_error`, `conf_low` and `conf_high`. Effects
 #'   also have `term`, `p_value` and a `note` that says why a standard error is missing.
 #' @examplesIf pycqr_available()
@@ -17,14 +20,16 @@
 #' effects(fit)
 #' population_quantiles(fit, tau = c(0.25, 0.75))
 #' @export
-effects.cqr <- function(object, tau = NULL, level = 0.95, se = NULL, ...) {
-  member(object, "effects", tau = tau, level = level, se = errors_for(object, se, ...))
+effects.cqr <- function(object, tau = NULL, level = 0.95, se = NULL, ..., by = NULL) {
+  by <- pack_by(object, substitute(by), parent.frame())
+  member(object, "effects", tau = tau, level = level, se = errors_for(object, se, ...), by = by)
 }
 
 #' @rdname effects.cqr
 #' @export
-population_quantiles <- function(object, tau = NULL, level = 0.95) {
-  member(object, "population_quantiles", tau = tau, level = level)
+population_quantiles <- function(object, tau = NULL, level = 0.95, by = NULL, band = FALSE) {
+  by <- pack_by(object, substitute(by), parent.frame())
+  member(object, "population_quantiles", tau = tau, level = level, by = by, band = band)
 }
 
 #' Compare a fit with simpler ones
@@ -83,7 +88,8 @@ print.cqr_comparison <- function(x, ...) {
 #' @param ... Not used, with a warning.
 #' @return A list: the effective sample size `ess`; the `auc` of telling the samples apart; the
 #'   share of weights `truncated`; a `balance` table of means; `unsupported`, which marks the
-#'   target rows that the source has none like; and the variables that are its `causes`.
+#'   target rows that the source has none like; and the variables that are its `causes`. With a
+#'   treatment, `arms` and `arm_balance` compare each arm with the population.
 #' @examplesIf pycqr_available()
 #' engel <- cqr_data("engel")
 #' shift_report(density_ratio(~income, engel$source, engel$target))

@@ -20,6 +20,9 @@ generics::augment
 #' @param conf.level Their probability.
 #' @param se.type As `se` in [summary.cqr()].
 #' @param exponentiate Give `exp()` of the estimates and limits, as for a logged response.
+#' @param what The table: `"coefficients"`, or that of [population_quantiles()] (`"population"`),
+#'   `"quantile_effects"` or `"effects"`.
+#' @param by Groups for the last three, as in [population_quantiles()].
 #' @param data The source's own rows, to add columns to. By default, the model frame.
 #' @param newdata Other rows to add predictions to.
 #' @param interval `"confidence"` or `"prediction"` adds `.lower` and `.upper`.
@@ -36,7 +39,15 @@ generics::augment
 #' head(augment(fit))
 #' @export
 tidy.cqr <- function(x, conf.int = FALSE, conf.level = 0.95, se.type = NULL, ...,
-                     exponentiate = FALSE) {
+                     exponentiate = FALSE, what = "coefficients", by = NULL) {
+  what <- choose_one(what, c("coefficients", "population", "quantile_effects", "effects"), "what")
+  by <- pack_by(x, substitute(by), parent.frame())
+  if (what != "coefficients") {
+    if (exponentiate || !is.null(se.type)) abort("Only coefficients take `exponentiate` or `se.type`.")
+    warn_unused(..., .known = from_table_makers)
+    return(tidy_population(x, what, by, conf.int, conf.level))
+  }
+  if (!is.null(by)) abort("Coefficients have no groups. With `by`, choose `what`.")
   is_option <- (...names() %||% character(...length())) %in% unlist(error_options)
   do.call(warn_unused, c(list(...)[!is_option], list(.known = from_table_makers)))
   se <- do.call(errors_for, c(list(x, se.type, .limits = TRUE), list(...)[is_option]))

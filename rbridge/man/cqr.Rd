@@ -23,7 +23,9 @@ cqr(
   missing = NULL,
   seed = NULL,
   control = NULL,
-  ci = FALSE
+  ci = FALSE,
+  treatment = NULL,
+  target_counts = NULL
 )
 }
 \arguments{
@@ -55,7 +57,8 @@ and prints its summary.}
 
 \item{contrasts}{As \code{contrasts.arg} in \code{\link[=model.matrix]{model.matrix()}}.}
 
-\item{target}{Covariates of the population to predict for. A response in it is never read.}
+\item{target}{Covariates of the population to predict for. A response in it is never read.
+For one that is known only from a published table, see \code{\link[=margins]{margins()}}.}
 
 \item{...}{\code{temper}, \code{truncate}, \code{bounds}, \code{device}, \code{n_jobs} and \code{progress}, as in Python.
 \code{temper} is
@@ -80,6 +83,11 @@ given seed gives the same fit as in Python.}
 
 \item{ci}{As in \code{rq()}: at one level, \code{coef()} then has rank limits beside the coefficients.
 \code{alpha} and \code{iid} may go with it; see \code{\link[=summary.cqr]{summary.cqr()}}.}
+
+\item{treatment}{The column of \code{data} that holds each row's arm, for \code{\link[=quantile_effects]{quantile_effects()}}. It
+joins the formula if it is not in it. The density ratio ignores it, and the target needs none.}
+
+\item{target_counts}{For a target that is a frequency table, the count of each of its rows.}
 }
 \value{
 An object of class \code{cqr}. It survives \code{\link[=saveRDS]{saveRDS()}}.

@@ -20,7 +20,8 @@ density_ratio(x, ...)
   survey_weights = NULL,
   target_weights = NULL,
   cluster = NULL,
-  missing = NULL
+  missing = NULL,
+  target_counts = NULL
 )
 
 \method{density_ratio}{cqr}(x, newdata, ...)
@@ -39,7 +40,8 @@ as in \code{\link[=cqr]{cqr()}}.}
 
 \item{source}{The source's covariates.}
 
-\item{target}{Covariates of the population to predict for. A response in it is never read.}
+\item{target}{Covariates of the population to predict for. A response in it is never read.
+For one that is known only from a published table, see \code{\link[=margins]{margins()}}.}
 
 \item{method}{\code{"net"} or \code{"paper"}.}
 
@@ -49,6 +51,8 @@ unquoted, by name, as a vector or as a formula such as \code{~pw}.}
 \item{cluster}{Likewise, the groups of dependent rows. Standard errors are cluster-robust.}
 
 \item{missing}{\code{"keep"}, \code{"drop"} or \code{"raise"}, for missing covariates. It overrides \code{na.action}.}
+
+\item{target_counts}{For a target that is a frequency table, the count of each of its rows.}
 
 \item{newdata}{A data frame of covariates.}
 

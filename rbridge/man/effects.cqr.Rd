@@ -5,9 +5,9 @@
 \alias{population_quantiles}
 \title{Effects and quantiles in the target population}
 \usage{
-\method{effects}{cqr}(object, tau = NULL, level = 0.95, se = NULL, ...)
+\method{effects}{cqr}(object, tau = NULL, level = 0.95, se = NULL, ..., by = NULL)
 
-population_quantiles(object, tau = NULL, level = 0.95)
+population_quantiles(object, tau = NULL, level = 0.95, by = NULL, band = FALSE)
 }
 \arguments{
 \item{object}{A fit from \code{\link[=cqr]{cqr()}}.}
@@ -25,6 +25,11 @@ rows in each \code{"xy"} or \code{"jack"} sample, \code{cluster}, a vector of gr
 \code{bsmethod}: \code{"xy"}, \code{"wxy"}, \code{"jack"}, \code{"pwy"}, \code{"wild"} or \code{"mcmb"}. The default is \code{"xy"},
 or \code{"wxy"} with a target, clusters or design weights. With \code{"rank"}, \code{iid = FALSE} lets the
 density differ from row to row.}
+
+\item{by}{Groups to answer for, in a leading column: a column of the target, in the formula or
+not, or an expression evaluated there. If the target has no rows, it is read in \code{data}.}
+
+\item{band}{Add \code{band_low} and \code{band_high}, which hold all the levels at once.}
 }
 \value{
 A data frame with \code{tau}, \code{estimate}, \code{std_error}, \code{conf_low} and \code{conf_high}. Effects

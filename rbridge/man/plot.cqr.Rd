@@ -6,7 +6,7 @@
 \alias{plot.summary.cqr}
 \title{Plot a fit or its summary}
 \usage{
-\method{plot}{cqr}(x, kind = "process", ..., parm = NULL, ols = TRUE, test = NULL)
+\method{plot}{cqr}(x, kind = "process", ..., parm = NULL, ols = TRUE, test = NULL, by = NULL)
 
 \method{plot}{summary.cqrs}(x, parm = NULL, level = NULL, ols = TRUE, ...)
 
@@ -17,7 +17,7 @@
 
 \item{kind}{One of the above.}
 
-\item{...}{Options of the plot: \code{variable}, \code{tau}, \code{by}, \code{at}, \code{level}, \code{simultaneous} and
+\item{...}{Options of the plot: \code{variable}, \code{tau}, \code{at}, \code{level}, \code{simultaneous} and
 \code{baseline}. A process plot also takes
 \code{mfrow}, \code{mar}, \code{main}, \code{xlab}, \code{ylab}, \code{ylim}, \code{col}, \code{pch} and \code{cex}.}
 
@@ -26,6 +26,8 @@
 \item{ols}{Whether a process plot shows least squares.}
 
 \item{test}{Labelled target rows.}
+
+\item{by}{A variable whose levels each get a panel.}
 
 \item{level}{The probability of the bands. By default, that of the summary.}
 }
@@ -45,6 +47,7 @@ Other variables are held at the values in the list \code{at}, or else averaged o
 \item \code{"calibration"}: coverage against level, on held-out rows or on \code{test}.
 \item \code{"compare"}: the extra loss of the models of \code{\link[=compare]{compare()}}.
 \item \code{"training"}: held-out loss by step.
+\item \code{"population"}, \code{"quantile_effects"}: those tables across levels, with limits and bands.
 }
 
 The plot of a summary is the process at the fitted levels, with the summary's standard errors.

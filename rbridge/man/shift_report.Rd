@@ -19,7 +19,8 @@ shift_report(object)
 \value{
 A list: the effective sample size \code{ess}; the \code{auc} of telling the samples apart; the
 share of weights \code{truncated}; a \code{balance} table of means; \code{unsupported}, which marks the
-target rows that the source has none like; and the variables that are its \code{causes}.
+target rows that the source has none like; and the variables that are its \code{causes}. With a
+treatment, \code{arms} and \code{arm_balance} compare each arm with the population.
 }
 \description{
 How the target differs from the source, and how far weighting repairs it.

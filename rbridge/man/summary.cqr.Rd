@@ -8,7 +8,15 @@
 \alias{print.summary.cqrs}
 \title{Summarise a fit}
 \usage{
-\method{summary}{cqr}(object, se = NULL, covariance = FALSE, level = NULL, ..., alpha = NULL)
+\method{summary}{cqr}(
+  object,
+  se = NULL,
+  covariance = FALSE,
+  level = NULL,
+  ...,
+  alpha = NULL,
+  by = NULL
+)
 
 \method{vcov}{cqr}(object, se = NULL, ..., complete = TRUE)
 
@@ -36,6 +44,8 @@ or \code{"wxy"} with a target, clusters or design weights. With \code{"rank"}, \
 density differ from row to row.}
 
 \item{alpha}{\code{1 - level}, as in \code{summary.rq()}.}
+
+\item{by}{Groups whose population quantiles to add, as in \code{\link[=population_quantiles]{population_quantiles()}}.}
 
 \item{complete}{As in \code{\link[=vcov]{vcov()}}. A fit has no aliased coefficients, so it makes no difference.}
 

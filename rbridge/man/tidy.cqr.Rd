@@ -12,7 +12,9 @@
   conf.level = 0.95,
   se.type = NULL,
   ...,
-  exponentiate = FALSE
+  exponentiate = FALSE,
+  what = "coefficients",
+  by = NULL
 )
 
 \method{glance}{cqr}(x, ...)
@@ -31,6 +33,11 @@
 \item{...}{For \code{tidy()}, the options of \code{se.type}. For \code{augment()}, those of \code{\link[=predict.cqr]{predict.cqr()}}.}
 
 \item{exponentiate}{Give \code{exp()} of the estimates and limits, as for a logged response.}
+
+\item{what}{The table: \code{"coefficients"}, or that of \code{\link[=population_quantiles]{population_quantiles()}} (\code{"population"}),
+\code{"quantile_effects"} or \code{"effects"}.}
+
+\item{by}{Groups for the last three, as in \code{\link[=population_quantiles]{population_quantiles()}}.}
 
 \item{newdata}{Other rows to add predictions to.}
 

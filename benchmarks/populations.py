@@ -1,7 +1,7 @@
 """Coverage, width, accuracy and cost of margins, subgroups, decompositions and quantile effects.
 
     python -m benchmarks.populations coverage --repeats 200
-    python -m benchmarks.populations peer --repeats 10    # needs doubleml and lightgbm
+    python -m benchmarks.populations peer --repeats 8     # needs doubleml and lightgbm
     python -m benchmarks.populations cost
 
 Times are CPU seconds on one thread.
@@ -10,6 +10,7 @@ Times are CPU seconds on one thread.
 import argparse
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -115,42 +116,43 @@ def coverage(repeats, names):
         print(f"\n{name}, {repeats} repeats\n{table.round(3)}", flush=True)
 
 
-def doubleml_effects(trial, taus, seed):
-    """With the learners of DoubleML's own example for quantile effects."""
+def doubleml_effects(trial, taus, seed, trees, leaves):
     import doubleml
     from lightgbm import LGBMClassifier
 
-    np.random.seed(seed)  # noqa: NPY002
+    np.random.seed(seed)
     x = pd.get_dummies(trial[["x1", "x2", "g"]], drop_first=True).to_numpy(float)
     data = doubleml.DoubleMLData.from_arrays(x, trial.y.to_numpy(), trial.arm.to_numpy())
     learner = LGBMClassifier(
-        n_estimators=300, learning_rate=0.05, num_leaves=10, n_jobs=1, verbose=-1
+        n_estimators=trees, learning_rate=0.05, num_leaves=leaves, n_jobs=1, verbose=-1
     )
     return doubleml.DoubleMLQTE(data, learner, learner, quantiles=taus, n_folds=5).fit().coef
 
 
+def own_effects(trial, taus, seed):
+    fit = pycqr.cqr("y ~ x1 + x2 + g", trial, treatment="arm", tau=taus, seed=seed, n_jobs=1)
+    return fit.quantile_effects().estimate
+
+
+PEERS = {
+    "pycqr": own_effects,
+    "DoubleML, 300 trees of 10 leaves": partial(doubleml_effects, trees=300, leaves=10),
+    "DoubleML, 60 trees of 4 leaves": partial(doubleml_effects, trees=60, leaves=4),
+}
+
+
 def peer(repeats, names):
     """Root mean squared error and time at 19 levels."""
-    taus, rows = tuple(np.arange(1, 20) / 20), []
-    design = DESIGNS["network"]
+    taus, design, rows = tuple(np.arange(1, 20) / 20), DESIGNS["network"], []
     effect = np.subtract(*design.truth(taus)["source"][::-1])
     pycqr.cqr(design.formula, design.draw(np.random.default_rng(0), 100, 0, 0))  # loads torch
     for seed in range(repeats):
         trial = design.draw(np.random.default_rng([2, seed]), ROWS, 0, arm=None)
-        fits = {
-            "pycqr": lambda trial=trial, seed=seed: (
-                pycqr.cqr(design.formula, trial, treatment="arm", tau=taus, seed=seed)
-                .quantile_effects()
-                .estimate
-            ),
-            "DoubleML": lambda trial=trial, seed=seed: doubleml_effects(trial, taus, seed),
-        }
-        for name, work in fits.items():
-            found, seconds = timed(work)
+        for name, estimate in PEERS.items():
+            found, seconds = timed(partial(estimate, trial, taus, seed))
             rows.append(
                 {"method": name, "error": np.mean((found - effect) ** 2), "seconds": seconds}
             )
-            print(seed, rows[-1], flush=True)
     table = pd.DataFrame(rows).groupby("method").mean()
     print(table.assign(error=np.sqrt(table.error)).round(3))
 

@@ -1,16 +1,20 @@
 """`decompose`: how much of the gap between two groups is composition."""
 
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from pycqr.api import caller_scope, cqr
+from pycqr.common.arrays import Flags
 from pycqr.design.frames import as_frame
 from pycqr.design.schema import factorize
 from pycqr.design.specification import read_response
 from pycqr.errors import InputError
 from pycqr.estimands.decomposition import decomposed
+from pycqr.estimands.fit import Fit
 from pycqr.inputs import arguments
 from pycqr.inputs.call import read_formula
 from pycqr.inputs.two_groups import TwoGroups
@@ -71,7 +75,7 @@ def decompose(
                 arguments.per_row(given, name, frame, "data"),
                 f".{name}",
             )
-    own, other = frame[groups.is_reference], frame[groups.is_other]
+    own, other = frame[groups.is_reference], frame[groups.is_other & ~groups.lacks_response]
     language: Any = parsed
     aimed = {"target": other, "target_weights": per_row["survey_weights"]}
     fit = cqr(language, own, tau=tau, **aimed, **per_row, **options)._fit
@@ -92,4 +96,18 @@ def decompose(
         clusters = codes[: len(own)], codes[len(own) :]
     fit.columns["group"] = group
     y = read_response(parsed, other, "data")
+    fit = _with_dropped(fit, frame.index[groups.is_other], groups.lacks_response[groups.is_other])
     return Decomposition(decomposed(fit, y, groups.labels, clusters))
+
+
+def _with_dropped(fit: Fit, labels: pd.Index, lacks_response: Flags) -> Fit:
+    """Count the other group's rows without a response, which the fit was never given."""
+    sample, counts = fit.samples.target, fit.counts["target"]
+    if not (sample and lacks_response.any()):
+        return fit
+    kept = np.flatnonzero(~lacks_response)
+    positions = kept if sample.positions is None else kept[sample.positions]
+    samples = replace(fit.samples, target=replace(sample, labels=labels, positions=positions))
+    dropped = {"a missing response": int(lacks_response.sum()), **counts.dropped}
+    counts = replace(counts, given=len(labels), dropped=dropped)
+    return replace(fit, kept_samples=samples, counts={**fit.counts, "target": counts})

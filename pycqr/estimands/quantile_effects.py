@@ -37,7 +37,9 @@ def combined(
     """Signed sums of quantiles. Terms from a sample of one name belong to the same units."""
     weights, taus = np.array(list(signs.values())), parts[0].taus
     slopes = weights[:, :, None] * np.array([x.sparsity[group] for x in parts])
-    floors = np.einsum("kpt,pt->kt", slopes**2, [x.floor[group] for x in parts])
+    # The unsupported rows' part of F could be anything from none of them to all, with equal chance.
+    added = [x.floor[group] + x.guessed[group] ** 2 / 12 for x in parts]
+    floors = np.einsum("kpt,pt->kt", slopes**2, added)
     covariance = floors[:, :, None] * np.eye(len(taus))
     for sample in dict.fromkeys(name for x in parts for name in x.terms):
         for k, slope in enumerate(slopes):

@@ -74,6 +74,7 @@ class Quantiles:
     sparsity: Floats  # the slope of the quantile function
     reach: Floats  # how far to either side of tau it was read
     df: Floats  # for each group
+    guessed: Floats  # the share of each group that is unsupported
 
     @property
     def is_beyond_rows(self) -> Flags:
@@ -159,7 +160,10 @@ class Distribution:
         # Against normal scores the quantile function is nearly straight, also in the tails.
         run = (ndtri(taus + reach) - ndtri(taus - reach)) * _normal_density(taus)
         sparsity = self.slope_across(taus, reach) * 2 * reach / np.maximum(run, 1e-300)
-        return Quantiles(taus, self.values[positions], terms, floor, slack / 2, sparsity, reach, df)
+        guessed = np.zeros(len(df)) if self.unknown is None else self.unknown[:, -1]
+        return Quantiles(
+            taus, self.values[positions], terms, floor, slack / 2, sparsity, reach, df, guessed
+        )
 
     def limits(self, taus: Floats, margin: Floats) -> tuple[Floats, Floats]:
         """Where F is within `margin` of each tau. Unsupported rows could have any response."""

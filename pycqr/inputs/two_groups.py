@@ -21,12 +21,13 @@ class TwoGroups:
     labels: tuple[str, str]  # the reference's first
     is_reference: Flags
     is_other: Flags
+    lacks_response: Flags
 
     @classmethod
     def read(
         cls, formula: Formula, frame: pd.DataFrame, name: str, reference: Any, missing: Any
     ) -> "TwoGroups":
-        """Rows without a group are in neither, nor is an other row without a response."""
+        """Rows without a group are in neither."""
         if name in {
             *formula.response_variables,
             *(x for used in formula.uses.values() for x in used),
@@ -55,4 +56,4 @@ class TwoGroups:
         absent = np.any([is_missing(x) for x in response_table(formula, frame, "data").values()], 0)
         if missing == "raise" and (count := (absent | ~(first | second)).sum()):
             raise InputError(f"{name!r} or the response is missing in {count:,} rows of `data`.")
-        return cls(name, (str(labels[used[0]]), str(labels[used[1]])), first, second & ~absent)
+        return cls(name, (str(labels[used[0]]), str(labels[used[1]])), first, second, absent)

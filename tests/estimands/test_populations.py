@@ -244,6 +244,24 @@ def test_a_decomposition_turns_round_saves_and_draws(two_groups, tmp_path):
     plt.close(figure)
 
 
+def test_a_decomposition_counts_the_rows_without_a_response(source):
+    rows = put(source, "y", source.index[source.b][:7], np.nan)
+    found = pycqr.decompose("y ~ x", rows, "b", method="linear")
+    assert "dropped 7 with a missing response" in str(found)
+    assert found.shift.unsupported.index.equals(rows.index[rows.b])
+    assert found.table().equals(
+        pycqr.decompose("y ~ x", rows.dropna(), "b", method="linear").table()
+    )
+
+
+def test_an_arm_that_misses_part_of_the_population_widens_its_effects_limits():
+    rows = normal_rows(2_000, 0).assign(old=lambda rows: rows.u > 0)
+    cut = rows[~(rows.old & (rows.arm == 1))]
+    fits = (fit(x, "y ~ x + old", treatment="arm", method="linear") for x in (rows, cut))
+    whole, partial = (x.quantile_effects(0.5).std_error.item() for x in fits)
+    assert partial > 3 * whole
+
+
 def test_a_cluster_that_spans_both_groups_cancels_from_their_gap():
     rows = normal_rows(400, 0).assign(pair=range(400))
     twins = pd.concat([rows.assign(side=0), rows[::-1].assign(side=1, y=rows.y + 1)])

@@ -54,8 +54,8 @@ def summary(fit: Fit, confidence: float) -> Report:
     ]
     if answers.diagnostics(fit).unsupported > 0.01 * fit.counts["target"].size:
         notes.append(
-            "For the unsupported rows the counterfactual is an extrapolation, which the limits do "
-            "not allow for."
+            "For the unsupported rows the counterfactual is an extrapolation, and the limits "
+            "are wider for it."
         )
     return Report(Page("Decomposition of a gap in quantiles", facts, tables, notes))
 

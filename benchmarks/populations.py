@@ -67,7 +67,7 @@ def published(design, rng):
 
 def one_repeat(design, seed):
     rng, truth = np.random.default_rng([1, seed]), design.truth(TAUS)
-    options = {"tau": TAUS, "seed": seed, **design.options}
+    options = {"tau": TAUS, "seed": seed, "n_jobs": 1, **design.options}
     source, other = design.draw(rng, ROWS, 0, arm=0), design.draw(rng, ROWS, 1, arm=1)
     clusters = source.unit.to_numpy() if design.is_clustered else None
 
@@ -120,7 +120,7 @@ def doubleml_effects(trial, taus, seed, trees, leaves):
     import doubleml
     from lightgbm import LGBMClassifier
 
-    np.random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002 (DoubleML draws its folds from it)
     x = pd.get_dummies(trial[["x1", "x2", "g"]], drop_first=True).to_numpy(float)
     data = doubleml.DoubleMLData.from_arrays(x, trial.y.to_numpy(), trial.arm.to_numpy())
     learner = LGBMClassifier(
@@ -164,13 +164,14 @@ def cost(repeats, names):
     for method, rows in [(x, n) for x in ("net", "linear") for n in (2_000, 20_000)]:
         source, target = design.draw(rng, rows, 0, 0), design.draw(rng, rows, 1, 0)
         target["region"] = rng.integers(50, size=rows)
-        fit = pycqr.cqr(design.formula, source, target=target, tau=TAUS, method=method)
+        fit = pycqr.cqr(design.formula, source, target=target, tau=TAUS, method=method, n_jobs=1)
         for question in ("population_quantiles", "effects"):
             one, many = (
                 min(_first_call(fit, question, by) for _ in range(3)) for by in (None, "region")
             )
             print(
-                f"{method}, {rows:,} rows, {question}: {one:.3f} s; by 50 groups {many / one:.2f} times that"
+                f"{method}, {rows:,} rows, {question}: {one:.3f} s;",
+                f"by 50 groups {many / one:.2f} times that",
             )
 
     source = design.draw(rng, ROWS, 0, 0).assign(old=lambda rows: rows.x1 > 0)

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from pycqr.common.arrays import Taus
@@ -73,11 +74,14 @@ def to_store(fit: Fit) -> Stored:
         if not fit.stored.find_estimates(estimand, fit.taus, DEFAULT_ERRORS):
             found = find(fit, fit.taus, DEFAULT_ERRORS).tabulated()
             estimates.append(StoredEstimates(estimand, DEFAULT_ERRORS, found))
-    labels = {} if fit.design.treatment else {"arm": ""}
+    # Limits can be rows' own responses, so bands are kept only where the summary shows them.
+    band = bool(fit.raked or fit.design.treatment)
+    blanks: dict[str, object] = {} if fit.design.treatment else {"arm": ""}
+    blanks |= {} if band else dict.fromkeys(("band_low", "band_high"), np.nan)
     if fit.design.treatment:
         estimates.append(StoredEstimates(_QUANTILE_EFFECTS, "", quantile_effects(fit, fit.taus)))
     tables = [
-        population_quantiles(fit, fit.taus, x, band=True).assign(confidence=x, **labels)
+        population_quantiles(fit, fit.taus, x, band).assign(confidence=x, **blanks)
         for x in _STORED_CONFIDENCES
     ]
     return replace(

@@ -1,6 +1,6 @@
 """Differences between the quantiles of two distributions, such as those under two arms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
@@ -32,7 +32,7 @@ def quantile_effects(fit: Fit, taus: Taus, groups: Groups | None = None) -> Iter
 
 
 def combined(
-    signs: dict[str, Floats], parts: list[Quantiles], group: int, bounds: tuple[float, float]
+    signs: Mapping[str, Floats], parts: list[Quantiles], group: int, bounds: tuple[float, float]
 ) -> Estimates:
     """Signed sums of quantiles. Terms from a sample of one name belong to the same units."""
     weights, taus = np.array(list(signs.values())), parts[0].taus

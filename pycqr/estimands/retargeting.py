@@ -32,10 +32,8 @@ def retargeted(fit: Fit, target: Any, weights: Any, **of_target: Any) -> Fit:
         temper: Any = "auto" if fit.learner.chooses_temper else 1.0
         settings = replace(settings, weighting="pretrain", temper=temper)
 
-    dropped = {"target", "weights", *of_target}
-    counts, columns = (
-        {k: x for k, x in d.items() if k not in dropped} for d in (fit.counts, fit.columns)
-    )
+    counts = {role: x for role, x in fit.counts.items() if role != "target"}
+    columns = {name: x for name, x in fit.columns.items() if name not in ("weights", *of_target)}
     columns |= {name: x for name, x in of_target.items() if isinstance(x, str)}
     margins, frames, sample = None, Memo(samples.frames), None
     if isinstance(target, Margins):

@@ -167,7 +167,8 @@ class Distribution:
 
     def limits(self, taus: Floats, margin: Floats) -> tuple[Floats, Floats]:
         """Where F is within `margin` of each tau. Unsupported rows could have any response."""
-        share, lowest, highest = np.zeros((1, 1)), self._monotone, self._monotone
+        share: Floats = np.zeros((1, 1))
+        lowest = highest = self._monotone
         if self.unknown is not None:
             share, highest = self.unknown[:, -1:], _monotone(self.cdf - self.unknown)
             lowest = highest + share

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from pycqr.common.arrays import Floats, Ints, Taus
+from pycqr.common.memo import Memo
 from pycqr.common.settings import Settings
 from pycqr.design.expressions import unknown_function
 from pycqr.design.formulas import Formula, PythonFormula
@@ -128,8 +129,10 @@ def read_call(
     # A fit to the target's region has few rows, and so needs as many folds as a small sample.
     is_coarse = aimed and settings.folds(len(source)) < settings.folds(0)
     fine_folds = _folds(len(source), groups, settings.folds(0), settings) if is_coarse else None
-    samples = Samples(replace(sample, population=source), folds, fine_folds, **others)
-    samples.frames.update(source=frame, target=as_frame(target, "target") if aimed else None)
+    frames = Memo(source=frame, target=as_frame(target, "target") if aimed else None)
+    samples = Samples(
+        replace(sample, population=source), folds, fine_folds, frames=frames, **others
+    )
     return Call(settings, samples, counts, columns, known_weights, weight_function, margins)
 
 

@@ -21,7 +21,7 @@ from pycqr.design.r_formula import RFormula
 from pycqr.errors import InputError, PycqrWarning
 from pycqr.inference.resampling import Bootstrap
 from pycqr.inputs import arguments
-from pycqr.r import answers, build, linear, populations, nudging
+from pycqr.r import answers, build, linear, nudging, populations
 from pycqr.r.linking import protect_torch
 from pycqr.r.values import plain, read_frame
 from pycqr.r.wording import for_r

@@ -25,14 +25,13 @@ KINDS: dict[str, Callable[..., PlotData]] = {
     "calibration": calibration_data,
     "compare": compare_data,
     "training": training_data,
-    "population": quantiles_data,
-    "quantile_effects": effects_data,
 }
+_WITH_POPULATIONS = {**KINDS, "population": quantiles_data, "quantile_effects": effects_data}
 
 
 def plot_data(fit: Fit, kind: str, /, **options: Any) -> PlotData:
-    """The tables behind a plot. A kind's options are the keywords of its function in `KINDS`."""
-    gather = KINDS[arguments.choice(kind, "kind", list(KINDS))]
+    """The tables behind a plot. A kind's options are the keywords of its function."""
+    gather = _WITH_POPULATIONS[arguments.choice(kind, "kind", list(_WITH_POPULATIONS))]
     allowed = list(inspect.signature(gather).parameters)[1:]
     for name in options:
         if name not in allowed:

@@ -204,7 +204,7 @@ def _answers(results: Node, taus: list[float]) -> Node:
     outside = {"unsupported": int(np.sum(beyond["rows"])), "causes": _pairs(beyond["causes"])}
     ranges = [[name, np.array(ends)] for name, ends in results.get("ranges", {}).items()]
     tables = [
-        pd.DataFrame({**x, "arm": "", "confidence": float(confidence)}).assign(
+        pd.DataFrame({**x, "variable": 0, "arm": "", "confidence": float(confidence)}).assign(
             band_low=np.nan, band_high=np.nan
         )
         for confidence, x in _cached(results, "population")

@@ -59,7 +59,7 @@ tidy.cqr_decomposition <- function(x, what = "parts", conf.int = FALSE, conf.lev
 plot.cqr_decomposition <- function(x, kind = "parts", level = 0.95, ...) {
   warn_unused(...)
   data <- ask(x, "decomposed", name = "plot", level = level, kind = kind)
-  draw_curves(data)
+  draw_across_levels(data)
   invisible(data)
 }
 

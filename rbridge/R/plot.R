@@ -50,7 +50,7 @@ plot.cqr <- function(x, kind = "process", ..., parm = NULL, ols = TRUE, test = N
     calibration = draw_calibration(data),
     compare = draw_compare(data),
     training = draw_training(data),
-    draw_curves(data)
+    draw_across_levels(data)
   )
   invisible(data)
 }

@@ -28,7 +28,7 @@ as_margin <- function(entry, name) {
   values <- if (is.list(entry)) unlist(entry) else c(entry)
   is_named <- all(nzchar(names(values) %||% ""))
   if (!is.numeric(values) || !length(values) || (length(values) > 1 && !is_named)) {
-    abort("The margin of '", name, "' must be a mean, or numbers named `mean` and `sd` or by level.")
+    abort("The margin of '", name, "' must be a mean, or numbers named `mean`, `sd` or by level.")
   }
   values
 }
@@ -112,21 +112,24 @@ retarget <- function(object, target, target_weights = NULL, target_counts = NULL
   caller <- parent.frame()
   design <- read_design(target, "target")
   target <- as_data(design$data, "target")
-  exprs <- list(target_weights = substitute(target_weights), target_counts = substitute(target_counts))
+  exprs <- list(target_weights = substitute(target_weights),
+                target_counts = substitute(target_counts))
   aimed <- Map(function(expr, name) {
     per_row(expr, evaluate_argument(expr, target, caller, caller, name), target, name, "target")
   }, exprs, names(exprs))
   aimed$target_weights <- from_design(design, "weights", aimed$target_weights, "target_weights")
   aimed <- Filter(length, aimed)
   if (!is.null(design$values$cluster)) {
-    column <- object$spec$columns$cluster %||% abort("A clustered `target` needs a fit with `cluster`.")
+    column <- object$spec$columns$cluster
+    if (is.null(column)) abort("A clustered `target` needs a fit with `cluster`.")
     target[[column]] <- design$values$cluster
   }
   columns <- lapply(aimed, `[[`, "column")
   object$spec$columns[names(exprs)] <- NULL
   object$spec$columns[names(columns)] <- columns
   packed <- pack_target(object$spec, target, aimed)
-  parts <- held_parts(ask(object, "retarget", target = packed, options = c(columns, weights = weights)))
+  options <- c(columns, weights = weights)
+  parts <- held_parts(ask(object, "retarget", target = packed, options = options))
   object[names(parts)] <- parts
   object$frames$target <- if (!is_margins(target)) target
   if (!is.null(object$call)) {
@@ -173,12 +176,12 @@ tidy_curves <- function(table, conf.int) {
   table
 }
 
-draw_curves <- function(data) {
+draw_across_levels <- function(data) {
   panels <- by_name(data$curves, data$curves$panel)
-  kinds <- c(conf = "limits", band = "simultaneous band")[c(TRUE, !all(is.na(data$curves$band_low)))]
+  kinds <- c(conf = "limits", band = if (!all(is.na(data$curves$band_low))) "simultaneous band")
   key <- list(legend = sprintf("%g%% %s", 100 * data$confidence, kinds), border = NA,
               fill = c(faint(inks[1], 0.3), faint(inks[1], 0.12)))
-  shape <- if (length(panels) <= 3) c(1, length(panels)) else rev(grDevices::n2mfrow(length(panels)))
+  shape <- rev(grDevices::n2mfrow(length(panels)))
   mar <- if (length(panels) > 16) c(2, 2, 1.5, 0.5) else c(3.4, 3.6, 2, 0.8)
   with_panels(shape, caption = data$caption, key = key, mar = mar, draw = function() {
     for (k in seq_along(panels)) {

@@ -43,7 +43,7 @@ tidy.cqr <- function(x, conf.int = FALSE, conf.level = 0.95, se.type = NULL, ...
   what <- choose_one(what, c("coefficients", "population", "quantile_effects", "effects"), "what")
   by <- pack_by(x, substitute(by), parent.frame())
   if (what != "coefficients") {
-    if (exponentiate || !is.null(se.type)) abort("Only coefficients take `exponentiate` or `se.type`.")
+    if (exponentiate || !is.null(se.type)) abort("`exponentiate` and `se.type` need coefficients.")
     warn_unused(..., .known = from_table_makers)
     return(tidy_population(x, what, by, conf.int, conf.level))
   }

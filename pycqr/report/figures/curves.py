@@ -1,6 +1,7 @@
 """Curves across quantile levels, with pointwise limits and simultaneous bands."""
 
 import math
+from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -22,7 +23,7 @@ def draw_curves(data: CurvesData) -> Figure:
     for k, ((name, own), axes) in enumerate(zip(curves, panels, strict=False)):
         for kind, alpha, text in (("band", 0.13, "simultaneous band"), ("conf", 0.25, "limits")):
             low, high = (own[f"{kind}_{end}"].clip(bottom, top) for end in ("low", "high"))
-            style = {"color": BLUE, "alpha": alpha, "label": f"{limit} {text}"}
+            style: dict[str, Any] = {"color": BLUE, "alpha": alpha, "label": f"{limit} {text}"}
             if len(own) == 1:
                 axes.vlines(own["tau"], low, high, linewidth=6, **style)
             elif low.notna().any():

@@ -82,8 +82,8 @@ def facts(fit: Fit) -> Iterator[tuple[str, str]]:
 
 def notes(fit: Fit, has_tables: bool) -> Iterator[str]:
     if raked := fit.raked:
-        others = fit.design.variables.keys() - {fit.design.treatment}
-        others = sorted(others - {x.variable for x in raked.margins})
+        known = {fit.design.treatment, *(x.variable for x in raked.margins)}
+        others = [name for name in fit.design.variables if name not in known]
         rest = f"{', '.join(others)} and " if others else ""
         yield (
             f"Only these margins were matched. In all else, such as {rest}how the variables go "

@@ -27,7 +27,8 @@ test_that("margins take means, codes and logicals, and name what is wrong", {
 test_that("a frequency table is its expansion, in a fit and when retargeting", {
   cells <- data.frame(flag = c(FALSE, TRUE), count = c(100, 300))
   expected <- population_quantiles(linear(y ~ flag, target = cells[rep(1:2, cells$count), ]))
-  expect_equal(population_quantiles(linear(y ~ flag, target = cells, target_counts = count)), expected)
+  counted <- linear(y ~ flag, target = cells, target_counts = count)
+  expect_equal(population_quantiles(counted), expected)
   moved <- retarget(linear(y ~ flag), cells, target_counts = "count")
   expect_equal(population_quantiles(moved), expected)
   expect_equal(moved$call$target, quote(cells))
@@ -56,8 +57,9 @@ test_that("without a target, `by` follows `subset` and missing rows", {
 })
 
 test_that("a treatment needs no column in the target, and is summarised and drawn", {
+  flagged <- rows[rows$flag, c("x", "z")]
   for (fitter in list(linear, net)) {
-    fit <- fitter(y ~ x + z, levels3, target = rows[rows$flag, c("x", "z")], treatment = g, model = FALSE)
+    fit <- fitter(y ~ x + z, levels3, target = flagged, treatment = g, model = FALSE)
     found <- quantile_effects(fit)
     expect_equal(unique(found$term), c("gb", "gc"))
     expect_lt(max(abs(found$estimate - (found$term == "gb")) / found$std_error), 3.5)

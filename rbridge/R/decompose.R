@@ -9,6 +9,7 @@
 #' @param data The rows of both groups.
 #' @param group The column that tells the two apart, unquoted or by name.
 #' @param reference The reference group. By default, the first level.
+#' @param survey_weights,cluster As in [cqr()]. A cluster may have rows in both groups.
 #' @param tau Levels strictly between 0 and 1.
 #' @param ... For `decompose()`, other arguments of [cqr()], such as `seed`. Otherwise not used.
 #' @param x,object A decomposition. For `print()`, also its summary.

@@ -102,6 +102,7 @@ pack_by <- function(fit, expr, caller) {
 #'
 #' @inheritParams cqr
 #' @param object A fit from [cqr()] that holds its rows.
+#' @param target_weights The design weights of the target's rows, as in [cqr()].
 #' @param weights `"pretrain"` or `"none"`. By default, as in the fit.
 #' @return A fit.
 #' @examplesIf pycqr_available()

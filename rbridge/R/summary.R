@@ -129,7 +129,8 @@ print_summary <- function(parts, report, digits, ..., signif.stars = FALSE) {
   }
   for (title in names(report$populations)) {
     cat("\n", title, ":\n", sep = "")
-    print(report$populations[[title]], digits = digits - 1, row.names = FALSE)
+    table <- Filter(function(x) any(nzchar(x)), report$populations[[title]])
+    print(table, digits = digits - 1, row.names = FALSE)
   }
   for (part in parts) {
     cat("\ntau: ", part$tau, "\n\n", report$estimand %||% "Coefficients", ":\n", sep = "")

@@ -52,7 +52,7 @@ decompose(
 \code{"paper"}, the published recipe; or \code{"linear"}, exact linear quantile regression. \code{"br"},
 \code{"fn"}, \code{"pfn"} and \code{"sfn"} mean \code{"linear"}.}
 
-\item{cluster}{Likewise, the groups of dependent rows. Standard errors are cluster-robust.}
+\item{survey_weights, cluster}{As in \code{\link[=cqr]{cqr()}}. A cluster may have rows in both groups.}
 
 \item{missing}{\code{"keep"}, \code{"drop"} or \code{"raise"}, for missing covariates. It overrides \code{na.action}.}
 

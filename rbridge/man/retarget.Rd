@@ -18,6 +18,8 @@ retarget(
 \item{target}{Covariates of the population to predict for. A response in it is never read.
 For one that is known only from a published table, see \code{\link[=margins]{margins()}}.}
 
+\item{target_weights}{The design weights of the target's rows, as in \code{\link[=cqr]{cqr()}}.}
+
 \item{target_counts}{For a target that is a frequency table, the count of each of its rows.}
 
 \item{weights}{\code{"pretrain"} or \code{"none"}. By default, as in the fit.}

@@ -1,7 +1,7 @@
 """Coverage, width, accuracy and cost of margins, subgroups, decompositions and quantile effects.
 
     python -m benchmarks.populations coverage --repeats 200
-    python -m benchmarks.populations peer --repeats 8     # needs doubleml and lightgbm
+    python -m benchmarks.populations peer --repeats 20    # needs doubleml and lightgbm
     python -m benchmarks.populations cost
 
 Times are CPU seconds on one thread.

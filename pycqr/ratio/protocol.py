@@ -84,15 +84,11 @@ class EstimatedRatio(Ratio):
         return float(np.sqrt(rows))
 
 
-@dataclass(frozen=True)
-class KnownRatio(Ratio):
-    """The user's `weights`. An estimate stands in at rows that they do not cover."""
+class ListedRatio(Ratio):
+    """One that holds its value at each source row, unless it was saved without them."""
 
-    values: Floats | None  # over `unit`, the largest, so that no sum overflows
-    unit: float
+    values: Floats | None
     scaling: Normaliser
-    stand_in: Ratio
-    function: Callable[..., Any] | None = None
 
     @property
     def raw(self) -> Floats:
@@ -103,6 +99,17 @@ class KnownRatio(Ratio):
     @property
     def normaliser(self) -> Normaliser:
         return self.scaling
+
+
+@dataclass(frozen=True)
+class KnownRatio(ListedRatio):
+    """The user's `weights`. An estimate stands in at rows that they do not cover."""
+
+    values: Floats | None  # over `unit`, the largest, so that no sum overflows
+    unit: float
+    scaling: Normaliser
+    stand_in: Ratio
+    function: Callable[..., Any] | None = None
 
     @property
     def estimate(self) -> RatioEstimate | None:

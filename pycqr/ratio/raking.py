@@ -13,10 +13,10 @@ from pycqr.common.arrays import Floats, effective_size
 from pycqr.design.frames import listing
 from pycqr.design.margins import Margin, Margins, bind, moments
 from pycqr.design.population import Population
-from pycqr.errors import InputError, OverlapWarning, RowsNotKeptError, warn
+from pycqr.errors import InputError, OverlapWarning, warn
 from pycqr.inference.averages import Raking
 from pycqr.ratio.balancing import minimise_dual
-from pycqr.ratio.protocol import Ratio
+from pycqr.ratio.protocol import ListedRatio
 from pycqr.ratio.weights import Normaliser
 
 _TOLERANCE = 1e-6  # of a share, or of a mean in standard deviations
@@ -24,23 +24,13 @@ _FEWEST_EFFECTIVE, _LEAST_SHARE_KEPT = 20, 0.05
 
 
 @dataclass(frozen=True)
-class RakedRatio(Ratio):
+class RakedRatio(ListedRatio):
     margins: tuple[Margin, ...]
     size: float  # of the sample behind the margins; infinite if they are exact
     tilt: Floats
     offset: float
     scaling: Normaliser
     values: Floats | None  # at the source's rows
-
-    @property
-    def raw(self) -> Floats:
-        if self.values is None:
-            raise RowsNotKeptError
-        return self.values
-
-    @property
-    def normaliser(self) -> Normaliser:
-        return self.scaling
 
     def at(self, rows: Population) -> Floats:
         logs = moments(self.margins, rows.encoded.table) @ self.tilt + self.offset

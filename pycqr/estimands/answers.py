@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from pycqr.common.arrays import Taus
@@ -11,10 +12,12 @@ from pycqr.estimands import comparison as comparing
 from pycqr.estimands import population_quantiles as marginal
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.parameters import DEFAULT_ERRORS, parameters_of
-from pycqr.estimands.stored import Comparison, Diagnostics, Stored, StoredEstimates
+from pycqr.estimands.quantile_effects import quantile_effects as between_arms
+from pycqr.estimands.stored import ArmDiagnostics, Comparison, Diagnostics, Stored, StoredEstimates
 from pycqr.inference.estimates import Estimates
 
 _STORED_CONFIDENCES = (0.9, 0.95, 0.99)  # of population quantiles, whose limits need the rows
+_QUANTILE_EFFECTS = "quantile effects"
 
 
 @memoised
@@ -33,10 +36,19 @@ def parameters(fit: Fit, taus: Taus, errors: str) -> Estimates:
     return stored or kind.estimates(fit.population, taus, errors)
 
 
-def population_quantiles(fit: Fit, taus: Taus, confidence: float) -> pd.DataFrame:
-    if (stored := fit.stored.find_population(taus, confidence)) is not None:
+def population_quantiles(fit: Fit, taus: Taus, confidence: float, band: bool) -> pd.DataFrame:
+    if (stored := fit.stored.find_population(taus, confidence, band)) is not None:
         return stored
-    return marginal.population_quantiles(fit, fit.population, taus, confidence)
+    return marginal.population_quantiles(fit, taus, confidence, band=band)
+
+
+def quantile_effects(fit: Fit, taus: Taus) -> Estimates:
+    stored = fit.stored.find_estimates(_QUANTILE_EFFECTS, taus, "")
+    return stored or next(between_arms(fit, taus))
+
+
+def arm_diagnostics(fit: Fit) -> ArmDiagnostics | None:
+    return (fit.stored.arms or balance.of_arms(fit)) if fit.design.treatment else None
 
 
 def performance(fit: Fit) -> pd.DataFrame:
@@ -62,9 +74,15 @@ def to_store(fit: Fit) -> Stored:
         if not fit.stored.find_estimates(estimand, fit.taus, DEFAULT_ERRORS):
             found = find(fit, fit.taus, DEFAULT_ERRORS).tabulated()
             estimates.append(StoredEstimates(estimand, DEFAULT_ERRORS, found))
+    # Limits can be rows' own responses, so bands are kept only where the summary shows them.
+    band = bool(fit.raked or fit.design.treatment)
+    blanks: dict[str, object] = {} if fit.design.treatment else {"arm": ""}
+    blanks |= {} if band else dict.fromkeys(("band_low", "band_high"), np.nan)
+    if fit.design.treatment:
+        estimates.append(StoredEstimates(_QUANTILE_EFFECTS, "", quantile_effects(fit, fit.taus)))
     tables = [
-        population_quantiles(fit, fit.taus, confidence).assign(confidence=confidence)
-        for confidence in _STORED_CONFIDENCES
+        population_quantiles(fit, fit.taus, x, band).assign(confidence=x, **blanks)
+        for x in _STORED_CONFIDENCES
     ]
     return replace(
         fit.stored,
@@ -75,5 +93,6 @@ def to_store(fit: Fit) -> Stored:
         diagnostics=diagnostics(fit),
         performance=performance(fit),
         estimates=tuple(estimates),
+        arms=arm_diagnostics(fit),
         population=pd.concat([fit.stored.population, *tables], ignore_index=True),
     )

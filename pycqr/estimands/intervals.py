@@ -47,10 +47,14 @@ def intervals(
 
 def row_weights(fit: Fit, rows: Population) -> Floats:
     """What new rows would weigh among the calibration rows."""
+    if fit.raked:
+        return np.nan_to_num(fit.raked.at(rows))
     estimate = fit.ratio.estimate
     if estimate is None:
         return np.full(len(rows), calibration(fit).typical)
-    return estimate.normaliser.uncapped(np.exp(estimate.model.log_ratio(rows.x)))
+    return estimate.normaliser.uncapped(
+        np.exp(estimate.model.log_ratio(rows.x, None, fit.settings.n_jobs))
+    )
 
 
 def _source_scores(

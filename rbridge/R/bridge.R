@@ -54,7 +54,7 @@ live <- function(fit) {
 
 hold <- function(token, handle = new.env(parent = emptyenv())) {
   handle$token <- token
-  assign(token, TRUE, session$open)
+  assign(token, list(), session$open)
   reg.finalizer(handle, release)
   handle
 }

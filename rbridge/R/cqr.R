@@ -165,11 +165,13 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
     model = model,
     options = pack_options(options, spec, source, aimed)
   )
+  parts <- held_parts(held)
+  sent <- take_rows(chosen %||% seq_len(scope$rows), source$send)
   c(
-    held_parts(held),
+    parts,
     list(formula = formula, terms = terms, spec = spec),
     record_rows(spec, source, held$used, policy),
-    record_frames(data, take_rows(chosen %||% seq_len(scope$rows), source$send), options$target)
+    list(frames = record_frames(parts$handle, data, sent, options$target))
   )
 }
 

@@ -74,16 +74,23 @@ with_term <- function(formula, name) {
   formula
 }
 
-# The frames in which `by` is evaluated, and the `rows` of the source that Python was sent.
-record_frames <- function(data, rows, target) {
-  list(frames = list(data = data, rows = rows, target = if (!is_margins(target)) target))
+# The frames in which `by` is evaluated stay in the session, so that saveRDS() writes no column
+# from outside the formula. The fit keeps the `rows` of the source that Python was sent.
+record_frames <- function(handle, data, rows, target) {
+  has_target <- !is.null(target) && !is_margins(target)
+  assign(handle$token, list(data = data, target = if (has_target) target), session$open)
+  list(rows = rows, has_target = has_target)
+}
+
+session_frames <- function(fit) {
+  live(fit)
+  session$open[[fit$handle$token]]
 }
 
 # `by` as one named column, with a value for each row that Python was sent of the population.
 pack_by <- function(fit, expr, caller) {
-  live(fit)
-  role <- if (is.null(fit$frames$target)) "data" else "target"
-  frame <- fit$frames[[role]]
+  role <- if (isTRUE(fit$frames$has_target)) "target" else "data"
+  frame <- session_frames(fit)[[role]]
   is_name <- is.symbol(expr) && !deparse1(expr) %in% names(frame) && !exists(deparse1(expr), caller)
   value <- if (is_name) deparse1(expr) else evaluate_argument(expr, frame, caller, caller, "by")
   if (is.null(value) || (is.null(frame) && is.character(value) && length(value) == 1)) {
@@ -131,8 +138,9 @@ retarget <- function(object, target, target_weights = NULL, target_counts = NULL
   packed <- pack_target(object$spec, target, aimed)
   options <- c(columns, weights = weights)
   parts <- held_parts(ask(object, "retarget", target = packed, options = options))
+  data <- session_frames(object)$data
+  object$frames <- record_frames(parts$handle, data, object$frames$rows, target)
   object[names(parts)] <- parts
-  object$frames$target <- if (!is_margins(target)) target
   if (!is.null(object$call)) {
     given <- as.list(match.call())[-1]
     object$call <- object$call[!names(object$call) %in% names(exprs)]

@@ -33,7 +33,9 @@ def shift_data(fit: Fit, *, variable: Any = None) -> ShiftData:
         name = worst if worst in names else next(x for x in names if worst.startswith(f"{x}["))
 
     captions = [f"Effective sample size {found.ess:,.0f} of {len(weights):,}."]
-    if fit.has_target:
+    if fit.raked:
+        captions.append("The target is known only by its margins.")
+    elif fit.has_target:
         beyond = numbers.share(unsupported_share(fit))
         captions.append(f"AUC {found.auc:.2f}. Unsupported target rows: {beyond}.")
     else:

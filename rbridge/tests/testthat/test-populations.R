@@ -87,3 +87,11 @@ test_that("a decomposition adds up to the raw gap, and survives saveRDS", {
   refused(decompose(y ~ x, both, g, method = "linear"), "two groups")
   expect_equal(decompose(co2, "multiplicative"), stats::decompose(co2, "multiplicative"))
 })
+
+test_that("a saved fit holds no column from outside its formula", {
+  secret <- function(frame) transform(frame, name = paste0("Hidden", "Name"))
+  fit <- linear(y ~ x, data = secret(rows), target = secret(aim))
+  expect_equal(unique(population_quantiles(fit, by = name)$name), "HiddenName")
+  kept <- serialize(fit[c("frames", "rows", "handle", "bytes")], NULL)
+  expect_length(grepRaw("HiddenName", kept), 0)
+})

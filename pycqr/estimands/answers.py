@@ -1,12 +1,14 @@
 """A fit's answers for its own population: from what its file stored, or else from its rows."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import Taus
-from pycqr.common.memo import memoised
+from pycqr.common.arrays import Floats, Taus
+from pycqr.common.memo import Deferred, memoised
+from pycqr.errors import RowsNotKeptError
 from pycqr.estimands import balance, drift, held_out, intervals, overlap, precision
 from pycqr.estimands import comparison as comparing
 from pycqr.estimands import population_quantiles as marginal
@@ -14,7 +16,7 @@ from pycqr.estimands.fit import Fit
 from pycqr.estimands.parameters import DEFAULT_ERRORS, parameters_of
 from pycqr.estimands.quantile_effects import quantile_effects as between_arms
 from pycqr.estimands.stored import ArmDiagnostics, Comparison, Diagnostics, Stored, StoredEstimates
-from pycqr.inference.estimates import Estimates
+from pycqr.inference.estimates import Covariance, Estimates
 
 _STORED_CONFIDENCES = (0.9, 0.95, 0.99)  # of population quantiles, whose limits need the rows
 _QUANTILE_EFFECTS = "quantile effects"
@@ -23,7 +25,7 @@ _QUANTILE_EFFECTS = "quantile effects"
 @memoised
 def effects(fit: Fit, taus: Taus, errors: str) -> Estimates:
     stored = fit.stored.find_estimates("effects", taus, errors)
-    return stored or parameters_of(fit).effects(fit.population, taus, errors)
+    return _whole(fit, stored, lambda: parameters_of(fit).effects(fit.population, taus, errors))
 
 
 @memoised
@@ -33,7 +35,34 @@ def parameters(fit: Fit, taus: Taus, errors: str) -> Estimates:
     if not kind.are_coefficients:
         return effects(fit, taus, errors)
     stored = fit.stored.find_estimates(kind.estimand, taus, errors)
-    return stored or kind.estimates(fit.population, taus, errors)
+    return _whole(fit, stored, lambda: kind.estimates(fit.population, taus, errors))
+
+
+def _whole(fit: Fit, stored: Estimates | None, compute: Callable[[], Estimates]) -> Estimates:
+    """Stored estimates stand. Rows that were kept too give the covariances that they lack."""
+    if stored is None:
+        return compute()
+    if fit.kept_samples is None:
+        return stored
+    return replace(stored, covariance=_Completed(stored.covariance, Deferred(train=compute)))
+
+
+@dataclass(frozen=True)
+class _Completed(Covariance):
+    stored: Covariance
+    computed: Deferred[Estimates]
+
+    def between(self, a: int, b: int) -> Floats:
+        try:
+            return self.stored.between(a, b)
+        except RowsNotKeptError:
+            computed = self.computed.get().covariance
+            # Only the correlations are new, so that the standard errors stay as they were saved.
+            left, right = (np.sqrt(self.paired(x, x) / computed.paired(x, x)) for x in (a, b))
+            return computed.between(a, b) * np.outer(left, right)
+
+    def paired(self, a: int, b: int) -> Floats:
+        return self.stored.paired(a, b)
 
 
 def population_quantiles(fit: Fit, taus: Taus, confidence: float, band: bool) -> pd.DataFrame:
@@ -69,11 +98,11 @@ def to_store(fit: Fit) -> Stored:
     """All that the fit must answer without its rows. What was asked before makes no difference."""
     if fit.kept_samples is None:
         return fit.stored
-    estimates = list(fit.stored.estimates)
+    estimates = []
     for estimand, find in {"effects": effects, parameters_of(fit).estimand: parameters}.items():
-        if not fit.stored.find_estimates(estimand, fit.taus, DEFAULT_ERRORS):
-            found = find(fit, fit.taus, DEFAULT_ERRORS).tabulated()
-            estimates.append(StoredEstimates(estimand, DEFAULT_ERRORS, found))
+        found = find(fit, fit.taus, DEFAULT_ERRORS).tabulated()
+        estimates.append(StoredEstimates(estimand, DEFAULT_ERRORS, found))
+    estimates += fit.stored.estimates
     # Limits can be rows' own responses, so bands are kept only where the summary shows them.
     band = bool(fit.raked or fit.design.treatment)
     blanks: dict[str, object] = {} if fit.design.treatment else {"arm": ""}

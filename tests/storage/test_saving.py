@@ -312,3 +312,13 @@ def test_a_format_1_file_saved_again_keeps_its_answers_and_loses_its_rows(name, 
         np.testing.assert_allclose(found, OLD_FILES[name][answer], *[tolerance] * 2, err_msg=answer)
     arrays = (np.load(io.BytesIO(x)) for key, x in members(path).items() if key.endswith(".npy"))
     assert not any({80, 120} & set(x.shape) for x in arrays)
+
+
+@pytest.mark.parametrize("method", ["net", "linear"])
+def test_a_format_1_file_with_its_data_gives_covariances_and_bands(method, source, path):
+    found = pycqr.load(make.FOLDER / f"v1_{method}_with_data.pycqr")
+    found.save(path)
+    for fitted in (found, pycqr.load(path)):
+        errors = np.sqrt(np.diag(fitted.cov_params()[fitted.tau[0]]))
+        np.testing.assert_allclose(errors, found.bse.iloc[:, 0])
+        assert (fitted.confidence_band(source.head())["std_error"] > 0).all()

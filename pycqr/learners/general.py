@@ -33,8 +33,6 @@ _FEWEST_IN_TAIL = 8
 _EMPHASIS = 8.0  # the weight added one standard deviation into a tail
 _MOST_EMPHASIS = 0.15  # the share of weight that tails may add
 _MOST_EMPHASISED = 20_000  # rows; a larger sample's tails have enough of their own
-# Rows. Beyond this the members are few and their steps long, so threads seldom wait for Python.
-_MOST_TOGETHER = 50_000
 _LONG_KNOTS, _LONG_SHARPNESS = 12, 10.0  # steps added to each input before a longer run
 
 
@@ -136,7 +134,7 @@ def _train_families(
     if plan.long_steps and _is_gaining(run, len(weights)):
         stack = refined(run.stack, trainer.inputs, _LONG_KNOTS, _LONG_SHARPNESS, trainer.rng)
         schedule = replace(plan.schedule(family, plan.long_steps), patience=8, tolerance=0.0)
-        schedule = replace(schedule, apart=len(weights) > _MOST_TOGETHER)
+        schedule = replace(schedule, apart=plan.apart)
         runs[family.name] = trainer.run(
             f"{family.name}, longer", stack, schedule, plan.long_batch, weights
         )

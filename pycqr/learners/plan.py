@@ -9,6 +9,7 @@ from pycqr.common.arrays import Floats
 from pycqr.common.settings import Control
 from pycqr.nets.specs import Run, Schedule
 
+_MOST_TOGETHER = 200_000  # rows
 _NOISY = 0.7  # the share of the first loss that training leaves
 _SHORT = 0.3  # of the steps
 _BEHIND = 1.06  # times the first family's loss at the same step
@@ -47,6 +48,7 @@ class Plan:
     rate: float
     weight_decay: float
     tolerance: float  # the share of the held-out loss below which a gain is not worth more steps
+    apart: bool = False  # whether each member of the longer run trains on its own
 
     @classmethod
     def choose(cls, rows: int, inputs: float, control: Control) -> "Plan":
@@ -65,6 +67,9 @@ class Plan:
             weight_decay=max(min(0.2, 150 / rows), 0.1 * min(1.0, np.sqrt(4_000 / rows))),
             tolerance=0.0 if control.steps else 0.1 / np.sqrt(max(rows, 500)),
         )
+        if rows > _MOST_TOGETHER:  # with fewer and longer steps, threads seldom wait for Python
+            fewer = int(0.55 * plan.long_steps)
+            return replace(plan, long_steps=fewer, long_batch=2 * plan.long_batch, apart=True)
         if not is_small or inputs > 3:
             return plan
         # With three inputs or fewer, a higher learning rate converges in fewer steps, and the rows

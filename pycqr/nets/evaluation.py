@@ -9,7 +9,7 @@ from pycqr.nets.runtime import indices, tensor, tensor_mode
 from pycqr.nets.specs import Head, Inputs, QuantileHead, Stack, Validation
 from pycqr.nets.training import Rows
 
-_CACHED_VALUES = 2**17  # first-layer values in a chunk, so that a pass stays in the cache
+_CACHED_VALUES = 2**19  # first-layer values in a chunk, so that a pass stays in the cache
 _PADDING = 64
 
 

@@ -221,6 +221,8 @@ def main() -> None:
     results = run(chosen, args.models, args.refresh, args.threads, cache)
     if results.empty:
         sys.exit("Nothing was run, and nothing is cached for these problems.")
+    if args.suite == "small":  # each split has its own number of rows
+        results["n"] = results.groupby("problem")["n"].transform("first")
     listed = None
     if args.tasks and (args.tasks / "peers.csv").exists():
         listed = pd.read_csv(args.tasks / "peers.csv").groupby("task")["pinball"].min()

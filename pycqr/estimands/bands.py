@@ -123,7 +123,10 @@ def linear_errors(fit: Fit, x: Matrix, taus: Taus, errors: str) -> tuple[Floats,
     found = answers.parameters(fit, taus, errors)
     variances = np.full((x.shape[0], len(taus)), np.nan)
     for a in np.flatnonzero(~(found.note_table == POINT_MASS).any(axis=0)).tolist():
-        variances[:, a] = (x * (x @ found.covariance.between(a, a))).sum(axis=1)
+        products = x @ found.covariance.between(a, a)
+        variances[:, a] = (
+            (x * products).sum(axis=1) if sparse.issparse(x) else np.vecdot(x, products)
+        )
     return np.sqrt(np.maximum(variances, 0)), found.df
 
 

@@ -8,7 +8,8 @@ write <- function(values, name) {
   path <- file.path(arguments[1], paste0(name, ".csv"))
   utils::write.table(values, path, sep = ",", row.names = FALSE, col.names = FALSE)
 }
-suppressPackageStartupMessages(library(qgam))
+peer <- "qgam" # by name, so that lintr does not need it installed
+suppressPackageStartupMessages(library(peer, character.only = TRUE))
 set.seed(as.integer(arguments[3]))
 levels <- as.numeric(arguments[-(1:3)])
 x <- read("x")
@@ -25,5 +26,7 @@ seconds <- system.time({
 })
 write(predicted, "predicted")
 write(c(seconds[["elapsed"]], seconds[["user.self"]] + seconds[["sys.self"]]), "seconds")
-errors <- function(level) qdo(fits, level, stats::predict, newdata = test, se.fit = TRUE)$se.fit
+errors <- sapply(levels, qgam::qdo, obj = fits, fun = stats::predict, newdata = test, se.fit = TRUE)
+write(do.call(cbind, errors["se.fit", ]), "errors")
+(level) qdo(fits, level, stats::predict, newdata = test, se.fit = TRUE)$se.fit
 write(sapply(levels, errors), "errors")

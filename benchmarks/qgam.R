@@ -28,5 +28,3 @@ write(predicted, "predicted")
 write(c(seconds[["elapsed"]], seconds[["user.self"]] + seconds[["sys.self"]]), "seconds")
 errors <- sapply(levels, qgam::qdo, obj = fits, fun = stats::predict, newdata = test, se.fit = TRUE)
 write(do.call(cbind, errors["se.fit", ]), "errors")
-(level) qdo(fits, level, stats::predict, newdata = test, se.fit = TRUE)$se.fit
-write(sapply(levels, errors), "errors")

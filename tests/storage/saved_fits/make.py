@@ -40,14 +40,32 @@ QUESTIONS = {
     "covariance": lambda fit: fit.cov_params()[0.5],
     "nid": lambda fit: fit.params_table(se="nid")["std_error"],
     "population at 0.3": lambda fit: fit.population_quantiles(0.3, 0.8),
+    "band": lambda fit: fit.confidence_band(NEW_ROWS[:2])["conf_low"],
+    "quantile_effects": lambda fit: fit.quantile_effects()[["estimate", "band_low"]],
+    "parts": lambda gap: gap.table()[["estimate", "std_error"]],
 }
 # A file with data holds the models alone, and a later release may improve what is inferred.
 WITH_DATA = ("predict", "cdf", "density_ratio", "resid", "weights")
-WITHOUT_DATA = (*list(QUESTIONS)[:9], "check", "equality", "covariance")
+WITHOUT_DATA = (*list(QUESTIONS)[:9], "check", "equality", "covariance", "band")
 
 
 def answers(fit, questions):
     return {name: np.ravel(QUESTIONS[name](fit)).tolist() for name in questions}
+
+
+def other_kinds(control):
+    """Those that write fields which a plain fit leaves empty."""
+    rows, options = draw(3_000), {"tau": LEVELS, "control": control}
+    rows["y"] += 3 * np.sin(12 * rows["x"]) * (rows["x"] > 1.2)
+    focused = pycqr.cqr("y ~ x + z", rows, target=rows[rows["x"] > 1.2], **options)
+    assert focused.temper > 0
+    table = pycqr.margins({"x": {"mean": 0.3, "sd": 0.9}}, n=400)
+    trial = pycqr.cqr("y ~ x + z", rows[:300], target=table, treatment="b", **options)
+    return {
+        "focused": (focused, ("predict", "predict_interval", "band", "temper")),
+        "trial": (trial, ("predict", "density_ratio", "quantile_effects")),
+        "decomposition": (pycqr.decompose("y ~ x", rows[:300], group="b", **options), ("parts",)),
+    }
 
 
 def main():
@@ -62,6 +80,9 @@ def main():
             name = f"v{VERSION}_{method}{'_with_data' if has_data else ''}.pycqr"
             fit.save(FOLDER / name, include_data=has_data)
             expected[name] = answers(fit, WITH_DATA if has_data else WITHOUT_DATA)
+    for kind, (fit, questions) in other_kinds(control).items():
+        fit.save(FOLDER / f"v{VERSION}_{kind}.pycqr")
+        expected[f"v{VERSION}_{kind}.pycqr"] = answers(fit, questions)
     (FOLDER / f"v{VERSION}.json").write_text(json.dumps(expected) + "\n")
 
 

@@ -50,8 +50,8 @@ test_that("results are equivariant, and one wild value barely moves the rest", {
     wild <- fitted(fit_with(y ~ x, data = with_value(rows, "y", 1e12, 1)))
     expect_lt(mean(abs(wild - wanted)), 0.15)
   }
-  trained <- function(data) fitted(cqr(y ~ x, data = data, seed = 1))
-  expect_lt(mean(abs(trained(with_value(rows, "x", 1e12, 1)) - trained(rows))[-1]), 0.15)
+  wild <- fitted(net(y ~ x, data = with_value(rows, "x", 1e12, 1)))
+  expect_lt(mean(abs(wild - wanted)[-1]), 0.15)
 })
 
 test_that("quantiles sit on a point mass, and effects there are flagged", {

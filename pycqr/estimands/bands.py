@@ -14,10 +14,7 @@ from pycqr.estimands import answers, overlap, precision, quantiles, thin
 from pycqr.estimands.effects import POINT_MASS
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.parameters import DEFAULT_ERRORS, parameters_of
-from pycqr.inference.curves import Curves
 from pycqr.inference.jackknife import POOLED_DF
-
-_SLOPE_STEP = 0.35  # scores to either side
 
 
 class Band(NamedTuple):
@@ -58,8 +55,8 @@ def averaged_band(
         x = averaging @ fit.design.matrix(copies.encoded)
         errors, df = linear_errors(fit, x, taus, DEFAULT_ERRORS)
     else:
-        means = np.array([averaging @ x for x in replicates(fit, copies.encoded, taus)])
-        variances = np.square(means - estimates).mean(axis=0)
+        means = np.array([averaging @ x for x in _deviations(fit, copies, taus)])
+        variances = np.square(means).mean(axis=0)
         errors, df = np.sqrt((variances + np.nanmean(variances, axis=0)) / 2), 2 * len(means)
     errors[averaging @ unsupported(fit, copies) > 0.5] = np.inf
     margin = stdtrit(df, (1 + confidence) / 2) * errors
@@ -71,10 +68,14 @@ def replicates(fit: Fit, encoded: Encoded, taus: Taus) -> Floats:
 
     The mean square of any contrast's replicates about its estimate is its variance.
     """
-    rows, scores = Population(fit.design, encoded), _scores(fit, taus)
-    found = fit.model.jackknife(rows)
-    errors = found.errors(scores, precision.precision(fit).typical) * _slopes(found.curves, scores)
-    return quantiles.predict(fit, rows, taus) + errors * found.directions(scores)
+    rows = Population(fit.design, encoded)
+    return quantiles.predict(fit, rows, taus) + _deviations(fit, rows, taus)
+
+
+def _deviations(fit: Fit, rows: Population, taus: Taus) -> Floats:
+    found, scores = fit.model.jackknife(rows), quantiles.scores_of(fit, taus)
+    errors = found.errors(scores, precision.precision(fit).typical) * found.curves.slopes(scores)
+    return errors * found.directions(scores)
 
 
 def unsupported(fit: Fit, rows: Population) -> Flags:
@@ -91,7 +92,7 @@ def _from_members(
     found, typical, scores = (
         fit.model.jackknife(rows),
         precision.precision(fit).typical,
-        _scores(fit, taus),
+        quantiles.scores_of(fit, taus),
     )
     in_scores = np.hypot(found.errors(scores, typical), _recalibration_errors(fit, taus))
     df = min(POOLED_DF, fit.degrees_of_freedom()) if typical else found.members - 1
@@ -99,7 +100,7 @@ def _from_members(
     is_own = fit.learner.predicts_any_tau or fit.recalibration
     return (
         curves.at(scores[None]) if is_own else fit.model.quantiles(rows, taus),
-        in_scores * _slopes(curves, scores),
+        in_scores * curves.slopes(scores),
         curves.at(scores - margin),
         curves.at(scores + margin),
     )
@@ -110,7 +111,7 @@ def _linear(
 ) -> tuple[Floats, ...]:
     found, df = linear_errors(fit, fit.design.matrix(rows.encoded), taus, errors)
     if fit.recalibration:
-        slopes = _slopes(fit.model.interval_curves(rows), _scores(fit, taus))
+        slopes = fit.model.interval_curves(rows).slopes(quantiles.scores_of(fit, taus))
         found = np.hypot(found, slopes * _recalibration_errors(fit, taus))
     estimates, margin = (
         quantiles.predict(fit, rows, taus),
@@ -130,10 +131,6 @@ def linear_errors(fit: Fit, x: Matrix, taus: Taus, errors: str) -> tuple[Floats,
     return np.sqrt(np.maximum(variances, 0)), found.df
 
 
-def _scores(fit: Fit, taus: Taus) -> Floats:
-    return fit.recalibration.adjust(ndtri(taus)) if fit.recalibration else ndtri(taus)
-
-
 def _recalibration_errors(fit: Fit, taus: Taus) -> Floats | float:
     """In scores: those of the labelled sample's own quantiles."""
     if not fit.recalibration:
@@ -144,11 +141,6 @@ def _recalibration_errors(fit: Fit, taus: Taus) -> Floats | float:
     )
     adjust = fit.recalibration.adjust
     return (adjust(ndtri(tau) + error) - adjust(ndtri(tau) - error)) / 2
-
-
-def _slopes(curves: Curves, scores: Floats) -> Floats:
-    low, high = (curves.at(scores[None] + step) for step in (-_SLOPE_STEP, _SLOPE_STEP))
-    return (high - low) / (2 * _SLOPE_STEP)
 
 
 def _enclosing(fit: Fit, estimates: Floats, errors: Floats, low: Floats, high: Floats) -> Band:

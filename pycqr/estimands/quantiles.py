@@ -8,6 +8,11 @@ from pycqr.design.population import Population
 from pycqr.estimands.fit import Fit
 
 
+def scores_of(fit: Fit, taus: Taus) -> Floats:
+    """Where each level lies along a row's curve, after any recalibration."""
+    return fit.recalibration.adjust(ndtri(taus)) if fit.recalibration else ndtri(taus)
+
+
 def predict(fit: Fit, rows: Population, taus: Taus) -> Floats:
     """Rows by taus, with NaN in the rows that miss something the source never did."""
     quantiles = np.empty((len(rows), len(taus)))
@@ -16,7 +21,7 @@ def predict(fit: Fit, rows: Population, taus: Taus) -> Floats:
         if fit.recalibration is None:
             quantiles[part] = fit.model.quantiles(chunk, taus)
         else:
-            scores = fit.recalibration.adjust(ndtri(taus))
+            scores = scores_of(fit, taus)
             quantiles[part] = (
                 fit.model.interval_curves(chunk).at(scores[None, :]).clip(*fit.settings.bounds)
             )

@@ -10,6 +10,7 @@ from pycqr.common.arrays import Floats
 from pycqr.inference.response import ResponseMap
 
 GRID = np.array([0.01, 0.025, 0.05, 0.1, 0.25, 0.375, 0.5, 0.625, 0.75, 0.9, 0.95, 0.975, 0.99])
+_SLOPE_STEP = 0.35  # scores to either side
 
 
 def with_grid(taus: Any) -> Floats:
@@ -58,14 +59,19 @@ class Curves:
     def cdf(self, y: Floats) -> Floats:
         return ndtr(self.latent_score(self.mapping.latent_range(y)[1]))
 
-    def density(self, taus: Floats, half_width: float = 0.35) -> Floats:
-        """At each level's quantile, from the quantiles `half_width` scores to either side."""
-        scores = ndtri(taus)[None, :]
-        rise = self.at(scores + half_width) - self.at(scores - half_width)
+    def slopes(self, scores: Floats) -> Floats:
+        """Of the response in the score, from the quantiles to either side of each score."""
+        low, high = (self.at(scores[None] + step) for step in (-_SLOPE_STEP, _SLOPE_STEP))
+        return (high - low) / (2 * _SLOPE_STEP)
+
+    def density(self, taus: Floats) -> Floats:
+        """At each level's quantile."""
+        scores = ndtri(taus)
+        slopes = self.slopes(scores)
         # Bounded relative to the typical row, since it is infinite inside a point mass.
-        typical = [np.median(x[x > 0]) if x.any() else 1.0 for x in rise.T]
-        mass = np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi) * 2 * half_width
-        return mass / np.maximum(rise, 0.1 * np.array(typical))
+        typical = [np.median(x[x > 0]) if x.any() else 1 / (2 * _SLOPE_STEP) for x in slopes.T]
+        normal = np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi)
+        return normal / np.maximum(slopes, 0.1 * np.array(typical))
 
     def _columns(self, index: Any) -> Floats:
         if len(index) == 1:

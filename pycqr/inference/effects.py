@@ -12,6 +12,7 @@ from scipy.special import ndtr, ndtri, owens_t
 
 from pycqr.common.arrays import Flags, Floats, Ints, chunks, thinned
 from pycqr.inference.averages import Averaging
+from pycqr.inference.checking import drawn_scores
 from pycqr.inference.curves import Curves
 from pycqr.inference.estimates import Influence, cluster_sums
 from pycqr.nets.specs import Inputs
@@ -96,9 +97,7 @@ class Signs:
 
 def smoothed_signs(curves: Curves, y: Floats, taus: Floats, rng: np.random.Generator) -> Signs:
     """tau - 1{y <= quantile}, averaged over nearby levels, so that effects are smooth in tau."""
-    low, high = curves.score_range(y)
-    drawn = ndtri(ndtr(low) + (ndtr(high) - ndtr(low)) * rng.random(len(y)))
-    found = np.where(low == high, low, drawn)  # in a point mass, any score of its range
+    found = drawn_scores(*curves.score_range(y), rng)
     scores, stretch = ndtri(taus), np.hypot(1, _SMOOTHING)
     means = ndtr(scores / stretch)
     values = means - ndtr((scores - found[:, None]) / _SMOOTHING)

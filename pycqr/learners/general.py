@@ -133,8 +133,8 @@ def _train_families(
     trainer, run = trainers[family.name], runs[family.name]
     if plan.long_steps and _is_gaining(run, len(weights)):
         stack = refined(run.stack, trainer.inputs, _LONG_KNOTS, _LONG_SHARPNESS, trainer.rng)
-        schedule = replace(plan.schedule(family, plan.long_steps), patience=8, tolerance=0.0)
-        schedule = replace(schedule, apart=plan.apart)
+        schedule = plan.schedule(family, plan.long_steps)
+        schedule = replace(schedule, patience=8, tolerance=0.0, apart=plan.apart)
         runs[family.name] = trainer.run(
             f"{family.name}, longer", stack, schedule, plan.long_batch, weights
         )

@@ -1,4 +1,4 @@
-"""Format 2: the answers that stand in for the rows. None has an entry for any row."""
+"""Format 3: the answers that stand in for the rows. None has an entry for any row."""
 
 from typing import Any
 

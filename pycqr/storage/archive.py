@@ -14,11 +14,11 @@ import numpy as np
 
 from pycqr.errors import InputError
 from pycqr.estimands.fit import Fit
-from pycqr.storage import format1, format2
-from pycqr.storage.fields import require
+from pycqr.storage import format1, format3
+from pycqr.storage.fields import Written, require
 
 FORMAT = "pycqr fit"
-VERSION = 2
+VERSION = 3
 _DESCRIPTION = "fit.json"
 
 
@@ -43,7 +43,7 @@ def save(fit: Fit, path: str | os.PathLike[str], include_data: bool) -> None:
 
 def write(fit: Fit, file: IO[bytes], include_data: bool) -> None:
     arrays: list[Any] = []
-    content = _as_json(format2.describe(fit, include_data), arrays)
+    content = _as_json(format3.describe(fit, include_data), arrays)
     description = json.dumps(
         {"format": FORMAT, "version": VERSION, "fit": content}, allow_nan=False
     )
@@ -70,10 +70,10 @@ def read(path: str | os.PathLike[str] | IO[bytes]) -> Fit:
                 with archive.open(f"{number}.npy") as member:
                     return np.lib.format.read_array(member, allow_pickle=False)
 
-            if description["version"] == VERSION:
-                return format2.build(_from_json(description["fit"], read_array))
+            if description["version"] > 1:  # format 2 is format 3 without its added fields
+                return format3.build(_from_json(description["fit"], read_array))
             converted, per_row = format1.convert(description["state"], read_array)
-            fit = format2.build(converted)
+            fit = format3.build(converted)
             return replace(fit, stored=replace(fit.stored, **per_row))
     except (InputError, FileNotFoundError, IsADirectoryError, PermissionError, ImportError):
         raise
@@ -103,7 +103,7 @@ def _from_json(node: Any, read_array: Callable[[int], Any]) -> Any:
         case {"float": text}:
             return float(text)
         case dict():
-            return {name: _from_json(x, read_array) for name, x in node.items()}
+            return Written({name: _from_json(x, read_array) for name, x in node.items()})
         case list():
             return [_from_json(x, read_array) for x in node]
     return node

@@ -1,4 +1,4 @@
-"""Format 2: the formula, the schema and the settings."""
+"""Format 3: the formula, the schema and the settings."""
 
 from typing import Any
 

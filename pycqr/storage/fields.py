@@ -1,7 +1,7 @@
 """The kinds of field in a saved fit. Each writes plain values and checks what it reads."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,14 +12,19 @@ from pycqr.errors import InputError
 Sizes = dict[str, int]  # the lengths of a record's named axes, as far as they have been read
 
 
+class Written(dict[str, Any]):
+    """A record as a file holds it. One that a reader of an old format made may have spare keys."""
+
+
 @dataclass(frozen=True)
 class Field:
     write: Callable[[Any], Any]
     read: Callable[[Any, Sizes], Any]
     attribute: str | None = None  # of the object, where it differs from the name in the file
+    is_added: bool = False  # earlier files lack it, and the object's default then stands
 
     def of(self, attribute: str) -> "Field":
-        return Field(self.write, self.read, attribute)
+        return replace(self, attribute=attribute)
 
     def then(self, write: Callable[[Any], Any], read: Callable[[Any], Any]) -> "Field":
         """For an object that is stored in this field's form."""
@@ -29,6 +34,18 @@ class Field:
 def require(holds: Any, problem: str) -> None:
     if not holds:
         raise ValueError(problem)
+
+
+def refuse_unknown_parts(node: Any, known: Iterable[str]) -> None:
+    """A later release wrote them, and the fit would answer wrongly without them."""
+    if isinstance(node, Written) and (unknown := sorted(node.keys() - {"kind", *known})):
+        raise unknown_part(unknown[0])
+
+
+def unknown_part(name: str) -> InputError:
+    return InputError(
+        f"The file has a part {name!r} that this release does not know. Upgrade pycqr to open it."
+    )
 
 
 def scalar(*types: type) -> Field:
@@ -64,6 +81,11 @@ def maybe(field: Field) -> Field:
     )
 
 
+def added(field: Field) -> Field:
+    """A record's field that came after the first files of this format."""
+    return replace(field, is_added=True)
+
+
 def items(field: Field) -> Field:
     return Field(
         lambda values: [field.write(x) for x in values],
@@ -86,9 +108,11 @@ def record(build: Callable[..., Any], /, **fields: Field) -> Field:
         return {name: x.write(getattr(value, x.attribute or name)) for name, x in fields.items()}
 
     def read(node: Any, outer: Sizes) -> Any:
+        refuse_unknown_parts(node, fields)
         sizes: Sizes = {}
+        present = {name: x for name, x in fields.items() if name in node or not x.is_added}
         return build(
-            **{x.attribute or name: x.read(node[name], sizes) for name, x in fields.items()}
+            **{x.attribute or name: x.read(node[name], sizes) for name, x in present.items()}
         )
 
     return Field(write, read)
@@ -103,14 +127,20 @@ def one_of(**kinds: tuple[type, Field]) -> Field:
                 return {"kind": kind, **field.write(value)}
         raise InputError(f"A {type(value).__name__} has no saved form.")
 
-    return Field(write, lambda node, sizes: kinds[node["kind"]][1].read(node, sizes))
+    def read(node: Any, sizes: Sizes) -> Any:
+        if node["kind"] not in kinds:
+            raise unknown_part(node["kind"])
+        return kinds[node["kind"]][1].read(node, sizes)
+
+    return Field(write, read)
 
 
 def table(**columns: Field) -> Field:
-    return Field(
-        lambda frame: {name: x.write(frame[name]) for name, x in columns.items()},
-        lambda node, _: pd.DataFrame({name: x.read(node[name], {}) for name, x in columns.items()}),
-    )
+    def write(frame: pd.DataFrame) -> dict[str, Any]:
+        present = {name: x for name, x in columns.items() if name in frame or not x.is_added}
+        return {name: x.write(frame[name]) for name, x in present.items()}
+
+    return Field(write, record(lambda **read: pd.DataFrame(read), **columns).read)
 
 
 def _write_tree(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Format 2: the density ratio and the quantile model."""
+"""Format 3: the density ratio and the quantile model."""
 
 from dataclasses import replace
 from functools import partial

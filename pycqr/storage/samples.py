@@ -1,4 +1,4 @@
-"""Format 2: the rows, which only `include_data=True` writes."""
+"""Format 3: the rows, which only `include_data=True` writes."""
 
 from datetime import timedelta, timezone
 from functools import partial

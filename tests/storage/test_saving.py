@@ -7,6 +7,8 @@ import subprocess
 import sys
 import zipfile
 from datetime import timedelta, timezone
+from functools import reduce
+from operator import getitem
 
 import joblib
 import numpy as np
@@ -176,6 +178,18 @@ def test_a_newer_format_is_refused(saved, path):
     newer = VERSION + 1
     rewrite(path, "fit.json", lambda text: json.dumps({**json.loads(text), "version": newer}))
     with refused(f"format {newer}.*Upgrade pycqr"):
+        pycqr.load(path)
+
+
+@pytest.mark.parametrize("owner", [[], ["answers"], ["model"], ["answers", "performance"]])
+def test_a_part_from_a_later_release_is_refused_by_name(owner, saved, path):
+    def with_part(text):
+        description = json.loads(text)
+        reduce(getitem, owner, description["fit"])["censoring"] = None
+        return json.dumps(description)
+
+    rewrite(path, "fit.json", with_part)
+    with refused("'censoring'.*Upgrade pycqr"):
         pycqr.load(path)
 
 

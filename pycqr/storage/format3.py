@@ -1,4 +1,4 @@
-"""Format 2: a whole fit as a description of plain values and arrays, and back."""
+"""Format 3: a whole fit as a description of plain values and arrays, and back."""
 
 from dataclasses import replace
 from typing import Any
@@ -15,8 +15,10 @@ from pycqr.ratio.protocol import AbsentRatio
 from pycqr.storage import models
 from pycqr.storage.answers import RECALIBRATION, STORED
 from pycqr.storage.design import COUNTS, DESIGN, SETTINGS
-from pycqr.storage.fields import TEXT, maybe, pairs, require
+from pycqr.storage.fields import TEXT, maybe, pairs, refuse_unknown_parts, require
 from pycqr.storage.samples import samples_field
+
+_PARTS = "design settings counts columns ratio model recalibration answers samples"
 
 
 def describe(fit: Fit, with_rows: bool) -> dict[str, Any]:
@@ -35,6 +37,8 @@ def describe(fit: Fit, with_rows: bool) -> dict[str, Any]:
 
 def build(node: dict[str, Any]) -> Fit:
     """Raises `ValueError`, or whatever a malformed part leads to, if the parts do not fit."""
+    refuse_unknown_parts(node, _PARTS.split())
+    refuse_unknown_parts(node["ratio"], ("known", "estimate", "raked"))
     design, settings = DESIGN.read(node["design"], {}), SETTINGS.read(node["settings"], {})
     require(settings.method in LEARNERS, "its method is unknown")
     samples = maybe(samples_field(design)).read(node["samples"], {})

@@ -1,0 +1,157 @@
+"""Each study draws its samples, fits, and sets every limit beside the population's true value."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+import pycqr
+from benchmarks.audit.populations import Population
+
+TAUS = [0.1, 0.5, 0.9]
+SOURCE_ROWS, TARGET_ROWS, TABLE_ROWS = 1_000, 1_500, 500
+PLANTED_SLOPE = 0.3  # times the response's interquartile range, or its deviation if that is zero
+Checks = Iterator[pd.DataFrame]
+
+
+@dataclass(frozen=True, eq=False)
+class Truth:
+    population: Population
+
+    def quantiles(self, chances: pd.Series, taus: Any = TAUS) -> pd.Series:
+        y = self.population.rows["y"][chances.index]
+        return pd.Series(np.quantile(y, taus, weights=chances, method="inverted_cdf"), taus)
+
+    @cache  # noqa: B019
+    def of(self, side: str) -> pd.Series:
+        return self.quantiles(getattr(self.population, f"in_{side}"))
+
+    @cache  # noqa: B019
+    def by(self, name: str) -> pd.Series:
+        groups = self.population.in_target.groupby(self.population.rows[name])
+        return pd.concat({label: self.quantiles(chances) for label, chances in groups})
+
+    @cache  # noqa: B019
+    def contributions(self) -> pd.Series:
+        """Each gap in means times its slopes in the regression of the recentred influence function.
+
+        A heaped response has no density, so the quantile function's slope is read across Hall and
+        Sheather's bandwidth for the sample's size.
+        """
+        rows, sides = self.population.rows, (self.population.in_source, self.population.in_target)
+        blocks = {}
+        for name in rows.filter(regex=r"^x\d"):
+            x = rows[name]
+            if x.dtype.kind in "if":
+                x = (x - x.mean()) / x.std()
+                blocks[name] = pd.DataFrame({"linear": x, "square": x**2})
+            else:
+                blocks[name] = pd.get_dummies(x, dtype=float)
+        x, tau = pd.concat(blocks, axis=1), np.array(TAUS)
+        means = [np.average(x, 0, chances) for chances in sides]
+        shape = 1.5 * np.exp(-(ndtri(tau) ** 2)) / (2 * np.pi) / (2 * ndtri(tau) ** 2 + 1)
+        width, slopes = np.cbrt(1.96**2 * shape / SOURCE_ROWS), 0
+        for chances, mean in zip(sides, means, strict=True):
+            low, at, high = (
+                self.quantiles(chances, tau + k * width).to_numpy() for k in (-1, 0, 1)
+            )
+            recentred = (rows[["y"]].to_numpy() > at) * (high - low) / (2 * width)
+            root = np.sqrt(chances.to_numpy())[:, None]
+            slopes += np.linalg.lstsq((x - mean) * root, recentred * root, 1e-7)[0] / 2
+        parts = pd.DataFrame((means[1] - means[0])[:, None] * slopes, x.columns, TAUS)
+        return parts.groupby(level=0).sum().stack()
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One pair of samples, and one method."""
+
+    truth: Truth
+    seed: int
+    method: str
+
+    def samples(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        population, rng = self.truth.population, np.random.default_rng(self.seed)
+        source = population.sample(SOURCE_ROWS, population.in_source, rng)
+        return source, population.sample(TARGET_ROWS, population.in_target, rng)
+
+    def run(self, function: Any, more_terms: str, data: pd.DataFrame, **options: Any) -> Any:
+        formula = self.truth.population.formula + more_terms
+        return function(formula, data, tau=TAUS, seed=self.seed, method=self.method, **options)
+
+
+def checked(question: str, table: pd.DataFrame, truth: Any, *keys: str) -> pd.DataFrame:
+    """`truth` is a number, a value for each row, or a Series indexed by the keys and tau."""
+    cells = table.set_index([*keys, "tau"]).index
+    truth = truth.reindex(cells).to_numpy() if isinstance(truth, pd.Series) else truth
+    table = table.assign(question=question, cell=list(map(str, cells)), truth=truth)
+    if "effects" in question:  # no limits are promised for a slope inside a point mass
+        table = table[table["note"] != "point mass"]
+    return table[["question", "cell", "estimate", "conf_low", "conf_high", "truth"]]
+
+
+def shifted(trial: Trial) -> Checks:
+    (source, target), truth = trial.samples(), trial.truth
+    fit = trial.run(pycqr.cqr, " + noise + coin", source, target=target.drop(columns="y"))
+    yield checked("population", fit.population_quantiles(), truth.of("target"))
+    for by in ("classes", "outside"):
+        yield checked(f"by {by}", fit.population_quantiles(by=by), truth.by(by), by)
+    placebos = "term in ('noise', 'coin')"
+    yield checked("placebo effects", fit.effects().query(placebos), 0, "term")
+    yield checked(
+        "effects by classes", fit.effects(by="classes").query(placebos), 0, "classes", "term"
+    )
+    limits = fit.predict_interval(target).set_axis(["conf_low", "conf_high"], axis=1)
+    yield limits.assign(question="intervals", cell="all", truth=target["y"])
+    yield limits.assign(question="worst region", cell=target["region"], truth=target["y"])
+
+
+def planted(trial: Trial) -> Checks:
+    """`noise` is given an effect in the commonest group of `outside`, and none in the others."""
+    (source, target), rows = trial.samples(), trial.truth.population.rows
+    group, quartiles = rows["outside"].mode()[0], rows["y"].quantile([0.25, 0.75])
+    slope = PLANTED_SLOPE * (np.ptp(quartiles) or rows["y"].std())
+    source["y"] += slope * source["noise"] * (source["outside"] == group)
+    fit = trial.run(pycqr.cqr, " + noise", source, target=target.drop(columns="y"))
+    table = fit.effects(by="outside").query("term == 'noise'")
+    yield checked(
+        "effects by outside", table, slope * (table["outside"] == group).values, "outside"
+    )
+
+
+def null_trial(trial: Trial) -> Checks:
+    fit = trial.run(pycqr.cqr, "", trial.samples()[0], treatment="coin")
+    yield checked("null trial", fit.quantile_effects(), 0)
+    yield checked("null trial by outside", fit.quantile_effects(by="outside"), 0, "outside")
+
+
+def decomposition(trial: Trial) -> Checks:
+    (source, target), truth = trial.samples(), trial.truth
+    both = pd.concat([source.assign(side="a"), target.assign(side="b")], ignore_index=True)
+    gap = trial.run(pycqr.decompose, "", both, group="side")
+    parts = dict(list(gap.table().groupby("part")))
+    yield checked("composition", parts["composition"], truth.of("target") - truth.of("source"))
+    yield checked("structure", parts["structure"], 0)
+    shares = gap.contributions().query("variable != '(remainder)'")
+    yield checked("contributions", shares, truth.contributions(), "variable")
+
+
+def margins(trial: Trial) -> Checks:
+    """A target that differs from the source only in the shares of the classes. No model enters."""
+    if trial.method != "linear":
+        return
+    population, rng = trial.truth.population, np.random.default_rng([trial.seed, 1])
+    classes, sides = population.rows["classes"], (population.in_source, population.in_target)
+    before, after = (x.groupby(classes).transform("sum") for x in sides)
+    chances = population.in_source * after / before
+    shares = population.sample(TABLE_ROWS, chances, rng)["classes"].value_counts()
+    table = pycqr.margins({"classes": shares}, n=TABLE_ROWS)
+    fit = pycqr.cqr("y ~ classes", trial.samples()[0], target=table, tau=TAUS, method="linear")
+    yield checked("margins", fit.population_quantiles(), trial.truth.quantiles(chances))
+
+
+STUDIES = {x.__name__: x for x in (shifted, planted, null_trial, decomposition, margins)}

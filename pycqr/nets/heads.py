@@ -27,19 +27,23 @@ class Quantiles:
         self.taus = tensor(spec.taus[:, None], device)
         self.offset = 0.5 - self.taus
         self.quartiles = spec.nearest(0.25), spec.nearest(0.75)
+        # Times the gaps: the interquartile range of a normal law with each quantile's local slope.
+        beside = np.eye(gaps + 1, gaps) + np.eye(gaps + 1, gaps, -1)
+        runs = np.maximum(beside @ np.diff(ndtri(spec.taus)), 1e-12)[:, None]
+        self.local = tensor(np.tile(2 * ndtri(0.75) * beside / runs, (members, 1, 1)), device)
 
     def values(self, outputs: Tensor) -> Tensor:
         return self._forward(outputs)[0]
 
-    def _forward(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        """The quantiles, and the slope of each gap in its argument."""
+    def _forward(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The quantiles, their gaps, and the slope of each gap in its argument."""
         argument = torch.bmm(self.mixing, outputs)
         if self.spec.link == "exp":
             # The upper bound keeps the spread finite far from the data.
             gaps = slope = argument.clamp_(-14, 3).exp_().mul_(self.spacing)
         else:
             gaps, slope = torch.nn.functional.softplus(argument), argument.sigmoid()
-        return torch.baddbmm(outputs[:, :1], self.summing, gaps), slope
+        return torch.baddbmm(outputs[:, :1], self.summing, gaps), gaps, slope
 
     def losses(self, values: Tensor, y: Tensor) -> Tensor:
         residuals = y - values
@@ -48,12 +52,14 @@ class Quantiles:
     def gradient(self, outputs: Tensor, y: Tensor) -> Tensor:
         """Of the loss summed over rows and levels."""
         spec = self.spec
-        quantiles, slope = self._forward(outputs)
+        quantiles, gaps, slope = self._forward(outputs)
         errors = quantiles - y
         if spec.smoothing:
             low, high = self.quartiles
             spread = (quantiles[:, high : high + 1] - quantiles[:, low : low + 1]).add_(1e-6)
-            side = errors.div_(spread * (2 * spec.smoothing)).clamp_(-0.5, 0.5).add_(self.offset)
+            # Inside a narrow mode the quartiles say nothing of how close the quantiles lie.
+            width = torch.minimum(spread, torch.bmm(self.local, gaps).add_(1e-6))
+            side = errors.div_(width.mul_(2 * spec.smoothing)).clamp_(-0.5, 0.5).add_(self.offset)
             # Quiet rows say more about the quantile than noisy ones, as in efficient estimators.
             precision = spread.add_(spread.mean(2, True), alpha=0.1).pow_(-spec.balance)
             d_quantiles = side.mul_(precision.div_(precision.mean(2, True)))

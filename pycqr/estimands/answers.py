@@ -16,6 +16,7 @@ from pycqr.estimands.fit import Fit
 from pycqr.estimands.parameters import DEFAULT_ERRORS, parameters_of
 from pycqr.estimands.quantile_effects import quantile_effects as between_arms
 from pycqr.estimands.stored import ArmDiagnostics, Comparison, Diagnostics, Stored, StoredEstimates
+from pycqr.estimands.stretching import stretch
 from pycqr.inference.estimates import Covariance, Estimates
 
 _STORED_CONFIDENCES = (0.9, 0.95, 0.99)  # of population quantiles, whose limits need the rows
@@ -117,6 +118,7 @@ def to_store(fit: Fit) -> Stored:
         fit.stored,
         support=overlap.support(fit),
         calibration=intervals.calibration(fit),
+        stretch=stretch(fit),
         precision=precision.precision(fit),
         shares=drift.source_shares(fit),
         diagnostics=diagnostics(fit),

@@ -9,6 +9,7 @@ from pycqr.design.population import Population
 from pycqr.estimands import overlap
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.held_out import held_out_rows
+from pycqr.estimands.stretching import stretch, stretched_scores
 from pycqr.inference.conformal import Calibration
 
 _ROWS_FOR_DISAGREEMENT = 2_000
@@ -21,7 +22,7 @@ def calibration(fit: Fit) -> Calibration:
     rows, target = held_out_rows(fit, fit.population), fit.target
     # The target's are the only rows that no member has trained on.
     disagreement = fit.model.disagreement(target.thinned(_ROWS_FOR_DISAGREEMENT)) if target else 0.0
-    return Calibration.learn(*fit.model.held_out().score_range(rows.y), rows.weights, disagreement)
+    return Calibration.learn(*stretched_scores(fit), rows.weights, disagreement)
 
 
 def intervals(
@@ -35,8 +36,11 @@ def intervals(
     ends = np.empty_like(scores)
 
     def fill(chunk: Population, part: slice) -> None:
-        is_finite = np.isfinite(scores[part])
-        found = fit.model.interval_curves(chunk).at(np.where(is_finite, scores[part], 0))
+        is_finite, curves = np.isfinite(scores[part]), fit.model.interval_curves(chunk)
+        reached = np.where(is_finite, scores[part], 0)
+        if fit.recalibration is None:
+            reached = stretch(fit).widened(reached, chunk.x, curves.medians)
+        found = curves.at(reached)
         ends[part] = np.where(is_finite, found, scores[part])
 
     fit.in_chunks(fill, rows)

@@ -10,6 +10,7 @@ from pycqr.inference.checking import Shares
 from pycqr.inference.conformal import Calibration
 from pycqr.inference.estimates import Estimates
 from pycqr.inference.jackknife import Typical
+from pycqr.inference.regional import Stretch
 from pycqr.inference.support import Support
 
 
@@ -54,6 +55,7 @@ class Stored:
 
     support: Support | None = None
     calibration: Calibration | None = None
+    stretch: Stretch | None = None  # goes with the calibration
     precision: Precision | None = None
     shares: Shares | None = None
     diagnostics: Diagnostics | None = None

@@ -37,6 +37,14 @@ class Curves:
 
     def at(self, scores: Floats) -> Floats:
         """The response at each score. `scores` has one row for all, or one for each row."""
+        return self.mapping.response(self.latent_at(scores))
+
+    @property
+    def medians(self) -> Floats:
+        """On the latent scale."""
+        return self.latent[:, np.abs(self.scores).argmin()]
+
+    def latent_at(self, scores: Floats) -> Floats:
         knots = self.scores
         left = (np.searchsorted(knots, scores, side="right") - 1).clip(0, len(knots) - 2)
         low, high = (self._columns(index) for index in (left, left + 1))
@@ -46,7 +54,7 @@ class Curves:
         if (inner != scores).any():
             down, up = self._tail_slopes()
             latent += (scores - inner) * np.where(scores < inner, down[:, None], up[:, None])
-        return self.mapping.response(latent)
+        return latent
 
     def score_range(self, y: Floats) -> tuple[Floats, Floats]:
         """The least and greatest score at which each row's quantile is `y`.

@@ -8,7 +8,10 @@ import numpy as np
 from pycqr.common.arrays import Floats, Ints, thinned
 from pycqr.common.progress import Progress
 from pycqr.design.population import Population
+from pycqr.inference import additive
+from pycqr.inference.checking import drawn_scores
 from pycqr.inference.curves import with_grid
+from pycqr.inference.regional import Correction
 from pycqr.inference.response import IDENTITY, ResponseMap
 from pycqr.learners.ensemble import Ensemble
 from pycqr.learners.lines import MOST_ROWS, Lines, could_gain
@@ -73,7 +76,17 @@ def fit_general(training: Training, progress: Progress) -> tuple[Blend, Training
     log = TrainingLog(
         temper, tuple(histories), unsettled(longest), {x.name: x.share for x in parts}
     )
-    return replace(blend, general=parts, anchor=anchor), log
+    return _corrected(replace(blend, general=parts, anchor=anchor), training), log
+
+
+def _corrected(blend: Blend, training: Training) -> Blend:
+    """Networks smooth over what changes quickly in a small region, such as an infant's weight."""
+    chosen = thinned(len(training.source), additive.MOST_ROWS)
+    rows, members = training.source[chosen], held_out_members(training)[chosen]
+    curves = blend.curves(rows, members)
+    scores = drawn_scores(*curves.score_range(rows.y), training.settings.rng("correction"))
+    candidates = additive.Candidates(rows.x, curves.medians, rows.weights, members.folds)
+    return replace(blend, correction=Correction.learn(candidates, rows.x, curves, scores))
 
 
 def _without_strays(source: Population) -> Ints:

@@ -12,6 +12,7 @@ from pycqr.design.population import Population
 from pycqr.inference.curves import Curves
 from pycqr.inference.estimates import cluster_sums, mean_and_error
 from pycqr.inference.jackknife import POOLED_TAUS, Jackknife
+from pycqr.inference.regional import Correction
 from pycqr.inference.response import IDENTITY, ResponseMap
 from pycqr.learners.ensemble import Ensemble
 from pycqr.learners.lines import Lines
@@ -55,6 +56,7 @@ class Blend:
     anchor: str | None = None
     focused: tuple[Part, ...] = ()
     region: Region | None = None
+    correction: Correction | None = None  # of the general fits, where held-out rows call for one
 
     def curves(self, rows: Population, members: "Members | None" = None) -> Curves:
         latent, _ = self._blended(rows, members, self.latent_of)
@@ -97,6 +99,10 @@ class Blend:
             handed = ((self.extremity(line) - _HANDOVER) / (1 - _HANDOVER)).clip(0, 1)
             past = np.flatnonzero(handed)
             latent[past] += handed[past, None] * (line[past] - latent[past])
+        if self.correction:
+            size = len(self.taus)
+            curves = Curves(ndtri(self.taus), np.sort(latent[:, :size]), self.mapping)
+            latent[:, :size] = self.correction.corrected(curves, rows.x, members and members.folds)
         if self.region:
             logs = members.logs if members else None
             inside = self.region.weight(

@@ -23,6 +23,7 @@ from pycqr.storage.fields import (
     TEXT,
     Field,
     Sizes,
+    added,
     array,
     items,
     maybe,
@@ -31,6 +32,7 @@ from pycqr.storage.fields import (
     require,
     table,
 )
+from pycqr.storage.regional import STRETCH
 
 
 def _read_scores(node: Any, sizes: Sizes) -> ScoreDistribution:
@@ -110,6 +112,7 @@ STORED = record(
     calibration=maybe(
         record(Calibration, both=_SCORES, lower=_SCORES, upper=_SCORES, typical=NUMBER)
     ),
+    stretch=added(maybe(STRETCH)),
     precision=maybe(
         record(
             Precision,

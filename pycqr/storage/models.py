@@ -28,6 +28,7 @@ from pycqr.storage.fields import (
     INTEGER,
     NUMBER,
     TEXT,
+    added,
     array,
     items,
     maybe,
@@ -36,6 +37,7 @@ from pycqr.storage.fields import (
     record,
     require,
 )
+from pycqr.storage.regional import CORRECTION
 
 _WARP = maybe(record(Warp, origin=NUMBER, knee=NUMBER))
 _SCALING = record(
@@ -175,6 +177,7 @@ _BLEND = record(
     anchor=maybe(TEXT),
     focused=_PARTS,
     region=maybe(record(Region, ratio=_RATIO_MODEL, log_threshold=NUMBER)),
+    correction=added(maybe(CORRECTION)),
 )
 _NETWORK = record(NetworkModel, blend=_BLEND, log=_LOG)
 _PAPER = record(

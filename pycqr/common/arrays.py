@@ -17,6 +17,7 @@ Flags = NDArray[np.bool_]
 Matrix = Floats | sparse.csr_array
 Taus = tuple[float, ...]
 
+GOLDEN = (np.sqrt(5) - 1) / 2  # steps of this size round the unit interval fill it most evenly
 MOST_BYTES = 32 * 2**30
 CHUNK = 2**16  # rows predicted at a time, which bounds the memory used
 

@@ -26,7 +26,7 @@ _QUANTILE_EFFECTS = "quantile effects"
 @memoised
 def effects(fit: Fit, taus: Taus, errors: str) -> Estimates:
     stored = fit.stored.find_estimates("effects", taus, errors)
-    return _whole(fit, stored, lambda: parameters_of(fit).effects(fit.population, taus, errors))
+    return _whole(fit, stored, lambda: parameters_of(fit).effects(taus, errors))
 
 
 @memoised
@@ -36,7 +36,7 @@ def parameters(fit: Fit, taus: Taus, errors: str) -> Estimates:
     if not kind.are_coefficients:
         return effects(fit, taus, errors)
     stored = fit.stored.find_estimates(kind.estimand, taus, errors)
-    return _whole(fit, stored, lambda: kind.estimates(fit.population, taus, errors))
+    return _whole(fit, stored, lambda: kind.estimates(taus, errors))
 
 
 def _whole(fit: Fit, stored: Estimates | None, compute: Callable[[], Estimates]) -> Estimates:

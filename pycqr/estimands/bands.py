@@ -11,9 +11,9 @@ from pycqr.common.arrays import Flags, Floats, Matrix, Taus
 from pycqr.design.population import Population
 from pycqr.design.specification import Encoded
 from pycqr.estimands import answers, overlap, precision, quantiles, thin
-from pycqr.estimands.effects import POINT_MASS
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.parameters import DEFAULT_ERRORS, parameters_of
+from pycqr.inference.estimates import POINT_MASS
 from pycqr.inference.jackknife import POOLED_DF
 
 

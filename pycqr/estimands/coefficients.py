@@ -1,26 +1,22 @@
-"""A linear model's coefficients, and the effects and the likelihood that follow from them."""
+"""A linear model's coefficients, their covariance and its likelihood."""
 
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.special import stdtrit
 
 from pycqr.common.arrays import Floats, Taus, pinball
 from pycqr.common.memo import memoised
 from pycqr.common.messages import phrase
-from pycqr.design.population import Population
 from pycqr.errors import InputError
-from pycqr.estimands.contrasts import averaged_rows, compared, contrasts
-from pycqr.estimands.effects import POINT_MASS, SHARE_ON_MASS, UNDEFINED, effects_df
+from pycqr.estimands.effects import SHARE_ON_MASS
 from pycqr.estimands.fit import Fit
 from pycqr.inference import rank, resampling, sandwich
-from pycqr.inference.estimates import Analytic, Covariance, Estimates, Influence, Summed
+from pycqr.inference.estimates import POINT_MASS, Covariance, Estimates
 from pycqr.inference.resampling import Bootstrap, Resampler
 from pycqr.inference.response import ResponseMap
-from pycqr.learners.linear import LinearModel, with_terms
-from pycqr.solver.interior_point import scale_rows
+from pycqr.learners.linear import LinearModel
 from pycqr.solver.simplex import weighted_rows
 
 _STAND_INS = 10  # pairs for each moment; a bootstrap of fewer would vary too little
@@ -107,7 +103,7 @@ def coefficients(fit: Fit, model: LinearModel, taus: Taus, errors: str) -> Estim
     require_classical(fit, "Rank inversion")
     parts = (terms, taus, values, _NoCovariance(len(terms)), fit.degrees_of_freedom(len(terms)))
     return RankEstimates(
-        *parts, _notes(model, taus), joint=(np.nan, 0), model=model, is_iid=errors == "rank"
+        *parts, mass_notes(model, taus), joint=(np.nan, 0), model=model, is_iid=errors == "rank"
     )
 
 
@@ -118,42 +114,7 @@ def along(fit: Fit, model: LinearModel, taus: Taus, errors: str, directions: Flo
     if options and options.cluster:
         df = float(max(options.cluster))
     values = directions.T @ model.solution(taus)
-    return Estimates(("",) * len(values), taus, values, covariance, df, _notes(model, taus))
-
-
-def linear_effects(
-    fit: Fit, model: LinearModel, population: Population, taus: Taus, errors: str
-) -> Estimates:
-    terms, df = tuple(compared(fit)), effects_df(fit, population)
-    if not terms:
-        return Estimates((), taus, np.empty((0, len(taus))), Analytic(lambda *_: np.eye(0)), df)
-    rows, beta = averaged_rows(fit, population), model.coefficients(taus)
-    by_row = np.stack([change @ beta for change in design_differences(fit, rows)], axis=2)
-    means = [rows.averaging.influence(by_row[:, a]) for a in range(len(taus))]
-    directions = model.problem.transform.T @ np.nan_to_num(mean_differences(fit, rows))
-    of_fit = _covariance(fit, model, taus, errors, directions)
-    covariance = Summed(of_fit, Influence({"target": [influence for _, influence in means]}))
-    values = np.column_stack([mean for mean, _ in means])
-    notes = np.where(np.isnan(values), UNDEFINED, _notes(model, taus))
-    return Estimates(terms * rows.averaging.count, taus, values, covariance, df, notes)
-
-
-@memoised
-def design_differences(fit: Fit, rows: Population) -> list[Any]:
-    """For each term, how the linear model's columns change in each row."""
-    design = with_terms(fit.source).design
-    return [
-        sparse.csr_array(scale_rows(design.matrix(x.high) - design.matrix(x.low), x.scale))
-        for x in contrasts(fit, rows)
-    ]
-
-
-def mean_differences(fit: Fit, rows: Population) -> Floats:
-    """Columns by each group's terms: a linear model's effects are its coefficients times this."""
-    means = np.stack(
-        [(rows.averaging.matrix @ x).toarray() for x in design_differences(fit, rows)], 1
-    )
-    return means.reshape(-1, means.shape[2]).T
+    return Estimates(("",) * len(values), taus, values, covariance, df, mass_notes(model, taus))
 
 
 def objective(fit: Fit) -> Floats:
@@ -231,7 +192,7 @@ def _matching(fit: Fit) -> sandwich.Matching | None:
     return sandwich.Matching(own, aimed, target.weights, target.clusters, fit.temper, is_active)
 
 
-def _notes(model: LinearModel, taus: Taus) -> Any:
+def mass_notes(model: LinearModel, taus: Taus) -> Any:
     """Flag the taus at which many fitted quantiles lie on a point mass of the response."""
     problem = model.problem
     mapping, fitted = ResponseMap.learn(problem.y), problem.x @ model.solution(taus)

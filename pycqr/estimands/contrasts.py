@@ -13,8 +13,10 @@ from pycqr.design.schema import Values, is_missing
 from pycqr.design.specification import Encoded
 from pycqr.errors import InputError
 from pycqr.estimands.fit import Fit
+from pycqr.estimands.groups import Groups
 from pycqr.inference.averages import Averaging
-from pycqr.inference.effects import MOST_CONTRASTED_LEVELS, aliased
+from pycqr.inference.effects import aliased
+from pycqr.inference.representer import MOST_CONTRASTED_LEVELS
 
 _MANY_TERMS = 40
 _STEP = 0.2  # half the central difference, in the source's standard deviations
@@ -40,12 +42,12 @@ class Contrast:
     scale: Floats
 
 
-@memoised
-def averaged_rows(fit: Fit, population: Population) -> Population:
+def averaged_rows(fit: Fit, groups: Groups | None = None) -> Population:
     """Each term costs two predictions a row, so a large population is sampled.
 
     The standard errors allow for that.
     """
+    population = groups.of(fit.population) if groups else fit.population
     terms = len(compared(fit)) or 1
     most = np.clip(min(200_000 / terms, len(fit.source)), 2_000, 20_000)
     # A prediction's own cost grows with the terms too.

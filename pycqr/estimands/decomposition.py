@@ -12,14 +12,13 @@ import pandas as pd
 from pycqr.common.arrays import Floats, Ints, effective_size
 from pycqr.design.population import Population
 from pycqr.design.schema import Values, is_missing
-from pycqr.estimands.effects import UNDEFINED
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.held_out import held_out_rows
 from pycqr.estimands.population_quantiles import distribution
-from pycqr.estimands.quantile_effects import combined
 from pycqr.estimands.stored import StoredEstimates
 from pycqr.inference.averages import leverage_factor, whitening
-from pycqr.inference.estimates import Estimates, Influence, cluster_sums
+from pycqr.inference.differences import differences
+from pycqr.inference.estimates import POINT_MASS, UNDEFINED, Estimates, Influence, cluster_sums
 from pycqr.inference.population import Distribution, Quantiles
 from pycqr.learners.protocol import MOST_HELD_OUT
 
@@ -70,8 +69,10 @@ def decomposed(
     parts = [replace(x, terms={"both": units.joined(x.terms)}) for x in parts]
     curves = dict(zip((labels[0], "(counterfactual)", labels[1]), np.eye(3), strict=True))
     found = {
-        PARTS: combined({k: np.array(x) for k, x in _SIGNS.items()}, parts, 0, (-np.inf, np.inf)),
-        CURVES: combined(curves, parts, 0, (-np.inf, np.inf)),
+        PARTS: differences(
+            {k: np.array(x) for k, x in _SIGNS.items()}, parts, 0, (-np.inf, np.inf)
+        ),
+        CURVES: differences(curves, parts, 0, (-np.inf, np.inf)),
     }
     found[SHARES] = _contributions(fit, own, other, parts, units, found[PARTS])
     estimates = tuple(StoredEstimates(name, "", x) for name, x in found.items())
@@ -113,6 +114,7 @@ def _contributions(
         of_sparsity.append(
             gaps.T @ transform @ found / np.sqrt(1 + 2 * part.reach * effective_size(shares))
         )
+    slopes[:, whole.note_table[1] == POINT_MASS] = 0  # no gap in means moves such a quantile
     values, samples = gaps.T @ slopes, dict[str, list[Floats]](both=[], sparsity=[])
     for a in range(len(tau)):
         direction = slopes[:, [a]] * owners

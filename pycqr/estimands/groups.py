@@ -6,45 +6,84 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import Flags, Ints
-from pycqr.design.frames import listing, suggestion
+from pycqr.common.arrays import Flags, Ints, thinned
+from pycqr.design.frames import column, listing, suggestion
+from pycqr.design.margins import spelt
 from pycqr.design.population import Population
 from pycqr.design.schema import factorize, level_order
 from pycqr.errors import InputError
 from pycqr.estimands.fit import Fit
+from pycqr.inference.partition import carried_over
 from pycqr.inputs import arguments
+from pycqr.inputs.samples import Sample
 
 _MOST_GROUPS = 1_000
-_FEWEST_AT_VALUE = 10  # source rows, for one value of a number to be matched exactly
-_RESERVED = ("term", "tau", "estimate", "std_error", "conf_low", "conf_high", "p_value", "note")
+# Source rows that a group cut from numbers needs. With fewer, its neighbours say more than they do.
+_FEWEST_CUT_OUT = 10
+_MOST_PARTITIONED = 5_000  # rows, to find out whether groups are a function of the covariates
+_RESERVED = (
+    *("term", "tau", "arm", "estimate", "std_error", "conf_low", "conf_high"),
+    *("band_low", "band_high", "p_value", "statistic", "note"),
+)
+ASSUMED = "assumed like the source"
 
 
 @dataclass(frozen=True, eq=False)
 class Groups:
+    """Codes are positions in `labels`, and -1 for a row that is not known to be in any."""
+
     name: str
     labels: list[Any]
-    codes: Ints  # for each row of the population
-    is_covariate: bool  # the labels are the values of the formula's variable of this name
+    codes: Ints  # of the population's rows
+    source_codes: Ints
+    labelled_codes: Ints | None  # of the rows that recalibrated the fit
+    fewest: int  # rows of its own, for a group to be corrected by them alone
+    are_clusters: bool  # each lies in one cluster of the source
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def __getitem__(self, part: slice) -> "Groups":
+        """Some of the groups. The population's other rows make one more."""
+        labels = self.labels[part]
+        if len(labels) == len(self):
+            return self
+
+        def renumbered(codes: Ints, other: int) -> Ints:
+            return np.where((codes >= part.start) & (codes < part.stop), codes - part.start, other)
+
+        labelled = self.labelled_codes
+        return replace(
+            self,
+            labels=[*labels, None],
+            codes=renumbered(self.codes, len(labels)),
+            source_codes=renumbered(self.source_codes, -1),
+            labelled_codes=None if labelled is None else renumbered(labelled, -1),
+        )
 
     def of(self, population: Population) -> Population:
         return replace(population, groups=self.codes)
 
-    def members(self, rows: Population, is_used: Flags) -> Flags:
-        """Labelled rows by groups. Those of a covariate's group stand for it, and else all do."""
-        found = np.ones((len(rows), len(self.labels)), dtype=bool)
-        if self.is_covariate:
-            values = rows.encoded.table[self.name]
-            codes, labels = factorize(self.name, pd.Series(values))
-            position = {label: code for code, label in enumerate(labels)}
-            is_in = codes[:, None] == [position.get(label, -2) for label in self.labels]
-            fewest = 1 if isinstance(values, pd.Categorical) else _FEWEST_AT_VALUE
-            found = is_in | (is_in[is_used].sum(axis=0) < fewest)
-        return found
+    def correcting_codes(self, fit: Fit, in_arm: Flags | None = None) -> Ints:
+        """Of the rows whose residuals correct a population's distribution, under an arm or not."""
+        if in_arm is None and self.labelled_codes is not None:
+            return self.labelled_codes
+        codes = self.source_codes if in_arm is None else np.where(in_arm, self.source_codes, -1)
+        return codes[fit.training.held_rows]
 
-    def lead(self, table: pd.DataFrame) -> pd.DataFrame:
-        """A table that has the same number of rows for each group, with their labels in front."""
-        table.insert(0, self.name, pd.Index(self.labels).repeat(len(table) // len(self.labels)))
-        return table
+    def lacking(self, codes: Ints) -> Flags:
+        """The groups that have too few of these rows, so that all of them must stand in."""
+        return np.bincount(codes + 1, minlength=len(self) + 1)[1:] < self.fewest
+
+    def lead(self, table: pd.DataFrame, is_assumed: Flags) -> pd.DataFrame:
+        """A table that has the same number of rows for each group, with their labels in front.
+
+        `is_assumed` has an entry for each of its rows, or for each equal block of them.
+        """
+        table.insert(0, self.name, pd.Index(self.labels).repeat(len(table) // len(self)))
+        notes = table.get("note", pd.Series("", table.index, dtype="str"))
+        is_assumed = np.repeat(is_assumed, len(table) // max(np.size(is_assumed), 1))
+        return table.assign(note=notes.mask(is_assumed & (notes == ""), ASSUMED))
 
 
 def read_groups(fit: Fit, by: Any) -> Groups:
@@ -64,8 +103,7 @@ def read_groups(fit: Fit, by: Any) -> Groups:
             if len(index) != given:
                 index = by.index if isinstance(by, pd.Series) and len(by) == given else range(given)
             frame = pd.DataFrame(index=index)
-        values = arguments.per_row(by, "by", frame, role)
-        values = values if sample.positions is None else values.iloc[sample.positions]
+        values = _of_usable_rows(arguments.per_row(by, "by", frame, role), sample)
     codes, labels = factorize("by", values)
     if absent := np.array([*(x is None for x in labels), True])[codes].sum():
         raise InputError(
@@ -80,8 +118,71 @@ def read_groups(fit: Fit, by: Any) -> Groups:
             f"first: the limit is {_MOST_GROUPS:,} groups, of two rows on average."
         )
     labels, codes = [labels[code] for code in used], pd.Index(used).get_indexer(codes)
-    is_covariate = name not in _RESERVED and _is_covariate(fit, name, labels, codes)
-    return Groups(f"{name}_group" if name in _RESERVED else name, labels, codes, is_covariate)
+    is_column = isinstance(by, str) or _is_column(frame, name, sample, labels, codes)
+    known = {
+        role: _codes_in(fit, role, name, is_column, labels, codes)
+        for role in ("source", "labelled")
+    }
+    source_codes, is_factor = known["source"]
+    assert source_codes is not None
+    return Groups(
+        f"{name}_group" if name in _RESERVED else name,
+        labels,
+        codes,
+        source_codes,
+        known["labelled"][0],
+        1 if is_factor else _FEWEST_CUT_OUT,
+        _are_clusters(source_codes, fit.source.clusters),
+    )
+
+
+def _codes_in(
+    fit: Fit, role: str, name: str, is_column: bool, labels: list[Any], codes: Ints
+) -> tuple[Ints | None, bool]:
+    """The groups of another sample's rows, and whether they were read and not cut from numbers."""
+    sample, frame = getattr(fit.samples, role), fit.samples.frames.get(role)
+    if sample is None:
+        return None, False
+    if role == "source" and not fit.target:
+        return codes, True
+    table = sample.population.encoded.table
+    if _is_covariate(fit, name, labels, codes):
+        return _matched(pd.Series(table[name]), labels), isinstance(table[name], pd.Categorical)
+    if is_column and frame is not None and name in frame.columns:
+        return _matched(_of_usable_rows(column(frame, name, role), sample), labels), True
+    rows = fit.population.encoded[kept := thinned(len(codes), _MOST_PARTITIONED)].table
+    names = [x for x in table if x != fit.design.treatment]
+    known, others = ([getattr(x[name], "codes", x[name]) for name in names] for x in (rows, table))
+    is_factor = [isinstance(table[name], pd.Categorical) for name in names]
+    carried = carried_over(codes[kept], known, others, is_factor)
+    return np.full(len(sample.population), -1) if carried is None else carried, False
+
+
+def _matched(values: pd.Series, labels: list[Any]) -> Ints:
+    """Each value's position among the labels, or -1."""
+    codes, seen = factorize("by", values)
+    position = {spelt(label): code for code, label in enumerate(labels)}
+    return np.array([*(position.get(spelt(label), -1) for label in seen), -1])[codes]
+
+
+def _of_usable_rows(values: pd.Series, sample: Sample) -> pd.Series:
+    return values if sample.positions is None else values.iloc[sample.positions]
+
+
+def _is_column(frame: Any, name: str, sample: Sample, labels: list[Any], codes: Ints) -> bool:
+    """Whether values that were passed as themselves are those of the frame's column."""
+    if name not in frame.columns:
+        return False
+    return bool(
+        (_matched(_of_usable_rows(column(frame, name, "target"), sample), labels) == codes).all()
+    )
+
+
+def _are_clusters(codes: Ints, clusters: Ints | None) -> bool:
+    if clusters is None:
+        return False
+    pairs = pd.DataFrame({"group": codes, "cluster": clusters})[codes >= 0].drop_duplicates()
+    return len(pairs) > 0 and pairs["group"].is_unique
 
 
 def _is_covariate(fit: Fit, name: str, labels: list[Any], codes: Ints) -> bool:
@@ -89,9 +190,7 @@ def _is_covariate(fit: Fit, name: str, labels: list[Any], codes: Ints) -> bool:
     encoded = fit.population.encoded
     if name not in encoded.table:
         return False
-    own, known = factorize(name, pd.Series(encoded.table[name]))
-    position = {label: code for code, label in enumerate(known)}
-    agrees = np.array([position.get(label, -2) for label in labels])[codes] == own
+    agrees = _matched(pd.Series(encoded.table[name]), labels) == codes
     return bool((agrees | encoded.unseen[name].rows if name in encoded.unseen else agrees).all())
 
 

@@ -10,11 +10,10 @@ from scipy import linalg
 from pycqr.common.arrays import Floats, Taus
 from pycqr.errors import DataWarning, InputError, warn
 from pycqr.estimands import answers, coefficients, rounded
-from pycqr.estimands.effects import POINT_MASS
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.parameters import DEFAULT_ERRORS
 from pycqr.inference import rank, sandwich
-from pycqr.inference.estimates import Analytic, Estimates, f_test, wald
+from pycqr.inference.estimates import POINT_MASS, Analytic, Estimates, f_test, wald
 from pycqr.solver.simplex import weighted_rows
 
 Test = tuple[float, int, float]  # F, its numerator's degrees of freedom, and p
@@ -93,7 +92,7 @@ def nested_wald(fit: Fit, smaller: Fit, taus: Taus, errors: Any) -> tuple[list[T
     if (found.note_table == POINT_MASS).any() and rounded.cells(fit):  # as for the coefficients
         twin = rounded.jittered(fit)
         smooth = coefficients.along(twin, coefficients.linear_model(twin), taus, errors, dropped)
-        found = replace(smooth, values=found.values)
+        found = rounded.with_errors_of(smooth, found.values)
     transform = model.problem.transform
     shares = np.abs(np.linalg.solve(transform.T, dropped)).max(axis=1) * linalg.norm(
         transform, axis=1

@@ -22,7 +22,8 @@ def calibration(fit: Fit) -> Calibration:
     rows, target = held_out_rows(fit, fit.population), fit.target
     # The target's are the only rows that no member has trained on.
     disagreement = fit.model.disagreement(target.thinned(_ROWS_FOR_DISAGREEMENT)) if target else 0.0
-    return Calibration.learn(*stretched_scores(fit), rows.weights, disagreement)
+    low, high = stretched_scores(fit)
+    return Calibration.learn(low, high, rows.weights, disagreement)
 
 
 def intervals(

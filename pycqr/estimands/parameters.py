@@ -1,18 +1,22 @@
 """The two ways to describe a model: by its average effects, or by coefficients if it has them."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-from pycqr.common.arrays import Taus
+from pycqr.common.arrays import Flags, Taus
 from pycqr.common.messages import phrase
-from pycqr.design.population import Population
 from pycqr.errors import InputError
 from pycqr.estimands import coefficients, contrasts, effects, rounded, thin
 from pycqr.estimands.fit import Fit
-from pycqr.inference.estimates import Estimates
+from pycqr.estimands.groups import Groups
+from pycqr.estimands.linear_effects import linear_effects
+from pycqr.inference.estimates import POINT_MASS, Estimates
 from pycqr.inputs import arguments
 from pycqr.learners.linear import LinearModel
 
 DEFAULT_ERRORS = "ker"
+# Each group's, with the terms that the whole source had to tell for it.
+GroupEffects = Iterator[tuple[Estimates, Flags]]
 
 
 @dataclass(frozen=True)
@@ -36,17 +40,17 @@ class AverageEffects:
     def describe_errors(self, errors: str) -> str:
         return "cross-fitted, bias-corrected"
 
-    def estimates(self, population: Population, taus: Taus, errors: str) -> Estimates:
-        return self.effects(population, taus, errors)
+    def estimates(self, taus: Taus, errors: str) -> Estimates:
+        return self.effects(taus, errors)
 
-    def effects(self, population: Population, taus: Taus, errors: str) -> Estimates:
-        return self.of_terms(population, taus, None)
+    def effects(self, taus: Taus, errors: str) -> Estimates:
+        return self.of_terms(taus, None)
 
-    def of_terms(
-        self, population: Population, taus: Taus, terms: tuple[str, ...] | None
-    ) -> Estimates:
-        fit, population = rounded.jittered_with(self.fit, population)
-        return thin.flag_effects(fit, effects.average_effects(fit, population, taus, terms))
+    def of_terms(self, taus: Taus, terms: tuple[str, ...] | None) -> Estimates:
+        return thin.flag_effects(self.fit, next(effects.average_effects(self.fit, taus, terms))[0])
+
+    def effects_by(self, groups: Groups, taus: Taus, errors: str) -> GroupEffects:
+        return effects.average_effects(self.fit, taus, None, groups)
 
 
 @dataclass(frozen=True)
@@ -67,27 +71,20 @@ class Coefficients:
     def describe_errors(self, errors: str) -> str:
         return f"{coefficients.ERRORS[errors]} ({errors})"
 
-    def estimates(self, population: Population, taus: Taus, errors: str) -> Estimates:
-        found = coefficients.coefficients(self.fit, self.model, taus, errors)
-        if twin := self._jittered(found):  # the coefficients stay rq's
-            smooth = coefficients.coefficients(twin.fit, twin.model, taus, errors)
-            found = replace(smooth, values=found.values)
-        return thin.flag_coefficients(self.fit, found)
+    def estimates(self, taus: Taus, errors: str) -> Estimates:
+        fit = self.fit
+        estimates = coefficients.coefficients(fit, self.model, taus, errors)
+        if (estimates.note_table == POINT_MASS).any() and rounded.cells(fit):
+            twin = rounded.jittered(fit)
+            smooth = coefficients.coefficients(twin, coefficients.linear_model(twin), taus, errors)
+            estimates = rounded.with_errors_of(smooth, estimates.values)
+        return thin.flag_coefficients(fit, estimates)
 
-    def effects(self, population: Population, taus: Taus, errors: str) -> Estimates:
-        found = coefficients.linear_effects(self.fit, self.model, population, taus, errors)
-        if twin := self._jittered(found):
-            population = rounded.jittered_with(self.fit, population)[1]
-            found = coefficients.linear_effects(twin.fit, twin.model, population, taus, errors)
-        return thin.flag_effects(self.fit, found)
+    def effects(self, taus: Taus, errors: str) -> Estimates:
+        return thin.flag_effects(self.fit, next(linear_effects(self.fit, taus, errors))[0])
 
-    def _jittered(self, found: Estimates) -> "Coefficients | None":
-        """Where the lines stick to a rounded response's values, only a jittered fit has errors."""
-        if not ((found.note_table == effects.POINT_MASS).any() and rounded.cells(self.fit)):
-            return None
-        fit = rounded.jittered(self.fit)
-        assert isinstance(fit.model, LinearModel)
-        return Coefficients(fit, fit.model)
+    def effects_by(self, groups: Groups, taus: Taus, errors: str) -> GroupEffects:
+        return linear_effects(self.fit, taus, errors, groups)
 
 
 def parameters_of(fit: Fit) -> AverageEffects | Coefficients:

@@ -1,7 +1,6 @@
 """Quantiles of the response over a whole population, in each group and under each arm."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +13,8 @@ from pycqr.estimands.arms import Arm, arms
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.groups import Groups
 from pycqr.estimands.held_out import held_out_rows
-from pycqr.inference.population import Calibrated, Distribution, draw
+from pycqr.inference.calibration import Calibrated
+from pycqr.inference.population import Distribution, Quantiles, draw
 from pycqr.learners.protocol import MOST_HELD_OUT
 from pycqr.nets.scaling import Scaling
 from pycqr.ratio.balancing import moments
@@ -37,13 +37,13 @@ def distributions(
         return
     rows = min(max(len(fit.source), len(fit.population)), MOST_HELD_OUT)
     for part in chunks(len(groups.labels), max(_MOST_TERMS // (rows * taus), 1)):
-        labels, codes = groups.labels[part], groups.codes - part.start
-        if (is_other := (codes < 0) | (codes >= len(labels))).any():  # they make one more group
-            codes, labels = np.where(is_other, len(labels), codes), [*labels, None]
-        yield (
-            _distribution(fit, arm, replace(groups, labels=labels, codes=codes)),
-            part.stop - part.start,
-        )
+        yield _distribution(fit, arm, groups[part]), part.stop - part.start
+
+
+def assumed_groups(fit: Fit, groups: Groups) -> Flags:
+    """Groups by arms: whether other rows stood in for a group that has too few of its own."""
+    members: list[Flags | None] = [arm.members for arm in arms(fit)] or [None]
+    return np.column_stack([groups.lacking(groups.correcting_codes(fit, x)) for x in members])
 
 
 def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribution:
@@ -60,7 +60,10 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
     weights = arm.weights[fit.training.held_rows] if arm else rows.weights
     held_out = fit.model.member_curves(rows) if labelled else fit.model.held_out()
     curves = fit.model.member_curves(arm.given_to(aimed) if arm else aimed)
-    members = groups.members(rows, weights > 0) if groups else np.ones((len(rows), 1), dtype=bool)
+    members = np.ones((len(rows), 1), dtype=bool)
+    if groups:
+        codes = groups.correcting_codes(fit, arm.members if arm else None)
+        members = (codes[:, None] == np.arange(len(groups))) | groups.lacking(codes)
     return Distribution.modelled(
         rows.y,
         draw(held_out),
@@ -96,9 +99,10 @@ def population_quantiles(
 ) -> pd.DataFrame:
     """With a treatment, `arm` says under which. The rows are by group, then arm, then tau."""
     tau, found = np.array(taus), []
+    are_clusters = bool(groups and groups.are_clusters)
     for arm in arms(fit) or (None,):
         parts = [
-            _columns(fit, part, tau, confidence, band)[:count]
+            _columns(fit, part, part.quantiles(tau, are_clusters), confidence, band)[:count]
             for part, count in distributions(fit, arm, groups, len(taus))
         ]
         found.append(np.concatenate(parts))
@@ -111,13 +115,16 @@ def population_quantiles(
     return table
 
 
-def _columns(fit: Fit, found: Distribution, tau: Floats, confidence: float, band: bool) -> Floats:
-    """Groups by taus by columns."""
-    quantiles = found.quantiles(tau)
+def _columns(
+    fit: Fit, found: Distribution, quantiles: Quantiles, confidence: float, band: bool
+) -> Floats:
+    """Groups by taus by columns. The error is read from the limits, as Woodruff's (1952) is."""
+    tau = quantiles.taus
     margin = quantiles.margin(confidence)
     ends = [*found.limits(tau, margin)]
     ends += found.limits(tau, quantiles.band_margin(confidence)) if band else ()
-    slopes = found.slope_across(tau, margin)
-    errors = np.multiply(quantiles.errors, slopes, out=slopes, where=np.isfinite(slopes))
+    with np.errstate(invalid="ignore"):
+        errors = np.where(ends[0] < ends[1], (ends[1] - ends[0]) / 2, 0.0)
+        errors *= np.where(np.isfinite(errors) & (margin > 0), quantiles.errors / margin, 1)
     values, *ends = (x.clip(*fit.settings.bounds) for x in (quantiles.values, *ends))
     return np.stack([values, errors, *ends], axis=2)

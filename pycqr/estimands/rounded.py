@@ -1,12 +1,18 @@
 """A fit to a counted or rounded response, seen as a fit to that response jittered."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from pycqr.common.arrays import GOLDEN, Floats, Ints
 from pycqr.common.memo import Memoising, memoised
 from pycqr.design.population import Population
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.stored import Stored
 from pycqr.inference.curves import Curves
+from pycqr.inference.estimates import Estimates, Influence, Summed
 from pycqr.inference.jackknife import Jackknife
 from pycqr.inference.jitter import Cells
 from pycqr.learners.protocol import Model, Training, TrainingLog
@@ -22,7 +28,7 @@ def jittered(fit: Fit) -> Fit:
     """The fit itself if its response is not rounded."""
     if not (found := cells(fit)):
         return fit
-    source = replace(fit.source, responses=found.jittered(fit.source.y, fit.settings.rng("jitter")))
+    source = replace(fit.source, responses=found.jittered(fit.source.y, _uniforms(fit.source)))
     samples = replace(fit.samples, source=replace(fit.samples.source, population=source))
     twin = replace(fit, kept_samples=samples, stored=Stored())
     if len(fit.model.held_out().mapping.masses):  # it was trained with each mass spread out
@@ -30,10 +36,33 @@ def jittered(fit: Fit) -> Fit:
     return twin.train()
 
 
-def jittered_with(fit: Fit, population: Population) -> tuple[Fit, Population]:
-    """The jittered fit, and this population as that fit knows it."""
-    twin = jittered(fit)
-    return twin, twin.population if population is fit.population else population
+def with_errors_of(smooth: Estimates, values: Floats) -> Estimates:
+    """rq's coefficients, with a jittered fit's errors.
+
+    On a rounded response they move in whole steps, so their distance from the jittered fit's
+    counts as error too.
+    """
+    steps = Influence({"steps": list((values - smooth.values).T[:, None])})
+    return replace(smooth, values=values, covariance=Summed(smooth.covariance, steps))
+
+
+def _uniforms(rows: Population) -> Floats:
+    """One for each row, evenly spread among those of one response, whatever order the rows have.
+
+    They follow a hash of each row's ranks, in which the columns' names and units play no part.
+    """
+
+    def hashed(values: Any) -> Ints:
+        return pd.util.hash_array(np.unique(values, return_inverse=True)[1])
+
+    keys = of_response = hashed(rows.y)
+    for column in map(hashed, (*rows.x.numeric, *rows.x.codes, rows.weights)):
+        keys = keys + pd.util.hash_array(column + (column * of_response).sum())
+    if rows.clusters is not None:
+        totals = np.zeros(rows.cluster_count, dtype=keys.dtype)
+        np.add.at(totals, rows.clusters, pd.util.hash_array(keys))
+        keys = keys + totals[rows.clusters]
+    return (0.5 + GOLDEN * np.lexsort((keys, rows.y)).argsort()) % 1
 
 
 @dataclass(frozen=True, eq=False)

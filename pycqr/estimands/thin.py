@@ -8,9 +8,8 @@ import pandas as pd
 from pycqr.common.arrays import Flags, Floats, Ints
 from pycqr.common.memo import memoised
 from pycqr.estimands.contrasts import compared
-from pycqr.estimands.effects import FEW_ROWS
 from pycqr.estimands.fit import Fit
-from pycqr.inference.estimates import Estimates
+from pycqr.inference.estimates import FEW_ROWS, Estimates
 from pycqr.learners.linear import conditioned
 from pycqr.solver.interior_point import gram
 

@@ -82,7 +82,8 @@ class Candidates:
     def fit(self, residuals: Residuals, evidence: float) -> Additive:
         """`evidence` is the log Bayes factor that a variable needs, beyond chance among so many."""
         chosen: dict[int, Floats] = {}
-        fitted, best, least_loss = np.zeros(len(self.weights)), Additive(), 0.0
+        fitted: Floats = np.zeros(len(self.weights))
+        best, least_loss = Additive(), 0.0
         threshold = evidence + np.log(max(len(self.hats), 1)) / 2
         while len(chosen) < min(_MOST_TERMS, len(self.hats)):
             gaps, information = self._centred(residuals, fitted)

@@ -1,13 +1,14 @@
 """Averages over a population or over each of its groups, with their influence values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from pycqr.common.arrays import Floats, Ints
-from pycqr.inference.estimates import cluster_sums
+from pycqr.common.arrays import Floats, Ints, renumbered
+from pycqr.inference.estimates import cluster_sums, mean_influence
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Averaging:
         """Groups by rows. Times a column, it gives each group's mean."""
         return sparse.csr_array((self.shares, (self.codes, np.arange(len(self.codes)))))
 
-    @property
+    @cached_property
     def members(self) -> list[Ints]:
         """The rows of each group."""
         return np.split(self.matrix.indices, self.matrix.indptr[1:-1])
@@ -75,13 +76,14 @@ class Averaging:
         terms *= leverage_factor(moments, shares)[:, None, None]
         return means, terms, slopes / np.sqrt(self.raking.size)
 
-    def influence(self, values: Floats) -> tuple[Floats, Floats]:
-        """As `mean_influence`, with the columns once for each group."""
-        means, of_rows, of_table = self.terms(values)
-        of_units = cluster_sums(of_rows.reshape(-1, means.size), self.clusters)
-        if len(of_table):
-            of_units = np.vstack([of_units, of_table.reshape(-1, means.size)])
-        return means.ravel(), of_units
+    def influence(self, values: Floats, rows: Any = slice(None)) -> tuple[Floats, Floats]:
+        """As `mean_influence`, over all the rows or over some."""
+        if self.raking is None:
+            return mean_influence(values[rows], self.weights[rows], renumbered(self.clusters, rows))
+        groups = np.ones(len(values), dtype=int)
+        groups[rows] = 0
+        means, of_rows, of_table = replace(self, groups=groups).terms(values)
+        return means[0], np.vstack([cluster_sums(of_rows[:, 0], self.clusters), of_table[:, 0]])
 
 
 def whitening(centred: Floats, shares: Floats, ridge: float = 0.0) -> Floats:

@@ -69,17 +69,8 @@ class Curves:
 
     def slopes(self, scores: Floats) -> Floats:
         """Of the response in the score, from the quantiles to either side of each score."""
-        low, high = (self.at(scores[None] + step) for step in (-_SLOPE_STEP, _SLOPE_STEP))
+        low, high = (self.at(np.atleast_2d(scores) + step) for step in (-_SLOPE_STEP, _SLOPE_STEP))
         return (high - low) / (2 * _SLOPE_STEP)
-
-    def density(self, taus: Floats) -> Floats:
-        """At each level's quantile."""
-        scores = ndtri(taus)
-        slopes = self.slopes(scores)
-        # Bounded relative to the typical row, since it is infinite inside a point mass.
-        typical = [np.median(x[x > 0]) if x.any() else 1 / (2 * _SLOPE_STEP) for x in slopes.T]
-        normal = np.exp(-(scores**2) / 2) / np.sqrt(2 * np.pi)
-        return normal / np.maximum(slopes, 0.1 * np.array(typical))
 
     def _columns(self, index: Any) -> Floats:
         if len(index) == 1:

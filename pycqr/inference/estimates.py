@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +13,8 @@ from scipy.special import fdtrc, ndtr, stdtr, stdtrit
 from pycqr.common.arrays import Floats, Ints, Taus
 from pycqr.errors import RowsNotKeptError
 
+# Why an estimate has no standard error.
+POINT_MASS, ALIASED, UNDEFINED, FEW_ROWS = "point mass", "aliased", "undefined", "few rows"
 MOST_COMPARED_TAUS = 19  # beyond this, covariances between taus are not computed
 _BAND_DRAWS = 10_000
 _MOST_JOINT = 400  # differences in one test
@@ -55,13 +57,6 @@ class Influence(Covariance):
 
     def paired(self, a: int, b: int) -> Floats:
         return np.sum([np.einsum("ij,ij->j", x[a], x[b]) for x in self.samples.values()], axis=0)
-
-    def __sub__(self, other: "Influence") -> "Influence":
-        samples = dict(self.samples)
-        for name, values in other.samples.items():
-            own = samples.get(name) or map(np.zeros_like, values)
-            samples[name] = [x - y for x, y in zip(own, values, strict=True)]
-        return Influence(samples)
 
 
 @dataclass(frozen=True)
@@ -113,6 +108,34 @@ class Tabulated(Covariance):
         return Tabulated(self.variances[taus], across, within, whole)
 
 
+@dataclass(frozen=True)
+class Ladder:
+    """Limits that are no multiple of an error, at a few confidences. Others are interpolated."""
+
+    CONFIDENCES: ClassVar[Floats] = np.array([0.5, 0.8, 0.9, 0.95, 0.99, 0.998, 0.9999])
+    USUAL: ClassVar[int] = 3  # the one that standard errors are read from
+
+    low: Floats  # terms by taus by confidences
+    high: Floats
+    p_values: Floats  # terms by taus
+
+    def at(self, radii: Floats, values: Floats, df: float) -> tuple[Floats, Floats]:
+        """`radii` is a t quantile for each term."""
+        rungs = np.r_[0, stdtrit(df, (1 + self.CONFIDENCES) / 2)]
+        outer = np.searchsorted(rungs, radii).clip(1, len(rungs) - 1)
+        shortfall = ((rungs[outer] - radii) / np.diff(rungs)[outer - 1])[:, None]
+        ends, terms = [], np.arange(len(values))
+        for side in (self.low, self.high):
+            steps = np.dstack([values, side])
+            near, far = steps[terms, :, outer - 1], steps[terms, :, outer]
+            with np.errstate(invalid="ignore"):
+                ends.append(np.where(np.isinf(far), far, far - shortfall * (far - near)))
+        return ends[0], ends[1]
+
+    def select(self, taus: list[int]) -> "Ladder":
+        return Ladder(self.low[:, taus], self.high[:, taus], self.p_values[:, taus])
+
+
 @dataclass(frozen=True, eq=False)
 class Estimates:
     terms: tuple[str, ...]
@@ -123,6 +146,7 @@ class Estimates:
     notes: Any = ""  # why an entry has no standard error; it broadcasts against `values`
     first_slope: int = 0  # the terms before it are left out of the joint test
     joint: tuple[float, int] | None = None  # that test's Wald statistic and rank, if known
+    ladder: Ladder | None = None
 
     @property
     def note_table(self) -> Any:
@@ -134,18 +158,24 @@ class Estimates:
         return np.where(self.note_table == "", np.sqrt(np.maximum(variances, 0)), np.nan)
 
     def limits(self, confidence: float) -> tuple[Floats, Floats]:
-        margin = stdtrit(self.df, (1 + confidence) / 2) * self.errors
-        return self.values - margin, self.values + margin
+        return self._within(np.full(len(self.terms), stdtrit(self.df, (1 + confidence) / 2)))
 
     def band(self, confidence: float) -> tuple[Floats, Floats]:
         """Limits that hold a term's values at all the taus at once."""
         pointwise = stdtrit(self.df, (1 + confidence) / 2)
         critical = [max(largest_t(x, self.df, confidence), pointwise) for x in self.across]
-        margin = np.array(critical)[:, None] * self.errors
+        return self._within(np.array(critical))
+
+    def _within(self, radii: Floats) -> tuple[Floats, Floats]:
+        if self.ladder:
+            return self.ladder.at(radii, self.values, self.df)
+        margin = radii[:, None] * self.errors
         return self.values - margin, self.values + margin
 
     @property
     def p_values(self) -> Floats:
+        if self.ladder:
+            return self.ladder.p_values
         with np.errstate(all="ignore"):
             return 2 * stdtr(self.df, -np.abs(self.values / self.errors))
 
@@ -181,7 +211,9 @@ class Estimates:
         chosen = [self.taus.index(tau) for tau in taus]
         values, notes = self.values[:, chosen], self.note_table[:, chosen]
         covariance = self.covariance.select(chosen)
-        return Estimates(self.terms, taus, values, covariance, self.df, notes, self.first_slope)
+        ladder = self.ladder and self.ladder.select(chosen)
+        parts = self.terms, taus, values, covariance, self.df, notes, self.first_slope
+        return Estimates(*parts, ladder=ladder)
 
     def _joint_test(self) -> tuple[float, int]:
         count, size = self.values.shape

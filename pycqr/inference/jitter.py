@@ -37,8 +37,8 @@ class Cells:
         nearest = np.searchsorted(self.values, y).clip(max=len(self.values) - 1)
         return self.half_widths[nearest] * (self.values[nearest] == y)
 
-    def jittered(self, y: Floats, rng: np.random.Generator) -> Floats:
-        return y + self.half_width(y) * rng.uniform(-1, 1, len(y))
+    def jittered(self, y: Floats, uniforms: Floats) -> Floats:
+        return y + self.half_width(y) * (2 * uniforms - 1)
 
     def smoothed(self, mapping: ResponseMap) -> ResponseMap:
         parts = {field.name: getattr(mapping, field.name) for field in fields(mapping)}

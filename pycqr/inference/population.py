@@ -12,17 +12,18 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri, stdtrit
 
-from pycqr.common.arrays import Flags, Floats, Ints, effective_size
-from pycqr.inference.averages import Averaging, effective_units, leverage_factor, whitening
+from pycqr.common.arrays import GOLDEN, Flags, Floats, Ints
+from pycqr.inference.averages import Averaging, effective_units
+from pycqr.inference.calibration import Calibrated
 from pycqr.inference.curves import Curves
 from pycqr.inference.estimates import cluster_sums, largest_t
 
 _ROWS_IN_TAIL = 10
 _MOST_DRAWS = 1_000_000  # from one sample's modelled distributions, in all
-_GOLDEN = (np.sqrt(5) - 1) / 2
 _MOST_CELLS = 1_000_000  # of F: values by groups
 _MODELLED_VALUES = 1_000  # at which F is kept, beside the observed ones
-_RIDGE = 10.0  # times the squared moments per effective row: a few are matched, many only in part
+_MOST_SINGLETONS = 0.1  # the share of rows with a value of their own, in a discrete response
+_EDGE_FACTORS = 0.5, 3.0  # the most that an error is rescaled from the edge of a step to tau
 
 
 def draw(curves: Curves) -> Floats:
@@ -31,35 +32,14 @@ def draw(curves: Curves) -> Floats:
     Offsets step by the golden ratio, so that rows which are alike fill in each other's gaps.
     """
     count = int(np.clip(_MOST_DRAWS // len(curves), 4, 50))
-    taus = (np.arange(count) + (0.5 + _GOLDEN * np.arange(len(curves)))[:, None] % 1) / count
+    taus = (np.arange(count) + (0.5 + GOLDEN * np.arange(len(curves)))[:, None] % 1) / count
     return curves.at(ndtri(taus.clip(1e-9, 1 - 1e-9)))
 
 
-@dataclass(frozen=True)
-class Calibrated:
-    """Labelled rows' weights, moved linearly until they give each group's means of some moments.
-
-    This is the regression estimator (Deville and Särndal, 1992). One solve serves every group,
-    and it corrects what a ratio or a model has left along the moments.
-    """
-
-    weights: Floats  # rows by groups; each column adds up to one
-    shares: Floats  # the weights for the whole population, before the move
-    own: Floats  # whitened moments of the labelled rows
-    aimed: Floats  # and of the population's
-
-    @classmethod
-    def learn(
-        cls, weights: Floats, members: Flags, own: Floats, aimed: Floats, population: Averaging
-    ) -> "Calibrated":
-        """`members` is rows by groups: where each group starts from."""
-        shares, start = weights / weights.sum(), weights[:, None] * members
-        start /= start.sum(axis=0)
-        centre, ridge = shares @ own, _RIDGE * (own.shape[1] / effective_size(weights)) ** 2
-        transform = whitening(own - centre, shares, ridge)
-        own, aimed = (own - centre) @ transform, (aimed - centre) @ transform
-        move = (own * shares[:, None]) @ (population.matrix @ aimed - start.T @ own).T
-        return cls(start + move - start * move.sum(axis=0), shares, own, aimed)
+def _on_observed(draws: Floats, observed: Floats) -> Floats:
+    """Each moved to the nearest observed value, unless it lies beyond them all."""
+    nearest = observed[np.searchsorted((observed[1:] + observed[:-1]) / 2, draws)]
+    return np.where((draws < observed[0]) | (draws > observed[-1]), draws, nearest)
 
 
 @dataclass(frozen=True)
@@ -75,11 +55,14 @@ class Quantiles:
     reach: Floats  # how far to either side of tau it was read
     df: Floats  # for each group
     guessed: Floats  # the share of each group that is unsupported
+    support: Floats  # the values that a quantile can take
+    cdf: Floats  # groups by those values
 
-    @property
-    def is_beyond_rows(self) -> Flags:
-        """Not even one effective row is expected in the tail."""
-        return 2 * self.slack > np.minimum(self.taus, 1 - self.taus)
+    def inverse(self, group: int, chances: Floats) -> Floats:
+        """The quantile function, which is open past both ends."""
+        positions = np.searchsorted(self.cdf[group], chances - 1e-12)
+        values = self.support[positions.clip(max=len(self.support) - 1)]
+        return np.where(chances <= 0, -np.inf, np.where(chances >= 1, np.inf, values))
 
     @cached_property
     def errors(self) -> Floats:
@@ -130,13 +113,17 @@ class Distribution:
         unsupported: Flags | None,
     ) -> "Distribution":
         """`held_out` and `draws` come from the model, at the labelled and the population's rows."""
+        is_used = weights.weights.any(axis=1)
+        observed, counts = np.unique(y[is_used], return_counts=True)
+        if np.sum(counts == 1) <= _MOST_SINGLETONS * counts.sum():  # no 9.4 visits, then
+            held_out, draws = (_on_observed(x, observed) for x in (held_out, draws))
         some, top = (
             held_out[:: max(len(held_out) // 2_000, 1)].ravel(),
             max(draws.max(), held_out.max()),
         )
         beyond = np.append(draws[(draws < some.min()) | (draws > some.max())], top)
         modelled = np.r_[_spaced(some, _MODELLED_VALUES), _spaced(beyond, _MODELLED_VALUES)]
-        values = np.union1d(_support(y[weights.shares > 0], population), modelled)
+        values = np.union1d(_support(y[is_used], population), modelled)
         seen, held, aimed = (_positions(values, x) for x in (y[:, None], held_out, draws))
         cdf = _cumulated(population.matrix, aimed, len(values))
         for sign, positions in ((1, seen), (-1, held)):
@@ -147,23 +134,27 @@ class Distribution:
         labelled = Labelled(seen, held, weights, clusters, is_shared)
         return cls(values, cdf, population, aimed, unknown, labelled)
 
-    def quantiles(self, taus: Floats) -> Quantiles:
+    def quantiles(self, taus: Floats, groups_are_clusters: bool = False) -> Quantiles:
+        """If each group is one cluster, its rows are taken as a sample of that cluster."""
         # Degrees of freedom are judged at the median, so that no tau's limits depend on another.
-        positions = _search(self._monotone, np.tile(np.append(taus, 0.5), (len(self.cdf), 1)))
-        terms, df = self._influence(positions)
+        levels = np.tile(np.append(taus, 0.5), (len(self.cdf), 1))
+        positions = _search(self._monotone, levels)
+        terms, apart, df = self._influence(*self._edges(positions, levels), groups_are_clusters)
         positions, terms = positions[:, :-1], {name: x[..., :-1] for name, x in terms.items()}
         # With few rows beyond a quantile, their variance says little, and can be zero.
         size, tail = self.sizes[:, None], np.minimum(taus, 1 - taus)
         is_thin, variance = size * tail < _ROWS_IN_TAIL, sum(map(_variance, terms.values()))
-        floor, slack = np.maximum(taus * (1 - taus) / size - variance, 0) * is_thin, is_thin / size
+        floor = np.maximum((taus * (1 - taus) / size - variance) * is_thin, apart[:, :-1])
+        slack = is_thin / size
         reach = _reach(taus, variance + floor, df)
         # Against normal scores the quantile function is nearly straight, also in the tails.
         run = (ndtri(taus + reach) - ndtri(taus - reach)) * _normal_density(taus)
-        sparsity = self.slope_across(taus, reach) * 2 * reach / np.maximum(run, 1e-300)
-        guessed = np.zeros(len(df)) if self.unknown is None else self.unknown[:, -1]
-        return Quantiles(
-            taus, self.values[positions], terms, floor, slack / 2, sparsity, reach, df, guessed
+        sparsity = (self._smooth(taus + reach) - self._smooth(taus - reach)) / np.maximum(
+            run, 1e-300
         )
+        guessed = np.zeros(len(df)) if self.unknown is None else self.unknown[:, -1]
+        parts = terms, floor, slack / 2, sparsity, reach, df, guessed
+        return Quantiles(taus, self.values[positions], *parts, self.values, self._monotone)
 
     def limits(self, taus: Floats, margin: Floats) -> tuple[Floats, Floats]:
         """Where F is within `margin` of each tau. Unsupported rows could have any response."""
@@ -175,12 +166,6 @@ class Distribution:
         down, up = taus - margin, taus + margin
         low = np.where(down > share, self._at(lowest, down), -np.inf)
         return low, np.where(up < 1 - share, self._at(highest, up), np.inf)
-
-    def slope_across(self, taus: Floats, margin: Floats) -> Floats:
-        """Of the quantile function, as in Woodruff's (1952) error. Infinite if a limit is open."""
-        rise = self._at(self._monotone, taus + margin) - self._at(self._monotone, taus - margin)
-        slope = np.divide(rise, 2 * margin, out=np.zeros(rise.shape), where=margin > 0)
-        return np.where(margin < np.minimum(taus, 1 - taus), slope, np.inf)
 
     @cached_property
     def sizes(self) -> Floats:
@@ -195,31 +180,60 @@ class Distribution:
     def _at(self, cdf: Floats, chances: Floats) -> Floats:
         return self.values[_search(cdf, chances)]
 
-    def _influence(self, positions: Ints) -> tuple[dict[str, Floats], Floats]:
-        """The terms of F's error at groups by taus, and the degrees of freedom at the last."""
+    def _smooth(self, chances: Floats) -> Floats:
+        """Quantiles with each step's middle joined to the next (Ma, Genton and Parzen, 2011)."""
+        quantiles = []
+        for cdf, wanted in zip(self._monotone, chances, strict=True):
+            masses = np.diff(cdf, prepend=0)
+            has_mass = masses > 0
+            quantiles.append(np.interp(wanted, (cdf - masses / 2)[has_mass], self.values[has_mass]))
+        return np.array(quantiles)
+
+    def _edges(self, positions: Ints, taus: Floats) -> tuple[Ints, Floats]:
+        """Where F's error is read, and the factor that carries it to tau as in Wilson's interval.
+
+        A quantile changes when the nearer edge of its step crosses tau. F has no error at 0 or 1.
+        """
+        top, foot = (np.take_along_axis(self._monotone, x, 1) for x in (positions, positions - 1))
+        foot = foot * (positions > 0)
+        is_foot = ((taus - foot < top - taus) | (top > 1 - 1e-9)) & (foot > 1e-9)
+        edge = np.where(is_foot, foot, top).clip(1e-9, 1 - 1e-9)
+        factors = np.sqrt(taus * (1 - taus) / (edge * (1 - edge))).clip(*_EDGE_FACTORS)
+        return positions - is_foot, factors
+
+    def _influence(
+        self, positions: Ints, factors: Floats, groups_are_clusters: bool
+    ) -> tuple[dict[str, Floats], Floats, Floats]:
+        """The terms of F's error at groups by taus, the variance that they miss inside a single
+        cluster, and the degrees of freedom at the last tau."""
         population, labelled = self.population, self.labelled
         below = _share_below(self.aimed, positions[population.codes])
-        own_df = effective_units(population.matrix.T, population.clusters) - 1
-        if labelled is None:
-            _, of_rows, table = population.terms(below)
-            terms = {"source": _by_cluster(of_rows, population.clusters), "table": table}
-            return terms, np.where(own_df > 1e-6, np.maximum(own_df, 1), np.nan)
-        residuals, slopes = labelled.terms(positions, len(self.values))
-        for group, rows in enumerate(population.members):
-            below[rows] += labelled.weights.aimed[rows] @ slopes[:, group]
+        if labelled:
+            residuals, slopes = labelled.terms(positions)
+            for group, rows in enumerate(population.members):
+                below[rows] += labelled.weights.population_moments[rows] @ slopes[:, group]
         _, of_rows, table = population.terms(below)
-        df = np.maximum(effective_units(labelled.weights.weights, labelled.clusters) - 1, 1)
-        if labelled.is_shared:
-            return {
-                "source": _by_cluster(residuals + of_rows, labelled.clusters),
-                "table": table,
-            }, df
-        source = _by_cluster(residuals, labelled.clusters)
-        target = _by_cluster(of_rows, population.clusters)
-        first, second = (_variance(x)[:, -1] + 1e-100 for x in (source, target))
+        samples = {"source": (of_rows, population.matrix.T, population.clusters)}
+        if labelled:
+            if not labelled.is_shared:
+                samples["target"], of_rows = samples["source"], 0 * residuals
+            samples["source"] = residuals + of_rows, labelled.weights.weights, labelled.clusters
+        terms: dict[str, Floats] = {"table": table * factors}
+        missed, parts = np.zeros(positions.shape), []
+        for name, (by_row, weights, clusters) in samples.items():
+            terms[name] = _by_cluster(by_row, clusters) * factors
+            units, variance = effective_units(weights, clusters), _variance(terms[name])[:, -1]
+            if groups_are_clusters and (is_single := units < 1 + 1e-6).any():
+                within = _variance(by_row) * factors**2 * is_single[:, None]
+                missed, variance = missed + within, variance + within[:, -1]
+                units = np.where(is_single, effective_units(weights, None), units)
+            is_unknown = (units < 1 + 1e-6) & (name == "source")
+            parts.append(
+                (variance + 1e-100, np.where(is_unknown, np.nan, np.maximum(units - 1, 1)))
+            )
         # Satterthwaite's, since a small group's own rows can carry most of the error.
-        df = (first + second) ** 2 / (first**2 / df + second**2 / np.maximum(own_df, 1))
-        return {"source": source, "target": target, "table": table}, df
+        variances, dfs = np.array(parts).swapaxes(0, 1)
+        return terms, missed, variances.sum(axis=0) ** 2 / (variances**2 / dfs).sum(axis=0)
 
 
 @dataclass(frozen=True)
@@ -232,17 +246,20 @@ class Labelled:
     clusters: Ints | None
     is_shared: bool  # they are the population's rows too, so their terms add up
 
-    def terms(self, positions: Ints, size: int) -> tuple[Floats, Floats]:
+    def terms(self, positions: Ints) -> tuple[Floats, Floats]:
         """Rows by groups by taus, and the residuals' slopes on the moments."""
-        weights, cuts = self.weights, positions.ravel()
-        residuals = (self.responses <= cuts) - _share_below_all(self.draws, cuts, size)
-        slopes = (weights.own * weights.shares[:, None]).T @ residuals
-        residuals -= weights.own @ slopes
-        terms = residuals.reshape(-1, *positions.shape)
-        terms -= np.einsum("ig,igt->gt", weights.weights, terms)
-        factor = leverage_factor(weights.own, weights.shares)
-        terms *= (weights.weights * factor[:, None])[:, :, None]
-        return terms, slopes.reshape(-1, *positions.shape)
+        weights, count = self.weights, positions.shape[1]
+        terms = np.zeros((len(self.draws), *positions.shape))
+        slopes = np.empty((weights.population_moments.shape[1], *positions.shape))
+        for regression in weights.regressions:
+            rows, groups = regression.rows, regression.groups
+            cuts, shape = positions[groups].ravel(), (-1, len(groups), count)
+            errors = (self.responses[rows] <= cuts) - _share_below_all(self.draws[rows], cuts)
+            residuals, on_moments = regression.residuals(errors)
+            shares = weights.weights[np.ix_(rows, groups)][:, :, None]
+            terms[np.ix_(rows, groups)] = shares * residuals.reshape(shape)
+            slopes[:, groups] = on_moments.reshape(len(on_moments), len(groups), count)
+        return terms, slopes
 
 
 def _reach(taus: Floats, variance: Floats, df: Floats) -> Floats:
@@ -288,11 +305,11 @@ def _share_below(draws: Ints, cuts: Ints) -> Floats:
     return np.column_stack([(draws <= x[:, None]).mean(axis=1) for x in cuts.T])
 
 
-def _share_below_all(draws: Ints, cuts: Ints, size: int) -> Floats:
+def _share_below_all(draws: Ints, cuts: Ints) -> Floats:
     """Rows by cuts, in one pass over the draws however many the cuts are."""
     distinct, order = np.unique(cuts, return_inverse=True)
     rows, width = len(draws), len(distinct) + 1
-    bins = np.searchsorted(distinct, np.arange(size))[draws] + width * np.arange(rows)[:, None]
+    bins = np.searchsorted(distinct, draws) + width * np.arange(rows)[:, None]
     counts = np.bincount(bins.ravel(), minlength=rows * width).reshape(rows, width)
     return counts.cumsum(axis=1).take(order, axis=1) / draws.shape[1]
 

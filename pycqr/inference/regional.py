@@ -17,7 +17,8 @@ _KERNEL = 0.1  # the logistic kernel that smooths a miss, in logs of the score
 _FEWEST_MISSES = 0.01  # on one side; with fewer, as at a point mass, that side is left alone
 _STRETCHES = 0.6, 10.0
 # A model errs most among the outermost rows of a number, which are too few to show it. Intervals
-# there are wider by a share that grows with the variance that the model explains. Chosen on the audit.
+# there are wider by a share that grows with the variance that the model explains.
+# Chosen on the audit.
 _EXCESS_IN_NOISE, _EXCESS_IN_SIGNAL = 0.12, 0.35
 _ROWS_AT_END, _ROWS_TO_FADE = 10, 40
 

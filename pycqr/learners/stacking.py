@@ -102,7 +102,8 @@ class Blend:
         if self.correction:
             size = len(self.taus)
             curves = Curves(ndtri(self.taus), np.sort(latent[:, :size]), self.mapping)
-            latent[:, :size] = self.correction.corrected(curves, rows.x, members and members.folds)
+            folds = members.folds if members else None
+            latent[:, :size] = self.correction.corrected(curves, rows.x, folds)
         if self.region:
             logs = members.logs if members else None
             inside = self.region.weight(

@@ -15,12 +15,12 @@ from pycqr.estimands import (
     bands,
     comparison,
     drift,
-    effects,
     intervals,
     overlap,
     quantiles,
     retargeting,
 )
+from pycqr.inference.estimates import ALIASED
 from pycqr.inputs import arguments
 from pycqr.inputs.call import warn_of_thin_tails
 from pycqr.inputs.selection import labelled_rows
@@ -161,7 +161,7 @@ class Result(Populations):
         table = populations.average_effects_table(
             self._fit, self._taus(tau), level, self._errors(se), by
         )
-        if len(aliased := table["term"][table["note"] == effects.ALIASED].unique()):
+        if len(aliased := table["term"][table["note"] == ALIASED].unique()):
             warn(
                 f"The effects of {listing(aliased, 8)} are aliased: the source never varies them "
                 "apart from other terms. Drop a constant variable, or one of each collinear set.",

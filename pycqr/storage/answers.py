@@ -14,7 +14,7 @@ from pycqr.estimands.stored import (
 )
 from pycqr.inference.checking import Shares
 from pycqr.inference.conformal import BINS, Calibration, Recalibration, ScoreDistribution
-from pycqr.inference.estimates import Estimates, Tabulated
+from pycqr.inference.estimates import Estimates, Ladder, Tabulated
 from pycqr.inference.jackknife import Typical
 from pycqr.inference.support import Cloud, Support
 from pycqr.storage.fields import (
@@ -65,6 +65,12 @@ _COVARIANCE = record(
     within=maybe(array("f", "taus", "terms", "terms")),
     whole=maybe(array("f", "taus", "taus", "terms", "terms")),
 )
+_LADDER = record(
+    Ladder,
+    low=array("f", "terms", "taus", "confidences"),
+    high=array("f", "terms", "taus", "confidences"),
+    p_values=array("f", "terms", "taus"),
+)
 _ESTIMATES = record(
     _estimates,
     terms=items(TEXT),
@@ -75,6 +81,7 @@ _ESTIMATES = record(
     notes=items(items(TEXT)),
     first_slope=INTEGER,
     joint=maybe(items(NUMBER)),
+    ladder=added(maybe(_LADDER)),
 )
 _BALANCE = table(
     variable=_TEXTS,

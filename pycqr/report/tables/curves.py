@@ -48,7 +48,7 @@ def fit_data(
         raise InputError("`variable`, `by` and `at` must name different variables.")
     is_averaged = bool(fit.design.variables.keys() - {*named, axis.name})
 
-    source, averaged = fit.source, contrasts.averaged_rows(fit, fit.population)
+    source, averaged = fit.source, contrasts.averaged_rows(fit)
     panels, curves, points, support = _panels(fit, by), [], [], []
     for panel, value in panels.items():
         usable = (averaged.weights > 0) & fit.design.answerable(averaged.encoded)

@@ -30,8 +30,8 @@ def curves(fit: Fit, confidence: float) -> pd.DataFrame:
 def contributions(fit: Fit, confidence: float) -> pd.DataFrame:
     found, whole = _stored(fit, SHARES), _stored(fit, PARTS)
     composition = np.where(np.abs(whole.values[1]) > 2 * whole.errors[1], whole.values[1], np.nan)
-    table = as_table(found, confidence).rename(columns={"term": "variable"}).drop(columns="note")
-    return table.assign(share=(found.values / composition).ravel())
+    table = as_table(found, confidence).rename(columns={"term": "variable"})
+    return table.assign(share=(found.values / composition).ravel(), note=table.pop("note"))
 
 
 def summary(fit: Fit, confidence: float) -> Report:

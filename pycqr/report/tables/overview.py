@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from pycqr.common.arrays import effective_size
-from pycqr.estimands import answers, effects
+from pycqr.estimands import answers
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.parameters import parameters_of
-from pycqr.inference.effects import MOST_CONTRASTED_LEVELS
-from pycqr.inference.estimates import MOST_COMPARED_TAUS
+from pycqr.inference.estimates import ALIASED, FEW_ROWS, MOST_COMPARED_TAUS, POINT_MASS, UNDEFINED
+from pycqr.inference.representer import MOST_CONTRASTED_LEVELS
 from pycqr.inputs.samples import RowCounts
 from pycqr.report import markup, numbers
 from pycqr.report.summary import Summary
@@ -19,12 +19,12 @@ from pycqr.report.tables import populations
 from pycqr.report.tables.estimates import as_table, equality_table
 
 _FLAGS = {
-    effects.POINT_MASS: (
+    POINT_MASS: (
         "many quantiles sit on a value that the response repeats, where standard errors do not hold"
     ),
-    effects.FEW_ROWS: "too few rows lie beyond this quantile, in the sample or in a factor's level",
-    effects.ALIASED: "the source never varies this term apart from the others",
-    effects.UNDEFINED: "the variable cannot be moved, or moving it leaves a transform's domain",
+    FEW_ROWS: "too few rows lie beyond this quantile, in the sample or in a factor's level",
+    ALIASED: "the source never varies this term apart from the others",
+    UNDEFINED: "the variable cannot be moved, or moving it leaves a transform's domain",
 }
 _SAMPLES = {"source": "Source rows", "target": "Target rows", "unlabeled": "Unlabelled rows"}
 

@@ -9,11 +9,11 @@ import pandas as pd
 from pycqr.common.arrays import Taus
 from pycqr.design.margins import Margin
 from pycqr.errors import InputError
-from pycqr.estimands import answers
+from pycqr.estimands import answers, thin
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.groups import read_groups
 from pycqr.estimands.parameters import parameters_of
-from pycqr.estimands.population_quantiles import population_quantiles
+from pycqr.estimands.population_quantiles import assumed_groups, population_quantiles
 from pycqr.estimands.quantile_effects import quantile_effects
 from pycqr.inference.estimates import Estimates
 from pycqr.inputs import arguments
@@ -30,7 +30,7 @@ def quantiles_table(fit: Fit, taus: Taus, confidence: float, by: Any, band: bool
         return _with_arm_named(fit, answers.population_quantiles(fit, taus, confidence, band))
     groups = read_groups(fit, by)
     table = population_quantiles(fit, taus, confidence, groups, band)
-    return groups.lead(_with_arm_named(fit, table))
+    return groups.lead(_with_arm_named(fit, table), assumed_groups(fit, groups))
 
 
 def effects_table(fit: Fit, taus: Taus, confidence: float, by: Any) -> pd.DataFrame:
@@ -38,7 +38,8 @@ def effects_table(fit: Fit, taus: Taus, confidence: float, by: Any) -> pd.DataFr
         return banded(answers.quantile_effects(fit, taus), confidence)
     groups = read_groups(fit, by)
     tables = [banded(x, confidence) for x in quantile_effects(fit, taus, groups)]
-    return groups.lead(pd.concat(tables, ignore_index=True))
+    is_assumed = assumed_groups(fit, groups)
+    return groups.lead(pd.concat(tables, ignore_index=True), is_assumed[:, :1] | is_assumed[:, 1:])
 
 
 def average_effects_table(
@@ -47,8 +48,11 @@ def average_effects_table(
     if by is None:
         return as_table(answers.effects(fit, taus, errors), confidence)
     groups = read_groups(fit, by)
-    found = parameters_of(fit).effects(groups.of(fit.population), taus, errors)
-    return groups.lead(as_table(found, confidence))
+    tables, is_assumed = [], []
+    for estimates, of_whole in parameters_of(fit).effects_by(groups, taus, errors):
+        tables.append(as_table(thin.flag_effects(fit, estimates), confidence))
+        is_assumed.append(of_whole)
+    return groups.lead(pd.concat(tables, ignore_index=True), np.array(is_assumed))
 
 
 def banded(estimates: Estimates, confidence: float) -> pd.DataFrame:

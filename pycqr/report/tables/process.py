@@ -11,7 +11,7 @@ from pycqr.common.arrays import Floats, Taus
 from pycqr.common.memo import memoised
 from pycqr.design.frames import listing, suggestion
 from pycqr.errors import InputError
-from pycqr.estimands import answers, coefficients, contrasts
+from pycqr.estimands import answers, contrasts, linear_effects
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.parameters import DEFAULT_ERRORS, AverageEffects, Coefficients, parameters_of
 from pycqr.inference import sandwich
@@ -36,7 +36,7 @@ def process_data(
     names, is_linear = kind.terms(), kind.are_coefficients
     chosen = names[:_USUAL_PANELS] if terms is None else _chosen(terms, names)
     if isinstance(kind, AverageEffects) and len(chosen) < len(names) and fit.kept_samples:
-        found = kind.of_terms(fit.population, taus, tuple(chosen))
+        found = kind.of_terms(taus, tuple(chosen))
     else:
         found = answers.parameters(fit, taus, DEFAULT_ERRORS)
     estimates = as_table(found, confidence)
@@ -104,8 +104,11 @@ def _chosen(terms: Any, names: list[str]) -> list[str]:
 def _rivals(fit: Fit, taus: Taus) -> tuple[Floats, Estimates]:
     """The network's contrasts, applied to a linear quantile and a least-squares fit."""
     problem = replace(conditioned(fit.source), weights=fit.ratio.inference_weights(fit.source))
-    rows = contrasts.averaged_rows(fit, fit.population)
-    directions = coefficients.mean_differences(fit, rows).T @ problem.transform
+    rows = contrasts.averaged_rows(fit)
+    directions = (
+        linear_effects.mean_differences(rows, linear_effects.design_differences(fit, rows))[0].T
+        @ problem.transform
+    )
     names = list(contrasts.compared(fit))
     quantiles = directions @ problem.solve(np.array(taus))
     return quantiles, _least_squares(fit, problem, directions, names)

@@ -140,10 +140,13 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
   scope <- new_scope(data, env)
   found <- find_variables(terms, scope)
   require_length(given, scope$rows)
-  if (!is.null(units <- designs$target$values$cluster)) {
-    # Python reads the target's clusters from the column that holds the source's.
-    given$cluster <- given$cluster %||% list(values = seq_len(scope$rows), column = ".cluster")
-    options$target[[given$cluster$column]] <- units
+  if (!is.null(designs$target$values$cluster) && is.null(given$cluster)) {
+    given$cluster <- list(values = seq_len(scope$rows), column = private_column("cluster", data))
+  }
+  # A target's clusters may differ from its values of a covariate, so the two travel apart.
+  cluster_column <- given$cluster$column
+  if (isTRUE(cluster_column %in% names(found$variables))) {
+    given$cluster$column <- private_column("cluster", data)
   }
   labels <- row_labels(data, scope$rows, scope$names)
   chosen <- choose_subset(argument("subset", home = env), labels)
@@ -151,6 +154,7 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
   learning <- learning_rows(found, scope, given, chosen, policy$missing, is_linear)
   spec <- learn_spec(found, scope, learning, contrasts)
   spec$columns <- lapply(c(given, aimed), `[[`, "column")
+  spec$cluster_column <- cluster_column
   spec$treatment <- options$treatment
   if (is.function(weights) && model) spec$weight_function <- weights
   source <- source_rows(spec, found, scope, given, chosen, labels, policy)
@@ -163,7 +167,7 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
     formula = pack_formula(spec, deparse1(formula), is_linear),
     data = pack_source(spec, source),
     model = model,
-    options = pack_options(options, spec, source, aimed)
+    options = pack_options(options, spec, source, c(aimed, target_clusters(spec, designs$target)))
   )
   parts <- held_parts(held)
   sent <- take_rows(chosen %||% seq_len(scope$rows), source$send)

@@ -127,15 +127,10 @@ retarget <- function(object, target, target_weights = NULL, target_counts = NULL
   }, exprs, names(exprs))
   aimed$target_weights <- from_design(design, "weights", aimed$target_weights, "target_weights")
   aimed <- Filter(length, aimed)
-  if (!is.null(design$values$cluster)) {
-    column <- object$spec$columns$cluster
-    if (is.null(column)) abort("A clustered `target` needs a fit with `cluster`.")
-    target[[column]] <- design$values$cluster
-  }
   columns <- lapply(aimed, `[[`, "column")
   object$spec$columns[names(exprs)] <- NULL
   object$spec$columns[names(columns)] <- columns
-  packed <- pack_target(object$spec, target, aimed)
+  packed <- pack_target(object$spec, target, c(aimed, target_clusters(object$spec, design)))
   options <- c(columns, weights = weights)
   parts <- held_parts(ask(object, "retarget", target = packed, options = options))
   data <- session_frames(object)$data

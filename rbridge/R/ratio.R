@@ -47,8 +47,9 @@ density_ratio.formula <- function(x, source, target, ..., method = "net", survey
 density_ratio.cqr <- function(x, newdata, ...) {
   refuse_unknown(...)
   newdata <- as_data(newdata, "newdata")
-  known <- as_column(per_row(NULL, x$spec$weight_function, newdata, "weights", "newdata"))
-  frame <- pack_later(x$spec, newdata, "newdata", more = known)
+  known <- per_row(NULL, x$spec$weight_function, newdata, "weights", "newdata")
+  if (!is.null(known)) known$column <- x$spec$columns$weights
+  frame <- pack_later(x$spec, newdata, "newdata", more = as_column(known))
   stats::setNames(member(x, "density_ratio", newdata = frame), row_labels(newdata, frame$rows))
 }
 

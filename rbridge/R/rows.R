@@ -28,8 +28,13 @@ per_row <- function(expr, value, data, name, role = "data") {
   values <- as_variable(if (is.null(column)) value else data[[column]])
   # `weights = d$w` is still the column w to a dot.
   reserved <- column %||% if (call_name(expr) == "$") as.character(expr[[3]])
-  if (is.null(column) || column %in% c("none", "pretrain")) column <- paste0(".", name)
+  if (is.null(column) || column %in% c("none", "pretrain")) column <- private_column(name, data)
   list(values = values, column = column, reserved = reserved)
+}
+
+# A name such as `.cluster`, unless a column of the user's has it.
+private_column <- function(name, data) {
+  utils::tail(make.unique(c(names(data), paste0(".", name))), 1)
 }
 
 as_column <- function(given) {

@@ -47,5 +47,22 @@ from_design <- function(design, part, given, name) {
     return(given)
   }
   if (!is.null(given)) abort("The survey design already gives `", name, "`. Leave that out.")
-  list(values = values, column = paste0(".", name), reserved = design$reserved)
+  list(values = values, column = private_column(name, design$data), reserved = design$reserved)
+}
+
+# Python reads a target's clusters from the column that holds the source's.
+target_clusters <- function(spec, design) {
+  units <- design$values$cluster
+  if (is.null(units)) {
+    return(list())
+  }
+  column <- spec$columns$cluster
+  if (is.null(column)) abort("A clustered `target` needs a fit with `cluster`.")
+  if (column %in% names(spec$variables)) { # as in a fit that Python made
+    abort(
+      "This fit reads a target's clusters from '", column, "', which is also in its formula. ",
+      "Fit again, with the design as `target`."
+    )
+  }
+  list(cluster = list(values = units, column = column))
 }

@@ -227,6 +227,9 @@ pack_later <- function(spec, data, role, response = FALSE, more = list()) {
   for (name in setdiff(among(spec$columns, names(data)), names(columns))) {
     columns[[name]] <- as_variable(data[[name]])
   }
+  if (isTRUE(spec$cluster_column %in% names(data))) {
+    columns[[spec$columns$cluster]] <- as_variable(data[[spec$cluster_column]])
+  }
   columns[names(more)] <- more
   rows <- if (is.data.frame(data)) nrow(data) else NROW(c(columns, data, list(NULL))[[1]])
   if (any(wrong <- lengths(columns) != rows)) {

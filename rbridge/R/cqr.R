@@ -5,8 +5,9 @@
 #' `quantreg::rq()`, in its order and with its evaluation rules.
 #'
 #' @param formula A model formula, evaluated by R. A dot leaves out the response's variables and
-#'   the weight and cluster columns. `offset()` is refused, as is a term that depends on the other
-#'   rows, such as `I(x - mean(x))`: write `scale(x, scale = FALSE)`.
+#'   the weight and cluster columns. A term `cluster(id)` means `cluster = id`. Other packages'
+#'   special terms, such as `(1 | id)`, `offset()`, `strata()` and `s()`, are refused. So is a term
+#'   that depends on the other rows, such as `I(x - mean(x))`: write `scale(x, scale = FALSE)`.
 #' @param tau Levels strictly between 0 and 1, or `-1` for the whole process on a grid of up to 99.
 #'   A linear fit of up to 5,000 rows then has every breakpoint in `$sol` and its step functions.
 #' @param data The source rows. Variables that it lacks are taken from the formula's environment.
@@ -91,6 +92,9 @@ cqr <- function(formula, tau = 0.5, data, subset, weights, na.action, method = "
   data <- if (!base::missing(data)) data
   fit <- fit_formula(formula, data, exprs, caller, options, policy, contrasts, model)
   fit$call <- match.call()
+  # update() rebuilds the formula from the terms, which lack cluster().
+  cluster_term <- split_cluster_term(formula, environment(formula) %||% caller)$cluster
+  if (!is.null(cluster_term) && !is_design(data)) fit$call$cluster <- cluster_term
   fit$is_process <- is_process(tau)
   if (!model) fit <- without_rows(fit)
   fit <- structure(fit, class = "cqr")
@@ -113,8 +117,12 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
   data <- as_data(designs$data$data %||% list(), "data")
   options$target <- if (!is.null(options$target)) as_data(designs$target$data, "target")
   options$treatment <- column_name(exprs$treatment, data, caller, "treatment")
-  formula <- with_term(formula, options$treatment)
   env <- environment(formula) %||% caller
+  split <- split_cluster_term(formula, env)
+  formula <- with_term(split$formula, options$treatment)
+  cluster_term <- per_row(
+    split$cluster, evaluate_argument(split$cluster, data, env, caller, "cluster"), data, "cluster"
+  )
   argument <- function(name, frame = data, home = caller) {
     evaluate_argument(exprs[[name]], frame, home, caller, name)
   }
@@ -128,7 +136,7 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
   given <- Filter(length, list(
     weights = if (!is_word) per_row(exprs$weights, weights, data, "weights"),
     survey_weights = per_row_argument("survey_weights", "weights"),
-    cluster = per_row_argument("cluster", "cluster"),
+    cluster = one_cluster(cluster_term, per_row_argument("cluster", "cluster")),
     group = per_row_argument("group", "group")
   ))
   aimed <- Filter(length, list(

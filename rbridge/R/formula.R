@@ -8,14 +8,10 @@ read_formula <- function(formula, data, reserved) {
     for (name in columns[duplicated(columns)]) require_column(name, data, "data")
   }
   empty <- list2DF(stats::setNames(rep(list(logical()), length(columns)), columns))
-  terms <- tryCatch(
+  tryCatch(
     stats::terms(formula, data = if (length(columns)) empty, simplify = FALSE),
     error = function(error) abort("Cannot read the formula: ", conditionMessage(error))
   )
-  if (!is.null(attr(terms, "offset"))) {
-    abort("offset() is not supported. Subtract it from the response, as in I(y - z) ~ x.")
-  }
-  terms
 }
 
 refuse_censoring <- function(is_censored) {
@@ -23,6 +19,7 @@ refuse_censoring <- function(is_censored) {
 }
 
 find_variables <- function(terms, scope) {
+  refuse_specials(terms, scope)
   exprs <- as.list(attr(terms, "variables"))[-1]
   names(exprs) <- vapply(exprs, deparse1, "")
   pattern <- attr(terms, "factors")

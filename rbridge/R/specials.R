@@ -1,0 +1,97 @@
+# Terms to which other packages give a special meaning. Evaluated as they stand, most would pass
+# for covariates.
+
+use_cluster <- "For errors that allow for dependent rows, give their groups as `cluster`."
+
+refused_specials <- list(
+  list(names = "offset", remedy = "Subtract it from the response, as in I(y - z) ~ x."),
+  list(
+    names = "strata",
+    remedy = paste("For a level of its own in each stratum, write factor(). Sampling strata can",
+                   "be left out, with their weights as `survey_weights`.")
+  ),
+  list(
+    names = c("Error", "frailty", "frailty.gamma", "frailty.gaussian", "frailty.t", "random", "re",
+              "ar1", "us", "diag", "cs", "toep", "rr", "gr", "mm"),
+    remedy = use_cluster
+  ),
+  list(
+    names = c("s", "te", "ti", "t2", "lo", "qss", "pspline", "pb", "gp", "ridge", "mo", "tt"),
+    remedy = paste("A network finds curves and interactions from the bare variables. For a",
+                   "linear fit, use splines::ns().")
+  ),
+  list(names = "weights", remedy = "Give them as `weights` or `survey_weights`."),
+  list(names = c("lag", "lead", "L"), remedy = "Make the shifted variable a column of `data`.")
+)
+
+# A function that the user wrote under such a name is an ordinary transform.
+special_name <- function(expr, env) {
+  name <- call_name(expr)
+  if (!nzchar(name) || !is.symbol(expr[[1]])) {
+    return(name)
+  }
+  meaning <- get0(name, env, mode = "function")
+  home <- if (!is.null(meaning)) environment(meaning)
+  if (is.null(home) || isNamespace(home)) name else ""
+}
+
+refuse_specials <- function(terms, scope) {
+  variables <- as.list(attr(terms, "variables"))[-1]
+  for (expr in variables[seq_along(variables) != attr(terms, "response")]) {
+    name <- special_name(expr, scope$env)
+    if (name == "||" || (name == "|" && !is_logical_or(expr, scope))) refuse_bar(expr)
+    if (name == "cluster") abort(deparse1(expr), " must be added as a term of its own.")
+    special <- Find(function(x) name %in% x$names, refused_specials)
+    if (!is.null(special)) abort(name, "() is not supported in a formula. ", special$remedy)
+  }
+}
+
+is_logical_or <- function(expr, scope) {
+  is_logical <- function(side) {
+    tryCatch(is.logical(suppressWarnings(evaluate_with_na(side, scope))), error = function(e) FALSE)
+  }
+  all(vapply(as.list(expr)[-1], is_logical, NA))
+}
+
+refuse_bar <- function(expr) {
+  group <- c(symbols(expr[[3]]), "id")[1]
+  abort(
+    "(", deparse1(expr), ") is not supported: a formula has no random effects, absorbed effects ",
+    "or instruments. For errors that allow for dependent rows, write cluster = ", group,
+    " in its place. For a level of its own in each group, add factor(", group, "). ",
+    "For a logical 'or', use I()."
+  )
+}
+
+# The `formula` without its term cluster(id), and that `id` as `cluster`.
+split_cluster_term <- function(formula, env) {
+  clusters <- list()
+  without_clusters <- function(expr) {
+    name <- special_name(expr, env)
+    if (name == "cluster") {
+      clusters <<- c(clusters, as.list(expr)[-1])
+      return(NULL)
+    }
+    if (!name %in% c("+", "-", "(") || (name == "-" && length(expr) == 2)) {
+      return(expr)
+    }
+    if (name == "-") {
+      return(call("-", without_clusters(expr[[2]]) %||% 1, expr[[3]]))
+    }
+    parts <- Filter(Negate(is.null), lapply(as.list(expr)[-1], without_clusters))
+    if (length(parts) == length(expr) - 1) as.call(c(expr[[1]], parts)) else unlist(parts)[[1]]
+  }
+  formula[[length(formula)]] <- without_clusters(formula[[length(formula)]]) %||% 1
+  if (length(clusters) > 1) {
+    abort("A formula takes one cluster() of one variable. Of nested groups, give the outermost.")
+  }
+  list(formula = formula, cluster = if (length(clusters)) clusters[[1]])
+}
+
+# `term` and `argument` are per-row arguments. update() gives both, and then they agree.
+one_cluster <- function(term, argument) {
+  if (!is.null(term) && !is.null(argument) && !identical(term$values, argument$values)) {
+    abort("cluster() in the formula differs from `cluster`, or from the design's. Give only one.")
+  }
+  argument %||% term
+}

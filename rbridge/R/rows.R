@@ -4,7 +4,7 @@
 evaluate_argument <- function(expr, data, env, caller, name) {
   is_known <- vapply(symbols(expr), function(x) x %in% names(data) || exists(x, env), NA)
   withCallingHandlers(
-    eval(expr, data, if (all(is_known)) env else caller),
+    evaluate_with_na(expr, new_scope(data, if (all(is_known)) env else caller)),
     error = function(error) abort("Cannot evaluate `", name, "`: ", conditionMessage(error))
   )
 }
@@ -42,7 +42,7 @@ as_column <- function(given) {
 }
 
 call_weights <- function(weights, data) {
-  withCallingHandlers(weights(data), error = function(error) {
+  withCallingHandlers(weights(with_true_na(data)), error = function(error) {
     abort("The `weights` function failed on the frame: ", conditionMessage(error))
   })
 }

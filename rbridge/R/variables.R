@@ -59,7 +59,7 @@ evaluate_in_data <- function(expr, scope) {
 evaluate_with_na <- function(expr, scope) {
   values <- lapply(stats::setNames(nm = symbols(expr)), look_up, scope)
   classed <- lapply(Filter(is.object, values), with_true_na)
-  eval(expr, c(classed, scope$data), scope$env)
+  eval(expr, c(classed, as.list(scope$data)), scope$env)
 }
 
 explain_failure <- function(expr, error, scope) {

@@ -90,7 +90,7 @@ residual_values <- function(fit) {
 weight_values <- function(fit) {
   rows <- .subset2(fit, "rows")
   if (!is.null(rows$weights) || fit$weighting == "none") {
-    return(unname(rows$weights))
+    return(deep_copy(unname(rows$weights)))
   }
   weights <- member(fit, "weights")
   if (is.null(rows$used)) weights else replace(numeric(length(rows$labels)), rows$used, weights)

@@ -183,7 +183,7 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
     parts,
     list(formula = formula, terms = terms, spec = spec),
     record_rows(spec, source, held$used, policy),
-    list(frames = record_frames(parts$handle, data, sent, options$target))
+    list(frames = if (model) record_frames(parts$handle, deep_copy(data), sent, options$target))
   )
 }
 

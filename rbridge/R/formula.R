@@ -100,7 +100,8 @@ capture_constants <- function(spec, env) {
   captured <- new.env(parent = globalenv())
   for (name in unique(unlist(lapply(Filter(is.call, exprs), all.names)))) {
     value <- get0(name, env, mode = if (name %in% constants) "any" else "function")
-    if (!is.null(value) && !identical(value, get0(name, baseenv()))) captured[[name]] <- value
+    if (is.null(value) || identical(value, get0(name, baseenv()))) next
+    captured[[name]] <- deep_copy(value)
   }
   captured
 }

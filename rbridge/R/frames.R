@@ -22,7 +22,7 @@ model.frame.cqr <- function(formula, data = NULL, ...) {
 }
 
 source_frame <- function(fit) {
-  rows <- kept_rows(fit)
+  rows <- deep_copy(kept_rows(fit))
   columns <- lapply(fit$spec$blocks, evaluate_block, rows$values, fit$spec$env)
   columns <- lapply(columns, function(x) if (has_unused_levels(x)) droplevels(x) else x)
   columns[["(weights)"]] <- rows$weights

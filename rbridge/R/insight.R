@@ -5,7 +5,7 @@
 raw_frame <- function(fit) {
   is_column <- function(variable) is.symbol(variable$expr)
   if (!is.null(fit$rows$values) && all(vapply(fit$spec$variables, is_column, NA))) {
-    structure(fit$rows$values, class = "data.frame", row.names = fit$rows$labels)
+    deep_copy(structure(fit$rows$values, class = "data.frame", row.names = fit$rows$labels))
   }
 }
 

@@ -78,7 +78,7 @@ with_term <- function(formula, name) {
 # from outside the formula. The fit keeps the `rows` of the source that Python was sent.
 record_frames <- function(handle, data, rows, target) {
   has_target <- !is.null(target) && !is_margins(target)
-  assign(handle$token, list(data = data, target = if (has_target) target), session$open)
+  assign(handle$token, list(data = data, target = if (has_target) deep_copy(target)), session$open)
   list(rows = rows, has_target = has_target)
 }
 

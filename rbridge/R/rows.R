@@ -161,12 +161,12 @@ record_rows <- function(spec, source, used, policy) {
   }
   omitted <- if (length(kept) < count) seq_len(count)[-kept]
   list(
-    rows = list(
+    rows = deep_copy(list(
       values = lapply(source$values, take_rows, if (length(omitted)) kept),
       labels = take_rows(source$labels, if (length(omitted)) kept),
       weights = take_rows(source$given$weights$values, if (length(omitted)) kept),
       used = if (length(used) < length(kept)) match(used, kept)
-    ),
+    )),
     na.action = if (length(omitted)) {
       structure(omitted, names = source$labels[omitted], class = policy$class)
     }

@@ -134,6 +134,7 @@ check_fit <- function(object, labelled) {
 recalibrate <- function(object, labelled) {
   labelled <- pack_later(object$spec, labelled, "labelled", response = TRUE)
   parts <- held_parts(ask(object, "recalibrate", labelled = labelled))
+  assign(parts$handle$token, session_frames(object), session$open)
   object[names(parts)] <- parts
   object
 }

@@ -104,7 +104,7 @@ lift_value <- function(expr, value, is_opaque, is_constant, scope) {
   if (is_per_row(value, scope)) {
     if (is_opaque) add_variable(expr, value, scope)
   } else if (is_constant && is.atomic(value)) {
-    value
+    deep_copy(value)
   }
 }
 

@@ -63,6 +63,22 @@ take_rows <- function(x, rows) {
   if (is.null(rows)) x else if (is.matrix(x)) x[rows, , drop = FALSE] else x[rows]
 }
 
+# data.table edits vectors in place, those of a plain data frame too, so R's own copying on
+# assignment does not protect what a fit keeps or hands out.
+deep_copy <- function(x) {
+  if (is.atomic(x) || inherits(x, "POSIXlt")) {
+    return(unserialize(serialize(x, NULL, xdr = FALSE)))
+  }
+  if (!is.list(x) || (is.object(x) && !is.data.frame(x))) {
+    return(x)
+  }
+  copy <- stats::setNames(lapply(x, deep_copy), deep_copy(names(x)))
+  if (!is.data.frame(x)) {
+    return(copy)
+  }
+  structure(copy, class = "data.frame", row.names = deep_copy(.row_names_info(x, 0L)))
+}
+
 is_incomplete <- function(values, rows) {
   absent <- logical(rows)
   for (x in values) {

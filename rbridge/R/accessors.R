@@ -7,7 +7,8 @@
 #' ratio that training used.
 #'
 #' A network's coefficients are the effects of the raw variables, averaged over the target. The
-#' weights are those that were given, or else the training weights, with mean 1.
+#' weights are known weights times design weights. With an estimated ratio, they carry the source
+#' to the target, and have mean 1.
 #'
 #' @param object,x A fit from [cqr()].
 #' @param name A component's name.
@@ -87,10 +88,17 @@ residual_values <- function(fit) {
   as.vector(evaluate_block(fit$spec$blocks[[1]], rows$values, fit$spec$env)) - fitted_values(fit)
 }
 
+# Known weights times design weights, which rq() would take as its `weights`.
+given_weights <- function(fit) {
+  rows <- .subset2(fit, "rows")
+  factors <- Filter(length, list(rows[["weights"]], rows[["design_weights"]]))
+  if (length(factors)) unname(Reduce(`*`, factors, 1))
+}
+
 weight_values <- function(fit) {
   rows <- .subset2(fit, "rows")
   if (!is.null(rows$weights) || fit$weighting == "none") {
-    return(deep_copy(unname(rows$weights)))
+    return(given_weights(fit))
   }
   weights <- member(fit, "weights")
   if (is.null(rows$used)) weights else replace(numeric(length(rows$labels)), rows$used, weights)

@@ -15,7 +15,7 @@ recover_data.cqr <- function(object, data = NULL, # nolint: object_name_linter.
   emmeans::recover_data(
     call, terms, object$na.action,
     data = data %||% raw_frame(object), params = c(params, constants),
-    pwts = object$rows$weights, ...
+    pwts = given_weights(object), ...
   )
 }
 

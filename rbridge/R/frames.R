@@ -25,7 +25,7 @@ source_frame <- function(fit) {
   rows <- deep_copy(kept_rows(fit))
   columns <- lapply(fit$spec$blocks, evaluate_block, rows$values, fit$spec$env)
   columns <- lapply(columns, function(x) if (has_unused_levels(x)) droplevels(x) else x)
-  columns[["(weights)"]] <- rows$weights
+  columns[["(weights)"]] <- given_weights(fit)
   structure(
     columns,
     class = "data.frame", row.names = rows$labels, terms = fit$terms, na.action = fit$na.action

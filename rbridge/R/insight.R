@@ -1,42 +1,32 @@
 # Methods for insight, through which marginaleffects and ggeffects learn about a model.
 # nolint start: object_name_linter.
 
-# The columns that the formula names, or NULL where the fit holds only what was made from them.
-raw_frame <- function(fit) {
-  is_column <- function(variable) is.symbol(variable$expr)
-  if (!is.null(fit$rows$values) && all(vapply(fit$spec$variables, is_column, NA))) {
-    deep_copy(structure(fit$rows$values, class = "data.frame", row.names = fit$rows$labels))
-  }
-}
-
 #' @exportS3Method insight::get_data
-get_data.cqr <- function(x, additional_variables = FALSE, ...) {
-  frame <- raw_frame(x)
+get_data.cqr <- function(x, additional_variables = FALSE, source = "environment", ...) {
+  frame <- raw_frame(x, additional_variables = isTRUE(additional_variables))
   if (is.null(frame)) {
     x$call$weights <- NULL
-    return(NextMethod(source = "environment"))
+    return(with_true_na(NextMethod(source = "environment")))
   }
-  if (isTRUE(additional_variables)) frame <- with_other_columns(frame, x)
+  if (!is.null(column <- find_weights.cqr(x))) frame[[column]] <- given_weights(x)
   is_coded <- vapply(x$spec$variables, function(v) v$declared && is.numeric(v$prototype), NA)
-  structure(frame, factors = if (any(is_coded)) names(which(is_coded)))
+  coded <- among(names(which(is_coded)), names(frame))
+  # ggeffects holds a column with this mark at a level, and any other number at its mean.
+  if (source != "environment") frame[coded] <- lapply(frame[coded], structure, factor = TRUE)
+  structure(frame, factors = if (length(coded)) coded)
 }
 
-# For `by =`. The frame that the call names is used only if it still holds the fit's rows.
-with_other_columns <- function(frame, fit) {
-  data <- if (is.symbol(fit$call$data)) get0(deparse1(fit$call$data), environment(fit$formula))
-  shared <- among(names(frame), names(data))
-  if (!is.data.frame(data) || !length(shared)) {
-    return(frame)
-  }
-  data <- as.data.frame(data)[match(row.names(frame), row.names(data)), , drop = FALSE]
-  is_same <- identical(lapply(data[shared], as_variable), as.list(frame[shared]))
-  if (is_same) cbind(frame, data[setdiff(names(data), shared)]) else frame
-}
-
-# The call's `weights` may be a word, such as "pretrain", and is never needed to predict.
+# The call's `weights` may be a word, such as "pretrain", so the fit's own are named.
 #' @exportS3Method insight::find_weights
 find_weights.cqr <- function(x, ...) {
-  NULL
+  columns <- x$spec$columns[among(c("weights", "survey_weights"), names(x$spec$columns))]
+  if (!is.null(given_weights(x))) if (length(columns) == 1) columns[[1]] else "(weights)"
+}
+
+# Other packages average over the source, so an estimated ratio has no place in their weights.
+#' @exportS3Method insight::get_weights
+get_weights.cqr <- function(x, ...) {
+  given_weights(x)
 }
 
 #' @exportS3Method insight::model_info

@@ -165,6 +165,7 @@ record_rows <- function(spec, source, used, policy) {
       values = lapply(source$values, take_rows, if (length(omitted)) kept),
       labels = take_rows(source$labels, if (length(omitted)) kept),
       weights = take_rows(source$given$weights$values, if (length(omitted)) kept),
+      design_weights = take_rows(source$given$survey_weights$values, if (length(omitted)) kept),
       used = if (length(used) < length(kept)) match(used, kept)
     )),
     na.action = if (length(omitted)) {

@@ -16,3 +16,20 @@ test_that("a missing code is missing in every argument", {
   }
   expect_equal(answers(spss), answers(clean))
 })
+
+test_that("other packages see missing codes as missing, and labels as levels", {
+  as_factor <- haven::as_factor
+  answers <- function(fit) {
+    list(
+      ggeffects::ggpredict(fit, "school")$predicted, ggeffects::ggpredict(fit, "age [30]")$predicted,
+      summary(emmeans::emmeans(fit, "school"))$emmean, marginaleffects::avg_slopes(fit)$estimate
+    )
+  }
+  wanted <- answers(linear(y ~ age + school, 0.37, clean))
+  fit <- linear(y ~ age + as_factor(school), 0.37, spss)
+  expect_equal(answers(unserialize(serialize(fit, NULL))), wanted)
+  spss$text <- as.character(spss$x)
+  held <- ggeffects::ggpredict(linear(y ~ age + g + as.numeric(text), data = spss), "g",
+                               verbose = FALSE)
+  expect_equal(attr(held, "constant.values")$age, mean(ages, na.rm = TRUE), tolerance = 0.02)
+})

@@ -27,3 +27,9 @@ get_predictions.cqr <- function(model, data_grid, ci_level = 0.95, # nolint: obj
     lapply(band[c("errors", "lower", "upper")], as.vector)
   rows
 }
+
+# ggaverage() drops any argument whose text includes "NULL", as that of a list's empty part does.
+#' @export
+as.character.cqr <- function(x, ...) {
+  model_text(x)
+}

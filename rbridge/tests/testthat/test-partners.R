@@ -34,3 +34,8 @@ test_that("ggeffects holds factor(k) at a level", {
     }
   }
 })
+
+test_that("ggaverage() gives rq's answers", {
+  expect_equal(curve(ggeffects::ggaverage, linear(y ~ x + f + factor(k), 0.37, rows)),
+               curve(ggeffects::ggaverage, quantreg::rq(y ~ x + f + factor(k), 0.37, rows)))
+})

@@ -94,7 +94,7 @@ def _from_members(
         precision.precision(fit).typical,
         quantiles.scores_of(fit, taus),
     )
-    in_scores = np.hypot(found.errors(scores, typical), _recalibration_errors(fit, taus))
+    in_scores = np.hypot(found.errors(scores, typical), recalibration_errors(fit, taus))
     df = min(POOLED_DF, fit.degrees_of_freedom()) if typical else found.members - 1
     margin, curves = stdtrit(df, (1 + confidence) / 2) * in_scores, found.curves
     is_own = fit.learner.predicts_any_tau or fit.recalibration
@@ -112,7 +112,7 @@ def _linear(
     found, df = linear_errors(fit, fit.design.matrix(rows.encoded), taus, errors)
     if fit.recalibration:
         slopes = fit.model.interval_curves(rows).slopes(quantiles.scores_of(fit, taus))
-        found = np.hypot(found, slopes * _recalibration_errors(fit, taus))
+        found = np.hypot(found, slopes * recalibration_errors(fit, taus))
     estimates, margin = (
         quantiles.predict(fit, rows, taus),
         stdtrit(df, (1 + confidence) / 2) * found,
@@ -131,7 +131,7 @@ def linear_errors(fit: Fit, x: Matrix, taus: Taus, errors: str) -> tuple[Floats,
     return np.sqrt(np.maximum(variances, 0)), found.df
 
 
-def _recalibration_errors(fit: Fit, taus: Taus) -> Floats | float:
+def recalibration_errors(fit: Fit, taus: Taus) -> Floats | float:
     """In scores: those of the labelled sample's own quantiles."""
     if not fit.recalibration:
         return 0.0

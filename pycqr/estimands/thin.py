@@ -33,9 +33,7 @@ def flag_effects(fit: Fit, estimates: Estimates) -> Estimates:
 
 def flag_coefficients(fit: Fit, estimates: Estimates) -> Estimates:
     """Those that draw most of their variance from the rows of thin levels, under any coding."""
-    smallest = np.full(len(fit.source), len(fit.source))
-    for counts, codes in _level_sizes(fit).values():
-        smallest = np.where(codes < 0, smallest, np.minimum(smallest, counts[codes]))
+    smallest = _smallest_levels(fit)
     is_thin = np.zeros(estimates.values.shape, dtype=bool)
     for a, tau in enumerate(estimates.taus):
         if (rows := too_few(smallest, tau)).any():
@@ -43,6 +41,20 @@ def flag_coefficients(fit: Fit, estimates: Estimates) -> Estimates:
             share = np.square(conditioned(fit.source).x[rows] @ directions).sum(axis=0)
             is_thin[:, a] = share > total / 2
     return _flagged(estimates, is_thin)
+
+
+def one_row_covariance(fit: Fit, tau: float) -> Floats:
+    """Of the coefficients, if each thin level's quantile were only as good as one response.
+
+    It is s^2 sum_i m_i d_i d_i' over the rows of thin levels. Row i has the weights d_i in the
+    least-squares coefficients, and its level has m_i rows. s^2, the mean squared residual about
+    the quantile, is the squared error of taking one response for it.
+    """
+    sizes = _smallest_levels(fit)
+    rows = too_few(sizes, tau)
+    weights = conditioned(fit.source).x[rows] @ _least_squares_directions(fit)[0]
+    residuals = fit.source.y - fit.model.quantiles(fit.source, (tau,))[:, 0]
+    return np.mean(np.square(residuals)) * (weights.T * sizes[rows]) @ weights
 
 
 def thin_levels(fit: Fit) -> dict[str, tuple[int, ...]]:
@@ -60,6 +72,14 @@ def _flagged(estimates: Estimates, is_thin: Flags) -> Estimates:
         return estimates
     notes = estimates.note_table
     return replace(estimates, notes=np.where(is_thin & (notes == ""), FEW_ROWS, notes))
+
+
+def _smallest_levels(fit: Fit) -> Ints:
+    """For each row, the size of the smallest level that it is in."""
+    smallest = np.full(len(fit.source), len(fit.source))
+    for counts, codes in _level_sizes(fit).values():
+        smallest = np.where(codes < 0, smallest, np.minimum(smallest, counts[codes]))
+    return smallest
 
 
 @memoised

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import block_diag
 
 from pycqr.common.arrays import Floats
 from pycqr.errors import InputError
-from pycqr.estimands import answers, coefficients, process
+from pycqr.estimands import answers, coefficients, delta_method, process, quantiles
 from pycqr.inference.smoothing import quantile_density
 from pycqr.results.result import Result
 
@@ -27,18 +28,20 @@ def whole_process(fit: Result) -> dict[str, Floats]:
 
 
 def process_quantiles(fit: Result, newdata: Any) -> dict[str, Floats]:
+    if fit._fit.recalibration:  # which replaces the lines of the process
+        return {"tau": np.array(fit.tau), "values": fit.predict(newdata).to_numpy()}
     values = process.quantiles(fit._fit, fit._encode(newdata)[1])
     return {"tau": process.whole(fit._fit).levels, "values": values}
 
 
-def density(tau: Floats, quantiles: Floats, power: Any, width: Any = None) -> tuple[Floats, Floats]:
+def density(tau: Floats, values: Floats, power: Any, width: Any = None) -> tuple[Floats, Floats]:
     if not (isinstance(width, int | float | None) and (width is None or width > 0)):
         raise InputError("`h` must be a positive number.")
     if not (isinstance(power, int | float) and 0 <= power <= 1):
         raise InputError("`alpha` must be a number from 0 to 1.")
-    if width is None and not np.ptp(quantiles[1:]):
+    if width is None and not np.ptp(values[1:]):
         raise InputError("A row has the same quantile at every level, so it has no density.")
-    return quantile_density(tau, quantiles, width, power)
+    return quantile_density(tau, values, width, power)
 
 
 def design_matrix(fit: Result, newdata: Any) -> Floats:
@@ -48,16 +51,27 @@ def design_matrix(fit: Result, newdata: Any) -> Floats:
     return np.where(is_known, matrix.toarray() if sparse.issparse(matrix) else matrix, np.nan)
 
 
-def joint_estimates(fit: Result, tau: Any = None, se: Any = None) -> dict[str, Any]:
-    """The parameters of one tau after another, and the covariance of them all."""
-    found = answers.parameters(fit._fit, fit._taus(tau), fit._errors(se))
-    positions, is_flagged = range(len(found.taus)), np.isnan(found.errors.T.ravel())
-    whole = np.block([[found.covariance.between(a, b) for b in positions] for a in positions])
+def linear_basis(fit: Result, newdata: Any, tau: Any = None, se: Any = None) -> dict[str, Any]:
+    """For emmeans: the quantiles of one tau after another, as `matrix` times `values`."""
+    core, taus, x = fit._fit, fit._taus(tau), design_matrix(fit, newdata)
+    lines = answers.parameters(core, taus, fit._errors(se))
+    matrix, values = np.kron(np.eye(len(taus)), x), lines.values.T.ravel()
+    covariance = delta_method.coefficient_covariance(core, lines)
+    if core.recalibration:
+        # The step from the lines to the predictions has the known coefficient 1, and each tau's
+        # error in the recalibration has the expected value 0.
+        rows = fit._encode(newdata)[1]
+        steps = quantiles.predict(core, rows, taus).T.ravel() - matrix @ values
+        shifts = delta_method.recalibration_shifts(core, rows, taus)
+        matrix = np.column_stack([matrix, steps, block_diag(*shifts.T).T])
+        values = np.concatenate([values, [1], np.zeros(len(taus))])
+        covariance = block_diag(covariance, 0, delta_method.recalibration_correlation(taus))
     return {
-        "tau": np.array(found.taus),
-        "values": found.values.T.ravel(),
-        "covariance": np.where(is_flagged[:, None] | is_flagged, np.nan, whole),
-        "df": found.df,
+        "tau": np.array(taus),
+        "matrix": matrix,
+        "values": values,
+        "covariance": covariance,
+        "df": lines.df,
     }
 
 
@@ -69,9 +83,8 @@ def bootstrap_draws(fit: Result, se: Any) -> list[Floats]:
 CALLS: dict[str, Callable[..., Any]] = {
     "bootstrap_draws": bootstrap_draws,
     "density": density,
-    "design_matrix": design_matrix,
     "is_classical": lambda fit: coefficients.is_classical(fit._fit),
-    "joint_estimates": joint_estimates,
+    "linear_basis": linear_basis,
     "objective": objective,
     "process": whole_process,
     "process_duals": lambda fit: process.duals(fit._fit),

@@ -1,7 +1,7 @@
 """A fit as marginaleffects needs it: predictions that move linearly with some parameters.
 
 A linear fit's are its coefficients, one tau after another. A network's are the weights of its
-replicates.
+replicates. A recalibration adds its own error at each tau.
 """
 
 from collections.abc import Callable
@@ -10,26 +10,47 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
-from pycqr.common.arrays import Floats
+from pycqr.common.arrays import Flags, Floats
 from pycqr.errors import OverlapWarning, silenced
-from pycqr.estimands import bands, quantiles, rounded
+from pycqr.estimands import answers, bands, delta_method, quantiles, rounded
 from pycqr.estimands.fit import Fit
-from pycqr.r.linear import design_matrix, joint_estimates
+from pycqr.r.linear import design_matrix
 from pycqr.results.result import Result
 
 
-def replicate_count(fit: Result) -> int:
-    no_rows = fit._encode(pd.DataFrame(columns=list(fit._fit.design.variables)))[1]
-    return len(bands.replicates(fit._fit, no_rows.encoded, fit.tau))
+def nudge_counts(fit: Result) -> dict[str, int]:
+    """How many parameters there are of each kind, other than coefficients."""
+    return {
+        "replicate": 0 if fit.method == "linear" else _replicate_count(fit),
+        "recalibration": len(fit.tau) if fit._fit.recalibration else 0,
+    }
 
 
 def nudge_covariance(fit: Result, se: Any = None) -> Floats:
+    core, errors = fit._fit, fit._errors(se)  # a network refuses any
     if fit.method == "linear":
-        return joint_estimates(fit, se=se)["covariance"]
-    fit._errors(se)  # refuses any
-    count = replicate_count(fit)
-    return np.eye(count) / count
+        lines = answers.parameters(core, fit.tau, errors)
+        covariance = delta_method.coefficient_covariance(core, lines)
+        is_void = void_taus(fit).repeat(len(lines.terms))
+        covariance[is_void] = covariance[:, is_void] = 0
+    else:
+        count = _replicate_count(fit)
+        covariance = np.eye(count) / count
+    if core.recalibration:
+        return block_diag(covariance, delta_method.recalibration_correlation(fit.tau))
+    return covariance
+
+
+def void_taus(fit: Result) -> Flags:
+    """A linear fit's taus that have no errors, while others do.
+
+    A nudge makes their predictions NaN. In the covariance, NaN would void the others' errors too.
+    """
+    lines = answers.parameters(fit._fit, fit.tau, fit._errors(None))
+    has_errors = delta_method.has_errors(fit._fit, lines)
+    return ~has_errors & has_errors.any()
 
 
 def nudged_predictions(
@@ -38,16 +59,27 @@ def nudged_predictions(
     # The predictions without a nudge have already warned.
     with nullcontext() if nudge is None else silenced(OverlapWarning):
         core, rows, values = fit._fit, fit._encode(newdata)[1], fit.predict(newdata).to_numpy()
-        if fit.method == "linear":
-            if nudge is None:
-                return values
-            return values + design_matrix(fit, newdata) @ nudge.reshape(len(fit.tau), -1).T
-    if is_contrast and len(core.model.curves(rows[:1]).mapping.masses):
-        core = _smoothed(core)
-        values = quantiles.predict(core, rows, fit.tau)
-    if nudge is None:
-        return values
-    return values + np.tensordot(nudge, bands.replicates(core, rows.encoded, fit.tau) - values, 1)
+        is_linear = fit.method == "linear"
+        if is_contrast and not is_linear and len(core.model.curves(rows[:1]).mapping.masses):
+            core = _smoothed(core)
+            values = quantiles.predict(core, rows, fit.tau)
+        if nudge is None:
+            return values
+        change = np.zeros(values.shape)
+        if fit._fit.recalibration:
+            nudge, of_recalibration = np.split(nudge, [-len(fit.tau)])
+            change += of_recalibration * delta_method.recalibration_shifts(core, rows, fit.tau)
+        if is_linear:
+            change += design_matrix(fit, newdata) @ nudge.reshape(len(fit.tau), -1).T
+            change[:, void_taus(fit)] = np.nan
+        else:
+            change += np.tensordot(nudge, bands.replicates(core, rows.encoded, fit.tau) - values, 1)
+    return values + change
+
+
+def _replicate_count(fit: Result) -> int:
+    no_rows = fit._encode(pd.DataFrame(columns=list(fit._fit.design.variables)))[1]
+    return len(bands.replicates(fit._fit, no_rows.encoded, fit.tau))
 
 
 def _smoothed(fit: Fit) -> Fit:
@@ -58,5 +90,5 @@ def _smoothed(fit: Fit) -> Fit:
 
 CALLS: dict[str, Callable[..., Any]] = {
     function.__name__: function
-    for function in (nudge_covariance, nudged_predictions, replicate_count)
+    for function in (nudge_counts, nudge_covariance, nudged_predictions, void_taus)
 }

@@ -35,11 +35,11 @@ emm_basis.cqr <- function(object, trms, xlev, grid, # nolint: object_name_linter
                           tau = object$tau, se = NULL, ...) {
   options <- list(...)[among(...names(), unlist(error_options))]
   se <- do.call(errors_for, c(list(object, se %||% partner_errors(object)), options))
-  found <- ask(object, "joint_estimates", tau = tau, se = se)
-  x <- ask(object, "design_matrix", newdata = pack_later(object$spec, grid, "at"))
+  frame <- pack_later(object$spec, grid, "at")
+  basis <- ask(object, "linear_basis", newdata = frame, tau = tau, se = se)
   list(
-    X = kronecker(diag(length(found$tau)), x), bhat = found$values, nbasis = matrix(NA),
-    V = found$covariance, dffun = function(k, dfargs) dfargs$df, dfargs = list(df = found$df),
-    misc = list(ylevs = list(tau = found$tau))
+    X = basis$matrix, bhat = basis$values, nbasis = matrix(NA),
+    V = basis$covariance, dffun = function(k, dfargs) dfargs$df, dfargs = list(df = basis$df),
+    misc = list(ylevs = list(tau = basis$tau))
   )
 }

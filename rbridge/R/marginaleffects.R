@@ -7,13 +7,16 @@
 
 #' @exportS3Method marginaleffects::get_coef
 get_coef.cqr <- function(model, ...) {
-  if (model$method == "linear") {
-    return(stacked_coefficients(model))
-  }
-  # Only the change matters. A nudge is 1e-8 of the value, so near zero rounding would drown it.
-  count <- ask(model, "replicate_count")
-  stats::setNames(rep(1e7, count), paste0("replicate", seq_len(count)))
+  counts <- unlist(ask(model, "nudge_counts"))
+  labels <- paste0(rep(names(counts), counts), sequence(counts))
+  c(
+    if (model$method == "linear") stacked_coefficients(model),
+    stats::setNames(rep(resting_value, length(labels)), labels)
+  )
 }
+
+# Only the change matters. A nudge is 1e-8 of the value, so near zero rounding would drown it.
+resting_value <- 1e7
 
 stacked_coefficients <- function(fit) {
   values <- as.matrix(coefficient_values(fit))
@@ -65,7 +68,11 @@ get_parameters.cqr <- function(x, ...) {
   if (x$method != "linear" && !is.null(x$nudge)) {
     abort("A network has no coefficients to test. Use avg_slopes(fit, hypothesis =).")
   }
-  values <- stacked_coefficients(x) + (x$nudge %||% 0)
+  values <- stacked_coefficients(x)
+  if (!is.null(x$nudge)) {
+    is_void <- rep(ask(x, "void_taus") == 1, each = length(values) / length(x$tau))
+    values <- replace(values + x$nudge[seq_along(values)], is_void, NA)
+  }
   data.frame(Parameter = names(values), Estimate = unname(values))
 }
 # nolint end

@@ -50,6 +50,6 @@ probability_steps <- function(tau, values, ...) {
 
 smooth_density <- function(tau, values, ..., h = NULL, alpha = 0.5) {
   refuse_unknown(...)
-  found <- py("density", tau = array(tau), quantiles = array(values), width = h, power = alpha)
+  found <- py("density", tau = array(tau), values = array(values), width = h, power = alpha)
   stats::approxfun(found[[1]], found[[2]])
 }

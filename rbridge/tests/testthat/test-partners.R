@@ -39,3 +39,50 @@ test_that("ggaverage() gives rq's answers", {
   expect_equal(curve(ggeffects::ggaverage, linear(y ~ x + f + factor(k), 0.37, rows)),
                curve(ggeffects::ggaverage, quantreg::rq(y ~ x + f + factor(k), 0.37, rows)))
 })
+
+test_that("emmeans, marginaleffects and step functions follow a recalibration", {
+  labelled <- transform(rows[1:100, ], y = y + 3)
+  moved <- function(fit) suppressWarnings(recalibrate(fit, labelled), classes = "pycqr_warning")
+  grid <- data.frame(x = 1, f = levels(rows$f))
+  line <- moved(linear(y ~ x + f, c(0.3, 0.6), rows))
+  wanted <- predict(line, grid, se.fit = TRUE, se = "nid")
+  means <- emmean_table(line, by = "tau", at = list(x = 1))
+  expect_equal(means$emmean, as.vector(wanted$fit))
+  expect_equal(means$SE, as.vector(wanted$se.fit))
+  expect_equal(marginaleffects::predictions(line, grid)$std.error, means$SE, tolerance = 1e-4)
+  expect_equal(marginaleffects::hypotheses(line)$std.error, tidy(line, se.type = "nid")$std.error,
+               tolerance = 1e-4)
+  network <- moved(net(y ~ x + f, data = rows))
+  expect_equal(marginaleffects::predictions(network, grid)$std.error,
+               unname(predict(network, grid, se.fit = TRUE)$se.fit), tolerance = 0.05)
+  process <- moved(linear(y ~ x, -1, rows))
+  expect_equal(predict(process, grid[1, ], stepfun = TRUE)(0.505),
+               predict(process, grid[1, ], tau = 0.5), ignore_attr = TRUE)
+})
+
+test_that("a thin level has a wide error, and leaves the others theirs", {
+  for (rare in c("a", "z")) { # the baseline, or not
+    rows$t <- factor(c(rare, rare, rep_len(c("p", "q"), 299)))
+    fit <- suppressWarnings(linear(y ~ x + t, 0.5, rows))
+    suppressWarnings(classes = "pycqr_warning", {
+      slope <- marginaleffects::avg_slopes(fit, variables = "x")
+      levels <- marginaleffects::predictions(fit, data.frame(x = 0, t = c("p", rare)))
+      means <- summary(emmeans::emmeans(fit, "t", at = list(x = 0, t = c("p", rare))))
+    })
+    expect_equal(slope$std.error, summary(fit, se = "nid")$coefficients["x", 2], tolerance = 1e-3)
+    common <- predict(fit, data.frame(x = 0, t = "p"), se.fit = TRUE, se = "nid")$se.fit
+    expect_equal(levels$std.error[1], unname(common), tolerance = 0.01)
+    expect_gt(levels$std.error[2], sd(residuals(fit)))
+    expect_equal(means$SE, levels$std.error, tolerance = 1e-3)
+  }
+})
+
+test_that("a tau inside a point mass has no error, and leaves the others theirs", {
+  rows$y <- pmax(rows$y - 4, 0)
+  fit <- suppressWarnings(linear(y ~ x + z, c(0.1, 0.9), rows))
+  wanted <- tidy(fit, se.type = "nid")
+  expect_equal(is.na(wanted$std.error), wanted$tau == 0.1)
+  expect_equal(marginaleffects::avg_slopes(fit, variables = "x")$std.error,
+               wanted$std.error[wanted$term == "x"], tolerance = 1e-3)
+  expect_equal(marginaleffects::hypotheses(fit)$std.error, wanted$std.error, tolerance = 1e-3)
+})

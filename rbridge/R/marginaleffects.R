@@ -15,8 +15,10 @@ get_coef.cqr <- function(model, ...) {
   )
 }
 
-# Only the change matters. A nudge is 1e-8 of the value, so near zero rounding would drown it.
-resting_value <- 1e7
+# Only the change matters, and one unit of it is about a standard error. A nudge is from 1e-8 of
+# the value to Richardson's 1e-4: here, too large for rounding to drown, and too small for a ratio
+# or a logarithm of the predictions to bend.
+resting_value <- 1e3
 
 stacked_coefficients <- function(fit) {
   values <- as.matrix(coefficient_values(fit))

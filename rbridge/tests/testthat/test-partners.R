@@ -86,3 +86,16 @@ test_that("a tau inside a point mass has no error, and leaves the others theirs"
                wanted$std.error[wanted$term == "x"], tolerance = 1e-3)
   expect_equal(marginaleffects::hypotheses(fit)$std.error, wanted$std.error, tolerance = 1e-3)
 })
+
+test_that("a network's errors do not depend on how marginaleffects differentiates", {
+  fit <- net(y ~ x + f, data = rows)
+  errors <- function(numderiv) {
+    vapply(c("ratio", "dydx"), function(comparison) {
+      marginaleffects::avg_comparisons(fit, rows[1:20, ], list(x = 1), comparison = comparison,
+                                       numderiv = numderiv)$std.error
+    }, 0)
+  }
+  wanted <- errors("fdcenter")
+  expect_equal(errors("fdforward") / wanted, c(ratio = 1, dydx = 1), tolerance = 1e-3)
+  expect_equal(errors("richardson") / wanted, c(ratio = 1, dydx = 1), tolerance = 1e-3)
+})

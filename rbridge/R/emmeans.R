@@ -32,7 +32,7 @@ learned_terms <- function(fit) {
 
 #' @exportS3Method emmeans::emm_basis
 emm_basis.cqr <- function(object, trms, xlev, grid, # nolint: object_name_linter.
-                          tau = object$tau, se = NULL, ...) {
+                          tau = object$tau, se = NULL, mode = NULL, ...) {
   options <- list(...)[among(...names(), unlist(error_options))]
   se <- do.call(errors_for, c(list(object, se %||% partner_errors(object)), options))
   frame <- pack_later(object$spec, grid, "at")
@@ -40,6 +40,22 @@ emm_basis.cqr <- function(object, trms, xlev, grid, # nolint: object_name_linter
   list(
     X = basis$matrix, bhat = basis$values, nbasis = matrix(NA),
     V = basis$covariance, dffun = function(k, dfargs) dfargs$df, dfargs = list(df = basis$df),
-    misc = list(ylevs = list(tau = basis$tau))
+    misc = tau_factor(basis$tau, for_ggeffects = !is.null(mode))
   )
+}
+
+# ggemmeans(), which alone passes a `mode`, averages over every factor but the focal terms and those
+# that they are nested in. Of the latter it shows only one called response.level.
+tau_factor <- function(tau, for_ggeffects) {
+  if (!for_ggeffects || length(tau) == 1) {
+    return(list(ylevs = list(tau = tau)))
+  }
+  list(ylevs = list(response.level = tau_labels(tau)), postGridHook = nest_in_taus)
+}
+
+nest_in_taus <- function(grid, ...) {
+  for (name in grid@roles$predictors) {
+    grid@model.info$nesting[[name]] <- c(grid@model.info$nesting[[name]], "response.level")
+  }
+  grid
 }

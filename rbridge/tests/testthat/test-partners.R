@@ -99,3 +99,18 @@ test_that("a network's errors do not depend on how marginaleffects differentiate
   expect_equal(errors("fdforward") / wanted, c(ratio = 1, dydx = 1), tolerance = 1e-3)
   expect_equal(errors("richardson") / wanted, c(ratio = 1, dydx = 1), tolerance = 1e-3)
 })
+
+test_that("ggemmeans() and ggaverage() keep the taus apart", {
+  formula <- y ~ x * h + f + z
+  fit <- linear(formula, c(0.2, 0.8), rows)
+  upper <- linear(formula, 0.8, rows)
+  columns <- c("x", "group", "predicted", "conf.low")
+  for (terms in list("f", c("x [-1,1]", "h"))) {
+    for (answer in c(ggeffects::ggemmeans, ggeffects::ggaverage)) {
+      both <- as.data.frame(answer(fit, terms))
+      expect_equal(both[both$response.level == "tau= 0.8", columns],
+                   as.data.frame(answer(upper, terms))[columns], ignore_attr = TRUE,
+                   tolerance = 1e-5)
+    }
+  }
+})

@@ -69,10 +69,7 @@ def equality(fit: Result, options: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def glance(fit: Result) -> pd.DataFrame:
-    """One row, as modelsummary requires, so several levels are averaged."""
     table = answers.performance(fit._fit)[["tau", "loss", "pseudo_r2", "coverage"]]
-    if len(table) > 1:
-        table = table[["loss", "pseudo_r2"]].mean().to_frame().T
     return table.assign(nobs=fit.nobs, ess=fit.shift.ess)
 
 

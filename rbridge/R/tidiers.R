@@ -28,9 +28,9 @@ generics::augment
 #' @param interval `"confidence"` or `"prediction"` adds `.lower` and `.upper`.
 #' @param ... For `tidy()`, the options of `se.type`. For `augment()`, those of [predict.cqr()].
 #' @return A data frame. `tidy()` has a row for each term and level. Several levels are also named
-#'   in `component`, by which `mice::pool()` keeps them apart. `glance()` has one row, with the
-#'   held-out check `loss` and `pseudo.r.squared` averaged over the levels, a single level's
-#'   `coverage`, and the effective sample size `ess`. `augment()` repeats each row for each level,
+#'   in `component`, by which `mice::pool()` keeps them apart. `glance()` has a row for each `tau`,
+#'   with the held-out check `loss`, `pseudo.r.squared` and `coverage`, and the effective sample
+#'   size `ess`. `augment()` repeats each row for each level,
 #'   and adds `.tau`, `.fitted` and, for the source rows, `.resid`.
 #' @examplesIf pycqr_available()
 #' fit <- cqr(dist ~ speed, tau = c(0.25, 0.75), data = cars, method = "linear")
@@ -73,12 +73,25 @@ glance.cqr <- function(x, ...) {
   table
 }
 
+# modelsummary asks here first, and takes one row for a fit. So several taus' statistics have the
+# tau in their names.
+#' @exportS3Method performance::model_performance
+model_performance.cqr <- function(model, ...) { # nolint: object_name_linter.
+  table <- glance.cqr(model)
+  if (nrow(table) == 1) {
+    return(table)
+  }
+  statistics <- table[c("pseudo.r.squared", "loss", "coverage")]
+  labels <- paste0(rep(names(statistics), each = nrow(table)), " (", tau_labels(table$tau), ")")
+  cbind(list2DF(stats::setNames(as.list(unlist(statistics)), labels)), table[1, c("nobs", "ess")])
+}
+
 # modelsummary rounds only the statistics that it knows.
 #' @exportS3Method modelsummary::glance_custom
 glance_custom.cqr <- function(x, ...) { # nolint: object_name_linter.
-  table <- glance.cqr(x)
-  own <- table[among(c("loss", "coverage"), names(table))]
-  data.frame(lapply(own, format, digits = 3), ess = sprintf("%.0f", table$ess))
+  table <- model_performance.cqr(x)
+  unknown <- table[setdiff(names(table), c("tau", "pseudo.r.squared", "nobs", "ess"))]
+  list2DF(c(lapply(unknown, format, digits = 3), ess = sprintf("%.0f", table$ess)))
 }
 
 #' @rdname tidy.cqr

@@ -114,3 +114,13 @@ test_that("ggemmeans() and ggaverage() keep the taus apart", {
     }
   }
 })
+
+test_that("each tau has its own goodness of fit", {
+  fit <- linear(y ~ x, c(0.2, 0.8), rows)
+  alone <- rbind(glance(linear(y ~ x, 0.2, rows)), glance(linear(y ~ x, 0.8, rows)))
+  expect_equal(glance(fit), alone)
+  table <- modelsummary::modelsummary(fit, output = "data.frame", shape = term ~ model + tau)
+  printed <- function(term) as.numeric(table[table$term == term, 4])
+  expect_equal(printed("pseudo.r.squared (tau= 0.8)"), signif(alone$pseudo.r.squared[2], 3))
+  expect_equal(printed("Num.Obs."), 301)
+})

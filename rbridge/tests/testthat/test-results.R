@@ -99,7 +99,7 @@ test_that("the tidiers serve modelsummary", {
   tidied <- tidy(fit, conf.int = TRUE)
   expect_equal(tidied$estimate, as.vector(coef(fit)))
   expect_equal(tidied$conf.low[1:4], unname(confint(fit)[[1]][, 1]))
-  expect_equal(glance(fit)$loss, mean(attr(summary(fit), "report")$performance$loss))
+  expect_equal(glance(fit)$loss, attr(summary(fit), "report")$performance$loss)
   long <- augment(fit)
   expect_equal(long$.fitted + long$.resid, long$y)
   expect_equal(augment(fit, newdata = aim)$.fitted[1:3], unname(predict(fit, aim)[1, ]))

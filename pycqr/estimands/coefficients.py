@@ -1,6 +1,7 @@
 """A linear model's coefficients, and the effects and the likelihood that follow from them."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -176,6 +177,9 @@ def log_likelihood(fit: Fit, losses: Floats) -> Floats:
 @memoised
 def draws(fit: Fit, model: LinearModel, taus: Taus, options: Bootstrap) -> Floats:
     """Draws by columns by taus, in the solver's coordinates."""
+    if options.is_by_tau:
+        each = [draws(fit, model, (tau,), options.at_tau(a)) for a, tau in enumerate(taus)]
+        return np.concatenate(each, axis=2)
     clusters = fit.source.clusters if options.cluster is None else np.array(options.cluster)
     if clusters is not None and (len(clusters) != len(fit.source) or clusters.max() < 1):
         raise InputError(
@@ -191,7 +195,11 @@ def _covariance(
     fit: Fit, model: LinearModel, taus: Taus, errors: str, directions: Floats
 ) -> Covariance:
     if options := bootstrap_of(errors):
-        return resampling.covariance(draws(fit, model, taus, options), directions)
+        solutions = draws(fit, model, taus, options)
+        if options.is_by_tau:
+            shared = partial(draws, fit, model, taus, options.at_tau(0))
+            return resampling.covariance_by_tau(solutions, shared, directions)
+        return resampling.covariance(solutions, directions)
     if errors in RANK_LIMITS:
         raise only_limits()
     if errors == "iid":

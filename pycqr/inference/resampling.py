@@ -1,12 +1,14 @@
 """Bootstraps of linear quantile regression, in the solver's coordinates."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import polar
 
 from pycqr.common.arrays import Floats, Ints, weighted_quantile
 from pycqr.errors import InputError
@@ -44,6 +46,7 @@ class Bootstrap:
     variates
         Random numbers to use instead, with a column for each draw: weights for `"wxy"`, positions
         from 0 for `"xy"`, or uniforms for `"pwy"`. R passes its own, and so gets `rq`'s results.
+        A third axis gives each tau numbers of its own, as `rq` draws them.
     """
 
     draws: int = 200
@@ -71,6 +74,15 @@ class Bootstrap:
                 raise InputError("The bootstrap's `cluster` must hold a label for each row.")
             codes = pd.factorize(np.asarray(self.cluster))[0]
             object.__setattr__(self, "cluster", tuple(codes.tolist()))  # so that it can be a key
+
+    @property
+    def is_by_tau(self) -> bool:
+        return np.ndim(self.variates) == 3
+
+    def at_tau(self, position: int) -> "Bootstrap":
+        """With the variates of one tau. A tau beyond those that were drawn for takes the last."""
+        variates = np.asarray(self.variates)
+        return replace(self, variates=variates[..., min(position, variates.shape[2] - 1)])
 
     def __str__(self) -> str:
         clusters = "" if self.cluster is None else f" of {max(self.cluster) + 1:,} clusters"
@@ -227,6 +239,24 @@ def covariance(solutions: Floats, contrasts: Floats) -> Covariance:
     draws = contrasts.T @ solutions
     draws -= draws.mean(axis=0)
     return Analytic(lambda a, b: draws[:, :, a].T @ draws[:, :, b] / (len(draws) - 1))
+
+
+def covariance_by_tau(
+    separate: Floats, shared: Callable[[], Floats], contrasts: Floats
+) -> Covariance:
+    """Each tau's own covariance, from `separate` draws, which say nothing of how taus covary.
+
+    That comes from draws that all taus share, whitened and then given each tau's own covariance.
+    """
+
+    @cache
+    def joint() -> Covariance:
+        centred = ((x - x.mean(axis=0)).transpose(2, 0, 1) for x in (shared(), separate))
+        matched = [polar(x)[0] @ polar(y)[1] for x, y in zip(*centred, strict=True)]
+        return covariance(np.stack(matched, axis=2), contrasts)
+
+    within = covariance(separate, contrasts)
+    return Analytic(lambda a, b: (within if a == b else joint()).between(a, b))
 
 
 def _rematched(

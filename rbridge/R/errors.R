@@ -62,25 +62,28 @@ pack_bootstrap <- function(fit, options) {
   if (isTRUE(method %in% names(synonyms))) method <- synonyms[[method]]
   chosen <- whole_numbers(list(draws = options$R %||% 200, method = method))
   chosen$size <- whole_numbers(list(options$mofn))[[1]]
-  if (is_like_rq) chosen$variates <- draw_variates(method, fit$nobs, chosen$draws, chosen$size)
+  if (is_like_rq) {
+    chosen$variates <- draw_variates(method, chosen$size %||% fit$nobs, chosen$draws, fit)
+  }
   chosen$seed <- choose_seed(NULL, rewind = !is.null(chosen$variates))
   if (!is.null(options$cluster)) chosen$cluster <- cluster_codes(fit, options$cluster)
   list(pycqr_bootstrap = chosen)
 }
 
-# With R's own random numbers, a seed gives rq()'s errors. Python draws them if they would be bulky.
-draw_variates <- function(method, rows, draws, size) {
-  size <- size %||% rows
+# With R's own random numbers, a seed gives rq()'s errors. It draws afresh for each tau. Python
+# draws them if they would be bulky.
+draw_variates <- function(method, size, draws, fit) {
   is_count <- function(x) is.integer(x) && isTRUE(x > 0)
-  if (!is_count(draws) || !is_count(size) || as.double(size) * draws > 5e6) {
+  shape <- c(size, draws, if (length(fit$tau) > 1) length(fit$tau))
+  if (!is_count(draws) || !is_count(size) || prod(shape) > 5e6) {
     return(NULL)
   }
   variates <- switch(as.character(method)[1],
-    xy = sample.int(rows, size * draws, replace = TRUE) - 1L,
-    wxy = stats::rexp(size * draws),
-    pwy = stats::runif(size * draws)
+    xy = sample.int(fit$nobs, prod(shape), replace = TRUE) - 1L,
+    wxy = stats::rexp(prod(shape)),
+    pwy = stats::runif(prod(shape))
   )
-  if (!is.null(variates)) matrix(variates, size, draws)
+  if (!is.null(variates)) array(variates, shape)
 }
 
 # As in summary.rq(), the vector may still have the rows that were dropped for missing values.

@@ -124,3 +124,19 @@ test_that("each tau has its own goodness of fit", {
   expect_equal(printed("pseudo.r.squared (tau= 0.8)"), signif(alone$pseudo.r.squared[2], 3))
   expect_equal(printed("Num.Obs."), 301)
 })
+
+test_that("the bootstrap follows rq's at every tau, and still compares the taus", {
+  taus <- c(0.42, 0.53, 0.61)
+  fit <- linear(y ~ x + z, taus, rows)
+  for (method in c("xy", "wxy", "pwy")) {
+    errors <- function(fit) {
+      summaries <- withr::with_seed(3, summary(fit, se = "boot", bsmethod = method, R = 30))
+      vapply(summaries, function(s) s$coefficients[, 2], numeric(3))
+    }
+    expect_equal(errors(fit), suppressWarnings(errors(quantreg::rq(y ~ x + z, taus, rows))),
+                 tolerance = 1e-4)
+  }
+  # Sample quantiles at s < t have the correlation sqrt(s (1 - t) / (t (1 - s))).
+  grid <- withr::with_seed(3, emmeans::ref_grid(fit, se = "boot"))
+  expect_equal(cov2cor(vcov(grid))[1, 2], sqrt(0.42 * 0.47 / (0.53 * 0.58)), tolerance = 0.15)
+})

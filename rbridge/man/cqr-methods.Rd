@@ -54,7 +54,8 @@ ratio that training used.
 }
 \details{
 A network's coefficients are the effects of the raw variables, averaged over the target. The
-weights are those that were given, or else the training weights, with mean 1.
+weights are known weights times design weights. With an estimated ratio, they carry the source
+to the target, and have mean 1.
 }
 \examples{
 \dontshow{if (pycqr_available()) withAutoprint(\{ # examplesIf}

@@ -47,9 +47,9 @@
 }
 \value{
 A data frame. \code{tidy()} has a row for each term and level. Several levels are also named
-in \code{component}, by which \code{mice::pool()} keeps them apart. \code{glance()} has one row, with the
-held-out check \code{loss} and \code{pseudo.r.squared} averaged over the levels, a single level's
-\code{coverage}, and the effective sample size \code{ess}. \code{augment()} repeats each row for each level,
+in \code{component}, by which \code{mice::pool()} keeps them apart. \code{glance()} has a row for each \code{tau},
+with the held-out check \code{loss}, \code{pseudo.r.squared} and \code{coverage}, and the effective sample
+size \code{ess}. \code{augment()} repeats each row for each level,
 and adds \code{.tau}, \code{.fitted} and, for the source rows, \code{.resid}.
 }
 \description{

@@ -12,12 +12,16 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag
 
-from pycqr.common.arrays import Flags, Floats
+from pycqr.common.arrays import Floats
 from pycqr.errors import OverlapWarning, silenced
 from pycqr.estimands import answers, bands, delta_method, quantiles, rounded
 from pycqr.estimands.fit import Fit
 from pycqr.r.linear import design_matrix
 from pycqr.results.result import Result
+
+# For a tau that has no errors. An estimate that involves it gets the root of a negative number,
+# NaN, while NaN in the covariance would reach the other taus too, even times zero.
+_VOID_VARIANCE = -1e200
 
 
 def nudge_counts(fit: Result) -> dict[str, int]:
@@ -33,24 +37,15 @@ def nudge_covariance(fit: Result, se: Any = None) -> Floats:
     if fit.method == "linear":
         lines = answers.parameters(core, fit.tau, errors)
         covariance = delta_method.coefficient_covariance(core, lines)
-        is_void = void_taus(fit).repeat(len(lines.terms))
-        covariance[is_void] = covariance[:, is_void] = 0
+        if (has_errors := delta_method.has_errors(core, lines)).any():
+            is_void = ~has_errors.repeat(len(lines.terms))
+            covariance = np.nan_to_num(covariance) + np.diag(is_void * _VOID_VARIANCE)
     else:
         count = _replicate_count(fit)
         covariance = np.eye(count) / count
     if core.recalibration:
         return block_diag(covariance, delta_method.recalibration_correlation(fit.tau))
     return covariance
-
-
-def void_taus(fit: Result) -> Flags:
-    """A linear fit's taus that have no errors, while others do.
-
-    A nudge makes their predictions NaN. In the covariance, NaN would void the others' errors too.
-    """
-    lines = answers.parameters(fit._fit, fit.tau, fit._errors(None))
-    has_errors = delta_method.has_errors(fit._fit, lines)
-    return ~has_errors & has_errors.any()
 
 
 def nudged_predictions(
@@ -71,7 +66,6 @@ def nudged_predictions(
             change += of_recalibration * delta_method.recalibration_shifts(core, rows, fit.tau)
         if is_linear:
             change += design_matrix(fit, newdata) @ nudge.reshape(len(fit.tau), -1).T
-            change[:, void_taus(fit)] = np.nan
         else:
             change += np.tensordot(nudge, bands.replicates(core, rows.encoded, fit.tau) - values, 1)
     return values + change
@@ -90,5 +84,5 @@ def _smoothed(fit: Fit) -> Fit:
 
 CALLS: dict[str, Callable[..., Any]] = {
     function.__name__: function
-    for function in (nudge_counts, nudge_covariance, nudged_predictions, void_taus)
+    for function in (nudge_counts, nudge_covariance, nudged_predictions)
 }

@@ -71,10 +71,7 @@ get_parameters.cqr <- function(x, ...) {
     abort("A network has no coefficients to test. Use avg_slopes(fit, hypothesis =).")
   }
   values <- stacked_coefficients(x)
-  if (!is.null(x$nudge)) {
-    is_void <- rep(ask(x, "void_taus") == 1, each = length(values) / length(x$tau))
-    values <- replace(values + x$nudge[seq_along(values)], is_void, NA)
-  }
+  values <- values + (x$nudge[seq_along(values)] %||% 0)
   data.frame(Parameter = names(values), Estimate = unname(values))
 }
 # nolint end

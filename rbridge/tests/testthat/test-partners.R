@@ -2,7 +2,10 @@ rows <- transform(make_rows(301, 5), f = factor(g), w = ifelse(flag, 9, 1), h = 
 rows$y <- rows$y + 3 * rows$flag * (1 + rows$x)
 
 emmean_table <- function(fit, ...) suppressMessages(summary(emmeans::emmeans(fit, "f", ...)))
-curve <- function(answer, fit, term = "f") answer(fit, term, verbose = FALSE)$predicted
+# rq's errors warn of non-positive densities.
+curve <- function(answer, fit, term = "f") {
+  suppressWarnings(answer(fit, term, verbose = FALSE), classes = "simpleWarning")$predicted
+}
 
 test_that("emmeans, marginaleffects and ggeffects use design weights as they use rq's", {
   formula <- y ~ x * h + f
@@ -82,9 +85,11 @@ test_that("a tau inside a point mass has no error, and leaves the others theirs"
   fit <- suppressWarnings(linear(y ~ x + z, c(0.1, 0.9), rows))
   wanted <- tidy(fit, se.type = "nid")
   expect_equal(is.na(wanted$std.error), wanted$tau == 0.1)
-  expect_equal(marginaleffects::avg_slopes(fit, variables = "x")$std.error,
+  errors <- function(answer, ...) suppressWarnings(answer(fit, ...))$std.error
+  expect_equal(errors(marginaleffects::avg_slopes, variables = "x"),
                wanted$std.error[wanted$term == "x"], tolerance = 1e-3)
-  expect_equal(marginaleffects::hypotheses(fit)$std.error, wanted$std.error, tolerance = 1e-3)
+  expect_equal(errors(marginaleffects::hypotheses), wanted$std.error, tolerance = 1e-3)
+  expect_true(is.na(errors(marginaleffects::avg_slopes, variables = "x", hypothesis = ~reference)))
 })
 
 test_that("a network's errors do not depend on how marginaleffects differentiates", {

@@ -11,10 +11,11 @@ test_that("a missing code is missing in every argument", {
       coef(linear(y ~ x, data = data, subset = data$age > 40)),
       coef(linear(y ~ x, data = data, weights = sqrt(as.numeric(age)))),
       coef(linear(y ~ x, data = data, weights = function(d) sqrt(as.numeric(d$age)))),
-      population_quantiles(linear(y ~ x, data = data), by = age > 40)
+      population_quantiles(linear(y ~ x, data = data), by = (age > 40) %in% TRUE)
     )
   }
   expect_equal(answers(spss), answers(clean))
+  refused(population_quantiles(linear(y ~ x, data = spss), by = age > 40), "missing in 30 rows")
 })
 
 test_that("other packages see missing codes as missing, and labels as levels", {

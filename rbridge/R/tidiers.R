@@ -79,7 +79,7 @@ glance.cqr <- function(x, ...) {
 model_performance.cqr <- function(model, ...) { # nolint: object_name_linter.
   table <- glance.cqr(model)
   if (nrow(table) == 1) {
-    return(table)
+    return(table[names(table) != "tau"]) # which modelsummary would rename "estimate" here
   }
   statistics <- table[c("pseudo.r.squared", "loss", "coverage")]
   labels <- paste0(rep(names(statistics), each = nrow(table)), " (", tau_labels(table$tau), ")")
@@ -90,8 +90,9 @@ model_performance.cqr <- function(model, ...) { # nolint: object_name_linter.
 #' @exportS3Method modelsummary::glance_custom
 glance_custom.cqr <- function(x, ...) { # nolint: object_name_linter.
   table <- model_performance.cqr(x)
-  unknown <- table[setdiff(names(table), c("tau", "pseudo.r.squared", "nobs", "ess"))]
-  list2DF(c(lapply(unknown, format, digits = 3), ess = sprintf("%.0f", table$ess)))
+  unknown <- table[setdiff(names(table), c("pseudo.r.squared", "nobs", "ess"))]
+  tau <- if (length(x$tau) == 1) x$tau
+  list2DF(c(tau = tau, lapply(unknown, format, digits = 3), ess = sprintf("%.0f", table$ess)))
 }
 
 #' @rdname tidy.cqr

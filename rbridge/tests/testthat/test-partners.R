@@ -128,6 +128,8 @@ test_that("each tau has its own goodness of fit", {
   printed <- function(term) as.numeric(table[table$term == term, 4])
   expect_equal(printed("pseudo.r.squared (tau= 0.8)"), signif(alone$pseudo.r.squared[2], 3))
   expect_equal(printed("Num.Obs."), 301)
+  table <- modelsummary::modelsummary(linear(y ~ x, 0.2, rows), output = "data.frame")
+  expect_equal(printed("tau"), 0.2)
 })
 
 test_that("the bootstrap follows rq's at every tau, and still compares the taus", {

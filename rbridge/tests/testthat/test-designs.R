@@ -8,11 +8,13 @@ test_that("a design's clusters leave the target's columns alone", {
     fit <- function(target) {
       linear(formula, data = sites, cluster = site, target = target, weights = "none")
     }
-    medians <- function(fit) population_quantiles(fit, by = site > 16)$estimate
+    medians <- function(fit) population_quantiles(fit, by = site > 16)
     plain <- fit(aimed)
     expect_equal(clusters(plain), c(20, 8))
+    by_hand <- linear(formula, data = transform(sites, psu = site), cluster = psu, target = aimed,
+                      weights = "none")
     for (designed in list(fit(design), retarget(plain, design))) {
-      expect_equal(medians(designed), medians(plain))
+      expect_equal(medians(designed), medians(by_hand))
       expect_equal(clusters(designed), c(20, 6))
     }
   }

@@ -26,6 +26,7 @@ cqr_engine <- function(formula, data, weights = NULL, tau = 0.5, method = "net",
                        mixture = NULL, dropout = NULL, activation = NULL, control = NULL, ...) {
   absent <- list(penalty = penalty, mixture = mixture, dropout = dropout, activation = activation)
   for (name in names(Filter(length, absent))) abort("The engine \"cqr\" has no `", name, "`.")
+  refuse_evaluated_specials(names(data))
   control$width <- hidden_units %||% control$width
   control$learning_rate <- learn_rate %||% control$learning_rate
   if (!is.null(epochs)) {

@@ -95,3 +95,14 @@ one_cluster <- function(term, argument) {
   }
   argument %||% term
 }
+
+# A workflow evaluates its formula before the engine sees it. Only the columns' names tell.
+refuse_evaluated_specials <- function(columns) {
+  pattern <- "^`?((\\w+::)?(cluster|strata|offset|frailty|Error)\\(|[^(]* \\|\\|? )"
+  if (length(special <- grep(pattern, columns, value = TRUE))) {
+    abort(
+      "The workflow made the covariate '", special[1], "' from a special term. Give it the bare ",
+      "variables, and cluster() in add_model(formula =)."
+    )
+  }
+}

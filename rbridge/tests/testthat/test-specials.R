@@ -37,3 +37,15 @@ test_that("a logical 'or' and the user's own functions are ordinary terms", {
   expect_equal(unname(coef(linear(y ~ s(z) + (flag | x > 1)))),
                unname(coef(linear(y ~ I(z^2) + I(flag | x > 1)))))
 })
+
+test_that("a workflow cannot turn a special term into a covariate", {
+  model <- parsnip::set_engine(parsnip::linear_reg(), "cqr", seed = 1)
+  model <- parsnip::set_mode(model, "quantile regression", quantile_levels = 0.5)
+  for (formula in c(y ~ x + survival::cluster(id), y ~ x + (1 | id))) {
+    refused(parsnip::fit(workflows::workflow(formula, model), grouped), "special term")
+  }
+  flow <- workflows::add_model(workflows::workflow(y ~ x + id), model,
+                               formula = y ~ x + cluster(id))
+  expect_equal(vcov(workflows::extract_fit_engine(parsnip::fit(flow, grouped))),
+               vcov(linear(y ~ x, data = grouped, cluster = id)))
+})

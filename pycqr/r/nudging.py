@@ -83,6 +83,5 @@ def _smoothed(fit: Fit) -> Fit:
 
 
 CALLS: dict[str, Callable[..., Any]] = {
-    function.__name__: function
-    for function in (nudge_counts, nudge_covariance, nudged_predictions)
+    function.__name__: function for function in (nudge_counts, nudge_covariance, nudged_predictions)
 }

@@ -5,9 +5,9 @@
 #' `quantreg::rq()`, in its order and with its evaluation rules.
 #'
 #' @param formula A model formula, evaluated by R. A dot leaves out the response's variables and
-#'   the weight and cluster columns. A term `cluster(id)` means `cluster = id`. Other packages'
-#'   special terms, such as `(1 | id)`, `offset()`, `strata()` and `s()`, are refused. So is a term
-#'   that depends on the other rows, such as `I(x - mean(x))`: write `scale(x, scale = FALSE)`.
+#'   the weight and cluster columns. A term `cluster(id)` means `cluster = id`. Other special
+#'   terms, such as `(1 | id)`, `offset()`, `strata()` and `s()`, are refused. So is a term that
+#'   depends on the other rows, such as `I(x - mean(x))`: write `scale(x, scale = FALSE)`.
 #' @param tau Levels strictly between 0 and 1, or `-1` for the whole process on a grid of up to 99.
 #'   A linear fit of up to 5,000 rows then has every breakpoint in `$sol` and its step functions.
 #' @param data The source rows. Variables that it lacks are taken from the formula's environment.

@@ -30,9 +30,9 @@ cqr(
 }
 \arguments{
 \item{formula}{A model formula, evaluated by R. A dot leaves out the response's variables and
-the weight and cluster columns. A term \code{cluster(id)} means \code{cluster = id}. Other packages'
-special terms, such as \code{(1 | id)}, \code{offset()}, \code{strata()} and \code{s()}, are refused. So is a term
-that depends on the other rows, such as \code{I(x - mean(x))}: write \code{scale(x, scale = FALSE)}.}
+the weight and cluster columns. A term \code{cluster(id)} means \code{cluster = id}. Other special
+terms, such as \code{(1 | id)}, \code{offset()}, \code{strata()} and \code{s()}, are refused. So is a term that
+depends on the other rows, such as \code{I(x - mean(x))}: write \code{scale(x, scale = FALSE)}.}
 
 \item{tau}{Levels strictly between 0 and 1, or \code{-1} for the whole process on a grid of up to 99.
 A linear fit of up to 5,000 rows then has every breakpoint in \verb{$sol} and its step functions.}

@@ -23,9 +23,9 @@ cqr_engine(
 }
 \arguments{
 \item{formula}{A model formula, evaluated by R. A dot leaves out the response's variables and
-the weight and cluster columns. A term \code{cluster(id)} means \code{cluster = id}. Other packages'
-special terms, such as \code{(1 | id)}, \code{offset()}, \code{strata()} and \code{s()}, are refused. So is a term
-that depends on the other rows, such as \code{I(x - mean(x))}: write \code{scale(x, scale = FALSE)}.}
+the weight and cluster columns. A term \code{cluster(id)} means \code{cluster = id}. Other special
+terms, such as \code{(1 | id)}, \code{offset()}, \code{strata()} and \code{s()}, are refused. So is a term that
+depends on the other rows, such as \code{I(x - mean(x))}: write \code{scale(x, scale = FALSE)}.}
 
 \item{data}{The source rows. Variables that it lacks are taken from the formula's environment.
 A design from \code{survey::svydesign()} brings its weights and clusters, here or as \code{target}.}

@@ -1,6 +1,6 @@
 answers <- function(fit) {
   list(
-    population_quantiles(fit, by = flag), effects(fit), predict(fit, tau = 0.3), residuals(fit),
+    population_quantiles(fit, by = "flag"), effects(fit), predict(fit, tau = 0.3), residuals(fit),
     weights(fit), model.frame(fit), insight::get_data(fit, additional_variables = TRUE)
   )
 }

@@ -22,7 +22,8 @@ test_that("other packages see missing codes as missing, and labels as levels", {
   as_factor <- haven::as_factor
   answers <- function(fit) {
     list(
-      ggeffects::ggpredict(fit, "school")$predicted, ggeffects::ggpredict(fit, "age [30]")$predicted,
+      ggeffects::ggpredict(fit, "school")$predicted,
+      ggeffects::ggpredict(fit, "age [30]")$predicted,
       summary(emmeans::emmeans(fit, "school"))$emmean, marginaleffects::avg_slopes(fit)$estimate
     )
   }

@@ -94,7 +94,7 @@ cqr <- function(formula, tau = 0.5, data, subset, weights, na.action, method = "
   fit$call <- match.call()
   # update() rebuilds the formula from the terms, which lack cluster().
   cluster_term <- split_cluster_term(formula, environment(formula) %||% caller)$cluster
-  if (!is.null(cluster_term) && !is_design(data)) fit$call$cluster <- cluster_term
+  if (!is.null(cluster_term) && is.null(design_clusters(data))) fit$call$cluster <- cluster_term
   fit$is_process <- is_process(tau)
   if (!model) fit <- without_rows(fit)
   fit <- structure(fit, class = "cqr")

@@ -16,12 +16,15 @@ read_design <- function(x, role) {
   for (name in names(which(unused))) {
     message("The standard errors take no credit for the ", name, " of the design in `", role, "`.")
   }
-  units <- x$cluster[[1]]
   list(
     data = x$variables,
-    values = list(weights = unname(1 / x$prob), cluster = if (anyDuplicated(units)) units),
+    values = list(weights = unname(1 / x$prob), cluster = design_clusters(x)),
     reserved = c(names(x$cluster), names(x$allprob), colnames(x$fpc$popsize))
   )
+}
+
+design_clusters <- function(x) {
+  if (is_design(x) && anyDuplicated(x$cluster[[1]])) x$cluster[[1]]
 }
 
 require_plain_design <- function(x, role) {

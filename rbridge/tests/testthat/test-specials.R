@@ -10,6 +10,9 @@ test_that("cluster() in a formula means `cluster`", {
   fit <- cqr(y ~ x + cluster(id), data = grouped, method = "linear")
   expect_equal(vcov(update(fit, . ~ . + z + flag)), vcov(wanted))
   expect_equal(vcov(update(fit, tau = 0.5)), vcov(fit))
+  design <- survey::svydesign(~1, weights = rep(1, 200), data = grouped)
+  expect_equal(vcov(update(update(fit, data = design, cluster = NULL), . ~ . + z + flag)),
+               vcov(wanted))
   expect_length(predict(fit, data.frame(x = 0)), 1)
   expect_equal(effects(net(y ~ x + cluster(id), data = grouped)),
                effects(net(y ~ x, data = grouped, cluster = id)))

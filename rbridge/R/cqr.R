@@ -5,8 +5,9 @@
 #' `quantreg::rq()`, in its order and with its evaluation rules.
 #'
 #' @param formula A model formula, evaluated by R. A dot leaves out the response's variables and
-#'   the weight and cluster columns. `offset()` is refused, as is a term that depends on the other
-#'   rows, such as `I(x - mean(x))`: write `scale(x, scale = FALSE)`.
+#'   the weight and cluster columns. A term `cluster(id)` means `cluster = id`. Other special
+#'   terms, such as `(1 | id)`, `offset()`, `strata()` and `s()`, are refused. So is a term that
+#'   depends on the other rows, such as `I(x - mean(x))`: write `scale(x, scale = FALSE)`.
 #' @param tau Levels strictly between 0 and 1, or `-1` for the whole process on a grid of up to 99.
 #'   A linear fit of up to 5,000 rows then has every breakpoint in `$sol` and its step functions.
 #' @param data The source rows. Variables that it lacks are taken from the formula's environment.
@@ -91,6 +92,9 @@ cqr <- function(formula, tau = 0.5, data, subset, weights, na.action, method = "
   data <- if (!base::missing(data)) data
   fit <- fit_formula(formula, data, exprs, caller, options, policy, contrasts, model)
   fit$call <- match.call()
+  # update() rebuilds the formula from the terms, which lack cluster().
+  cluster_term <- split_cluster_term(formula, environment(formula) %||% caller)$cluster
+  if (!is.null(cluster_term) && is.null(design_clusters(data))) fit$call$cluster <- cluster_term
   fit$is_process <- is_process(tau)
   if (!model) fit <- without_rows(fit)
   fit <- structure(fit, class = "cqr")
@@ -113,8 +117,12 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
   data <- as_data(designs$data$data %||% list(), "data")
   options$target <- if (!is.null(options$target)) as_data(designs$target$data, "target")
   options$treatment <- column_name(exprs$treatment, data, caller, "treatment")
-  formula <- with_term(formula, options$treatment)
   env <- environment(formula) %||% caller
+  split <- split_cluster_term(formula, env)
+  formula <- with_term(split$formula, options$treatment)
+  cluster_term <- per_row(
+    split$cluster, evaluate_argument(split$cluster, data, env, caller, "cluster"), data, "cluster"
+  )
   argument <- function(name, frame = data, home = caller) {
     evaluate_argument(exprs[[name]], frame, home, caller, name)
   }
@@ -128,7 +136,7 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
   given <- Filter(length, list(
     weights = if (!is_word) per_row(exprs$weights, weights, data, "weights"),
     survey_weights = per_row_argument("survey_weights", "weights"),
-    cluster = per_row_argument("cluster", "cluster"),
+    cluster = one_cluster(cluster_term, per_row_argument("cluster", "cluster")),
     group = per_row_argument("group", "group")
   ))
   aimed <- Filter(length, list(
@@ -140,10 +148,13 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
   scope <- new_scope(data, env)
   found <- find_variables(terms, scope)
   require_length(given, scope$rows)
-  if (!is.null(units <- designs$target$values$cluster)) {
-    # Python reads the target's clusters from the column that holds the source's.
-    given$cluster <- given$cluster %||% list(values = seq_len(scope$rows), column = ".cluster")
-    options$target[[given$cluster$column]] <- units
+  if (!is.null(designs$target$values$cluster) && is.null(given$cluster)) {
+    given$cluster <- list(values = seq_len(scope$rows), column = private_column("cluster", data))
+  }
+  # A target's clusters may differ from its values of a covariate, so the two travel apart.
+  cluster_column <- given$cluster$column
+  if (isTRUE(cluster_column %in% names(found$variables))) {
+    given$cluster$column <- private_column("cluster", data)
   }
   labels <- row_labels(data, scope$rows, scope$names)
   chosen <- choose_subset(argument("subset", home = env), labels)
@@ -151,6 +162,7 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
   learning <- learning_rows(found, scope, given, chosen, policy$missing, is_linear)
   spec <- learn_spec(found, scope, learning, contrasts)
   spec$columns <- lapply(c(given, aimed), `[[`, "column")
+  spec$cluster_column <- cluster_column
   spec$treatment <- options$treatment
   if (is.function(weights) && model) spec$weight_function <- weights
   source <- source_rows(spec, found, scope, given, chosen, labels, policy)
@@ -163,7 +175,7 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
     formula = pack_formula(spec, deparse1(formula), is_linear),
     data = pack_source(spec, source),
     model = model,
-    options = pack_options(options, spec, source, aimed)
+    options = pack_options(options, spec, source, c(aimed, target_clusters(spec, designs$target)))
   )
   parts <- held_parts(held)
   sent <- take_rows(chosen %||% seq_len(scope$rows), source$send)
@@ -171,7 +183,7 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
     parts,
     list(formula = formula, terms = terms, spec = spec),
     record_rows(spec, source, held$used, policy),
-    list(frames = record_frames(parts$handle, data, sent, options$target))
+    list(frames = if (model) record_frames(parts$handle, deep_copy(data), sent, options$target))
   )
 }
 

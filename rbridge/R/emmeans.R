@@ -15,7 +15,7 @@ recover_data.cqr <- function(object, data = NULL, # nolint: object_name_linter.
   emmeans::recover_data(
     call, terms, object$na.action,
     data = data %||% raw_frame(object), params = c(params, constants),
-    pwts = object$rows$weights, ...
+    pwts = given_weights(object), ...
   )
 }
 
@@ -32,14 +32,30 @@ learned_terms <- function(fit) {
 
 #' @exportS3Method emmeans::emm_basis
 emm_basis.cqr <- function(object, trms, xlev, grid, # nolint: object_name_linter.
-                          tau = object$tau, se = NULL, ...) {
+                          tau = object$tau, se = NULL, mode = NULL, ...) {
   options <- list(...)[among(...names(), unlist(error_options))]
   se <- do.call(errors_for, c(list(object, se %||% partner_errors(object)), options))
-  found <- ask(object, "joint_estimates", tau = tau, se = se)
-  x <- ask(object, "design_matrix", newdata = pack_later(object$spec, grid, "at"))
+  frame <- pack_later(object$spec, grid, "at")
+  basis <- ask(object, "linear_basis", newdata = frame, tau = tau, se = se)
   list(
-    X = kronecker(diag(length(found$tau)), x), bhat = found$values, nbasis = matrix(NA),
-    V = found$covariance, dffun = function(k, dfargs) dfargs$df, dfargs = list(df = found$df),
-    misc = list(ylevs = list(tau = found$tau))
+    X = basis$matrix, bhat = basis$values, nbasis = matrix(NA),
+    V = basis$covariance, dffun = function(k, dfargs) dfargs$df, dfargs = list(df = basis$df),
+    misc = tau_factor(basis$tau, for_ggeffects = !is.null(mode))
   )
+}
+
+# ggemmeans(), which alone passes a `mode`, averages over every factor but the focal terms and those
+# that they are nested in. Of the latter it shows only one called response.level.
+tau_factor <- function(tau, for_ggeffects) {
+  if (!for_ggeffects || length(tau) == 1) {
+    return(list(ylevs = list(tau = tau)))
+  }
+  list(ylevs = list(response.level = tau_labels(tau)), postGridHook = nest_in_taus)
+}
+
+nest_in_taus <- function(grid, ...) {
+  for (name in grid@roles$predictors) {
+    grid@model.info$nesting[[name]] <- c(grid@model.info$nesting[[name]], "response.level")
+  }
+  grid
 }

@@ -7,13 +7,18 @@
 
 #' @exportS3Method marginaleffects::get_coef
 get_coef.cqr <- function(model, ...) {
-  if (model$method == "linear") {
-    return(stacked_coefficients(model))
-  }
-  # Only the change matters. A nudge is 1e-8 of the value, so near zero rounding would drown it.
-  count <- ask(model, "replicate_count")
-  stats::setNames(rep(1e7, count), paste0("replicate", seq_len(count)))
+  counts <- unlist(ask(model, "nudge_counts"))
+  labels <- paste0(rep(names(counts), counts), sequence(counts))
+  c(
+    if (model$method == "linear") stacked_coefficients(model),
+    stats::setNames(rep(resting_value, length(labels)), labels)
+  )
 }
+
+# Only the change matters, and one unit of it is about a standard error. A nudge is from 1e-8 of
+# the value to Richardson's 1e-4: here, too large for rounding to drown, and too small for a ratio
+# or a logarithm of the predictions to bend.
+resting_value <- 1e3
 
 stacked_coefficients <- function(fit) {
   values <- as.matrix(coefficient_values(fit))
@@ -65,7 +70,8 @@ get_parameters.cqr <- function(x, ...) {
   if (x$method != "linear" && !is.null(x$nudge)) {
     abort("A network has no coefficients to test. Use avg_slopes(fit, hypothesis =).")
   }
-  values <- stacked_coefficients(x) + (x$nudge %||% 0)
+  values <- stacked_coefficients(x)
+  values <- values + (x$nudge[seq_along(values)] %||% 0)
   data.frame(Parameter = names(values), Estimate = unname(values))
 }
 # nolint end

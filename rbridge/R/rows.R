@@ -4,7 +4,7 @@
 evaluate_argument <- function(expr, data, env, caller, name) {
   is_known <- vapply(symbols(expr), function(x) x %in% names(data) || exists(x, env), NA)
   withCallingHandlers(
-    eval(expr, data, if (all(is_known)) env else caller),
+    evaluate_with_na(expr, new_scope(data, if (all(is_known)) env else caller)),
     error = function(error) abort("Cannot evaluate `", name, "`: ", conditionMessage(error))
   )
 }
@@ -28,8 +28,13 @@ per_row <- function(expr, value, data, name, role = "data") {
   values <- as_variable(if (is.null(column)) value else data[[column]])
   # `weights = d$w` is still the column w to a dot.
   reserved <- column %||% if (call_name(expr) == "$") as.character(expr[[3]])
-  if (is.null(column) || column %in% c("none", "pretrain")) column <- paste0(".", name)
+  if (is.null(column) || column %in% c("none", "pretrain")) column <- private_column(name, data)
   list(values = values, column = column, reserved = reserved)
+}
+
+# A name such as `.cluster`, unless a column of the user's has it.
+private_column <- function(name, data) {
+  utils::tail(make.unique(c(names(data), paste0(".", name))), 1)
 }
 
 as_column <- function(given) {
@@ -37,7 +42,7 @@ as_column <- function(given) {
 }
 
 call_weights <- function(weights, data) {
-  withCallingHandlers(weights(data), error = function(error) {
+  withCallingHandlers(weights(with_true_na(data)), error = function(error) {
     abort("The `weights` function failed on the frame: ", conditionMessage(error))
   })
 }
@@ -156,12 +161,13 @@ record_rows <- function(spec, source, used, policy) {
   }
   omitted <- if (length(kept) < count) seq_len(count)[-kept]
   list(
-    rows = list(
+    rows = deep_copy(list(
       values = lapply(source$values, take_rows, if (length(omitted)) kept),
       labels = take_rows(source$labels, if (length(omitted)) kept),
       weights = take_rows(source$given$weights$values, if (length(omitted)) kept),
+      design_weights = take_rows(source$given$survey_weights$values, if (length(omitted)) kept),
       used = if (length(used) < length(kept)) match(used, kept)
-    ),
+    )),
     na.action = if (length(omitted)) {
       structure(omitted, names = source$labels[omitted], class = policy$class)
     }

@@ -16,12 +16,15 @@ read_design <- function(x, role) {
   for (name in names(which(unused))) {
     message("The standard errors take no credit for the ", name, " of the design in `", role, "`.")
   }
-  units <- x$cluster[[1]]
   list(
     data = x$variables,
-    values = list(weights = unname(1 / x$prob), cluster = if (anyDuplicated(units)) units),
+    values = list(weights = unname(1 / x$prob), cluster = design_clusters(x)),
     reserved = c(names(x$cluster), names(x$allprob), colnames(x$fpc$popsize))
   )
+}
+
+design_clusters <- function(x) {
+  if (is_design(x) && anyDuplicated(x$cluster[[1]])) x$cluster[[1]]
 }
 
 require_plain_design <- function(x, role) {
@@ -47,5 +50,22 @@ from_design <- function(design, part, given, name) {
     return(given)
   }
   if (!is.null(given)) abort("The survey design already gives `", name, "`. Leave that out.")
-  list(values = values, column = paste0(".", name), reserved = design$reserved)
+  list(values = values, column = private_column(name, design$data), reserved = design$reserved)
+}
+
+# Python reads a target's clusters from the column that holds the source's.
+target_clusters <- function(spec, design) {
+  units <- design$values$cluster
+  if (is.null(units)) {
+    return(list())
+  }
+  column <- spec$columns$cluster
+  if (is.null(column)) abort("A clustered `target` needs a fit with `cluster`.")
+  if (column %in% names(spec$variables)) { # as in a fit that Python made
+    abort(
+      "This fit reads a target's clusters from '", column, "', which is also in its formula. ",
+      "Fit again, with the design as `target`."
+    )
+  }
+  list(cluster = list(values = units, column = column))
 }

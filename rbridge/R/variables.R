@@ -59,7 +59,7 @@ evaluate_in_data <- function(expr, scope) {
 evaluate_with_na <- function(expr, scope) {
   values <- lapply(stats::setNames(nm = symbols(expr)), look_up, scope)
   classed <- lapply(Filter(is.object, values), with_true_na)
-  eval(expr, c(classed, scope$data), scope$env)
+  eval(expr, c(classed, as.list(scope$data)), scope$env)
 }
 
 explain_failure <- function(expr, error, scope) {
@@ -104,7 +104,7 @@ lift_value <- function(expr, value, is_opaque, is_constant, scope) {
   if (is_per_row(value, scope)) {
     if (is_opaque) add_variable(expr, value, scope)
   } else if (is_constant && is.atomic(value)) {
-    value
+    deep_copy(value)
   }
 }
 
@@ -226,6 +226,9 @@ pack_later <- function(spec, data, role, response = FALSE, more = list()) {
   columns <- as_columns(values, spec$variables)
   for (name in setdiff(among(spec$columns, names(data)), names(columns))) {
     columns[[name]] <- as_variable(data[[name]])
+  }
+  if (isTRUE(spec$cluster_column %in% names(data))) {
+    columns[[spec$columns$cluster]] <- as_variable(data[[spec$cluster_column]])
   }
   columns[names(more)] <- more
   rows <- if (is.data.frame(data)) nrow(data) else NROW(c(columns, data, list(NULL))[[1]])

@@ -3,7 +3,7 @@
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -23,6 +23,9 @@ def tensor_mode(device: str = "cpu") -> Iterator[None]:
     in any worker, and a forked child cannot hang on a thread pool.
     """
     global _entered, _threads_outside
+    kind = torch.device(device).type
+    has_autocast = torch.amp.is_autocast_available(kind)  # "mps" has none before torch 2.5
+    full_precision = torch.autocast(kind, enabled=False) if has_autocast else nullcontext()
     with _lock:
         # While another fit runs, torch would report its setting, not the user's.
         current = torch.get_num_threads()
@@ -30,11 +33,10 @@ def tensor_mode(device: str = "cpu") -> Iterator[None]:
             _threads_outside = current
         _entered += 1
         torch.set_num_threads(1)
-    kind = torch.device(device).type
     was_flushing = sys.float_info.min / 2 == 0
     torch.set_flush_denormal(True)
     try:
-        with torch.inference_mode(), torch.autocast(kind, enabled=False):
+        with torch.inference_mode(), full_precision:
             yield
     finally:
         torch.set_flush_denormal(was_flushing)

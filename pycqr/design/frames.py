@@ -9,9 +9,11 @@ import pandas as pd
 from pycqr.design.r_vectors import read_rpy2_frame
 from pycqr.errors import InputError
 
+COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
+
 
 def as_frame(data: Any, role: str) -> pd.DataFrame:
-    """A pandas frame with text column names. It shares the caller's memory until either writes."""
+    """A pandas frame with text column names. It shares the caller's memory."""
     library = type(data).__module__.partition(".")[0]
     if library == "polars" and hasattr(data, "lazy"):
         data = pd.DataFrame({x.name: from_polars(x) for x in data.lazy().collect()}, copy=False)
@@ -33,6 +35,11 @@ def as_frame(data: Any, role: str) -> pd.DataFrame:
     if data.columns.inferred_type != "string":
         return data.set_axis([str(name) for name in data.columns], axis="columns")
     return data.copy(deep=False)
+
+
+def snapshot(frame: pd.DataFrame) -> pd.DataFrame:
+    """A frame to keep, which the caller's later edits do not reach."""
+    return frame.copy(deep=not COPIES_ON_WRITE)
 
 
 def from_polars(values: Any) -> pd.Series:

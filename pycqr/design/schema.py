@@ -16,7 +16,7 @@ from pycqr.design.column_checks import (
     refuse_identifier,
     unpunctuated,
 )
-from pycqr.design.frames import listing
+from pycqr.design.frames import COPIES_ON_WRITE, listing
 from pycqr.errors import InputError
 
 Kind = Literal["number", "date", "duration", "factor"]
@@ -25,7 +25,6 @@ Table = Mapping[str, Values]
 
 LARGEST = 1e100  # squares and products of values must not overflow
 _MOST_COPIED_ROWS = 1_000_000
-_COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 _DAY = pd.Timedelta(days=1).as_unit("s")
 _KINDS = {
     **dict.fromkeys(("floating", "integer", "mixed-integer-float", "decimal"), "number"),
@@ -222,7 +221,7 @@ def _numbers(values: pd.Series, kind: str) -> Floats:
     elif kind == "duration":
         clock = infer_dtype(values, skipna=True) == "time"
         values = pd.to_timedelta(values.map(str, na_action="ignore") if clock else values) / _DAY
-    if values.dtype == np.float64 and len(values) > _MOST_COPIED_ROWS and _COPIES_ON_WRITE:
+    if values.dtype == np.float64 and len(values) > _MOST_COPIED_ROWS and COPIES_ON_WRITE:
         return np.asarray(_Borrowed(values))
     return values.to_numpy(dtype=np.float64, na_value=np.nan, copy=True)
 

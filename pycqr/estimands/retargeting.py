@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from pycqr.common.memo import Memo
-from pycqr.design.frames import as_frame
+from pycqr.design.frames import as_frame, snapshot
 from pycqr.design.margins import Margins
 from pycqr.errors import InputError
 from pycqr.estimands.arms import check_arms
@@ -40,7 +40,7 @@ def retargeted(fit: Fit, target: Any, weights: Any, **of_target: Any) -> Fit:
         require_target_rows(None, **of_target)
         margins, settings = target, for_margins(settings)
     else:
-        frames["target"] = frame = as_frame(target, "target")
+        frames["target"] = frame = snapshot(as_frame(target, "target"))
         given = of_target["target_weights"], of_target["target_counts"]
         sample, counts["target"] = read_target(fit.source, settings, columns, frame, *given)
     samples = replace(samples, target=sample, labelled=None, frames=frames)

@@ -13,7 +13,7 @@ from pycqr.common.memo import Memo
 from pycqr.common.settings import Settings
 from pycqr.design.expressions import unknown_function
 from pycqr.design.formulas import Formula, PythonFormula
-from pycqr.design.frames import as_frame, listing
+from pycqr.design.frames import as_frame, listing, snapshot
 from pycqr.design.margins import Margins
 from pycqr.design.population import Population
 from pycqr.errors import DataWarning, InputError, warn
@@ -129,7 +129,9 @@ def read_call(
     # A fit to the target's region has few rows, and so needs as many folds as a small sample.
     is_coarse = aimed and settings.folds(len(source)) < settings.folds(0)
     fine_folds = _folds(len(source), groups, settings.folds(0), settings) if is_coarse else None
-    frames = Memo(source=frame, target=as_frame(target, "target") if aimed else None)
+    frames = Memo(
+        source=snapshot(frame), target=snapshot(as_frame(target, "target")) if aimed else None
+    )
     samples = Samples(
         replace(sample, population=source), folds, fine_folds, frames=frames, **others
     )

@@ -52,8 +52,8 @@ def require_memory(rows: int, columns: int, item_bytes: int) -> None:
     """Refuse a matrix before it is allocated."""
     if (size := rows * columns * item_bytes) > MOST_BYTES:
         raise InputError(
-            f"A design of {rows:,} rows by {columns:,} columns needs {size / 2**30:,.0f} GiB; the "
-            f"limit is {MOST_BYTES / 2**30:.0f} GiB. Use fewer terms, or a sample of the rows."
+            f"A matrix of {rows:,} rows by {columns:,} columns needs {size / 2**30:,.0f} GiB; the "
+            f"limit is {MOST_BYTES / 2**30:.0f} GiB. Use fewer terms or levels, or fewer rows."
         )
 
 

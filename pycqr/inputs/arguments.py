@@ -18,6 +18,7 @@ from pycqr.errors import InputError
 from pycqr.learners.registry import LEARNERS
 
 _MISSING = ("keep", "drop", "raise")
+MOST_TAUS = 2_000  # in one question, since bands need the covariance of every pair
 
 
 def settings(
@@ -37,7 +38,7 @@ def settings(
     progress: Any,
 ) -> Settings:
     method = choice(method, "method", list(LEARNERS))
-    learner, chosen = LEARNERS[method], taus(tau)
+    learner, chosen = LEARNERS[method], taus(tau, most=np.inf)
     if len(chosen) > learner.most_taus:
         raise InputError(
             f"`tau` has {len(chosen):,} levels; the limit for the {method!r} method is "
@@ -89,7 +90,7 @@ def settings(
     )
 
 
-def taus(tau: Any) -> Taus:
+def taus(tau: Any, most: float = MOST_TAUS) -> Taus:
     """Sorted and distinct. Rounding makes (1 - 0.9) / 2 the same level as 0.05."""
     try:
         values = np.asarray(list(tau) if isinstance(tau, set) else tau)
@@ -103,7 +104,12 @@ def taus(tau: Any) -> Taus:
     if (wrong := values[~((values > 0) & (values < 1))]).size:
         hint = " Write a percentage as a fraction: 0.5 for 50." if (wrong > 1).any() else ""
         raise InputError(f"`tau` must lie strictly between 0 and 1, not {listing(wrong)}.{hint}")
-    return tuple(np.unique(values).tolist())
+    if len(distinct := np.unique(values)) > most:
+        raise InputError(
+            f"`tau` has {len(distinct):,} levels; the limit is {most:,} in one call. Use a coarser "
+            "grid, or ask for them in parts."
+        )
+    return tuple(distinct.tolist())
 
 
 def bounds(given: Any, y: Floats) -> tuple[float, float]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pycqr.common.arrays import require_memory
 from pycqr.design.frames import as_frame, listing
 from pycqr.design.population import Population
 from pycqr.errors import DataWarning, OverlapWarning, warn
@@ -33,6 +34,8 @@ from pycqr.storage import archive
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_MOST_PREDICTED_TAUS = 20_000  # more than in other questions, as no covariance is needed
 
 
 class Result(Populations):
@@ -65,7 +68,8 @@ class Result(Populations):
         when rows lie outside the source.
         """
         index, rows = self._encode(newdata)
-        taus = self._taus(tau)
+        taus = self.tau if tau is None else arguments.taus(tau, _MOST_PREDICTED_TAUS)
+        require_memory(len(rows), len(taus), 8)
         if newdata is not None:
             overlap.warn_of_extrapolation(self._fit, rows)
         if others := tuple(set(taus) - set(self.tau)):
@@ -104,6 +108,7 @@ class Result(Populations):
         """
         level, taus = arguments.probability(level, "level"), self._taus(tau)
         index, rows = self._encode(newdata)
+        require_memory(len(rows), len(taus), 8 * 6)  # the table has six columns
         found = bands.band(self._fit, rows, taus, level, self._errors(se))
         if count := int(np.isinf(found.errors).sum()):
             warn(

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,17 @@ def constraints(hypotheses: Any, terms: tuple[str, ...]) -> tuple[Floats, Floats
     return matrix, values
 
 
+def require_consistent(matrix: Floats, values: Floats) -> None:
+    """A joint test would otherwise test some average of the equations."""
+    lengths = np.linalg.norm(matrix, axis=1)
+    rows, sides = matrix / lengths[:, None], values / lengths
+    nearest = rows @ np.linalg.lstsq(rows, sides)[0]
+    if not np.allclose(nearest, sides, 0, 1e-8 * np.abs(sides).max()):
+        raise InputError(
+            "The hypotheses contradict each other, so they cannot all hold. Use t_test() for each."
+        )
+
+
 def _with_names(text: str, terms: tuple[str, ...], names: list[str]) -> str:
     """Terms such as `g[T.b]` or `I(x**2)` hold characters that the parser takes for operators."""
     longest_first = "|".join(map(re.escape, sorted(terms, key=len, reverse=True)))
@@ -51,7 +63,17 @@ def _with_names(text: str, terms: tuple[str, ...], names: list[str]) -> str:
     text = re.sub(pattern, lambda x: names[terms.index(x[2])] if x[2] else "unknown", text)
     # The parser cannot read a sign straight after "=", or an exponent.
     text = re.sub(r"[\d.]+[eE][-+]?\d+", lambda x: np.format_float_positional(float(x[0])), text)
-    return re.sub(r"=([^,]*)", r"=(\1)", text)
+    return ", ".join(equation for part in text.split(",") for equation in _equations(part))
+
+
+def _equations(text: str) -> list[str]:
+    """A chain such as `a = b = 0` is one equation for each sign. The parser would add it up."""
+    if whole := re.fullmatch(r"\s*\(([^()]*=[^()]*)\)\s*", text):  # as statsmodels prints them
+        text = whole[1]
+    sides = re.split("==?", text)
+    if any(side.count("(") != side.count(")") for side in sides):
+        raise ValueError("an equals sign is inside brackets")
+    return [f"({left}) = ({right})" for left, right in pairwise(sides)] or [text]
 
 
 def combined(estimates: Estimates, matrix: Floats, values: Floats) -> Estimates:

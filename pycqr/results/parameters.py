@@ -89,9 +89,9 @@ class Parameters(Weighted):
     ) -> pd.DataFrame:
         """Test each of some linear hypotheses about `params`, at each level.
 
-        As in statsmodels, `r_matrix` is text such as `"a = b, c = 1"`, a matrix `R` for
-        `R @ params = 0`, or a pair `(R, q)`. The table is that of `params_table`, for each left
-        side minus its right side, with the t `statistic`.
+        As in statsmodels, `r_matrix` is text such as `"a = b, c = 1"` or `"a = b = 0"`, a matrix
+        `R` for `R @ params = 0`, or a pair `(R, q)`. The table is that of `params_table`, for each
+        left side minus its right side, with the t `statistic`.
         """
         table = as_table(self._combined(r_matrix, tau, se), arguments.probability(level, "level"))
         return table.assign(statistic=table["estimate"] / table["std_error"])
@@ -103,7 +103,7 @@ class Parameters(Weighted):
 
         Columns: `tau`, `statistic`, `df`, `residual_df`, `p_value`.
         """
-        found = self._combined(r_matrix, tau, se)
+        found = self._combined(r_matrix, tau, se, is_joint=True)
         return _test_table(found.taus, hypotheses.all_zero(found), found.df)
 
     def nested_test(
@@ -154,9 +154,12 @@ class Parameters(Weighted):
             raise coefficients.only_limits()
         return answers.parameters(self._fit, taus, errors)
 
-    def _combined(self, r_matrix: Any, tau: Any, se: Any) -> Estimates:
+    def _combined(self, r_matrix: Any, tau: Any, se: Any, is_joint: bool = False) -> Estimates:
         found = self._for_test(self._taus(tau), se)
-        return hypotheses.combined(found, *hypotheses.constraints(r_matrix, found.terms))
+        constraints = hypotheses.constraints(r_matrix, found.terms)
+        if is_joint:
+            hypotheses.require_consistent(*constraints)
+        return hypotheses.combined(found, *constraints)
 
     def _estimates(self, se: Any = None) -> Estimates:
         return answers.parameters(self._fit, self.tau, self._errors(se))

@@ -62,7 +62,7 @@ class Stored:
     population: pd.DataFrame | None = None  # a row for each tau, arm and `confidence`
     arms: ArmDiagnostics | None = None
     comparisons: dict[str, Comparison] = field(default_factory=dict)  # by baseline
-    # Format 1 kept these two for each row. They are read from such a file, and never written.
+    # For each row, as files of earlier formats answer them. They are never written.
     weights: pd.Series | None = None
     unsupported: pd.Series | None = None
 

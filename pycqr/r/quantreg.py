@@ -90,7 +90,7 @@ def rq(
         raise InputError(f"`formula` must be text such as 'y ~ x1 + x2', not {formula!r}.")
     values = None
     if isinstance(weights, Result):
-        frame, values = _rows_of(weights, frame), weights.weights.to_numpy()
+        frame, values = _rows_of(weights, frame), weights.training_weights.to_numpy()
     elif weights is not None:
         values = arguments.weights(arguments.per_row(weights, "weights", frame, "data"), "weights")
     _require_quantreg()

@@ -60,6 +60,11 @@ class Result(Populations):
         """
         return self._fit.temper
 
+    @property
+    def training_weights(self) -> pd.Series:
+        """The design weights times the ratio to the power `temper`, with mean 1."""
+        return self._per_source_row(self._fit.training_weights)
+
     def predict(self, newdata: Any = None, tau: ArrayLike | None = None) -> pd.DataFrame:
         """Conditional quantiles: a row for each row of `newdata`, a column for each level.
 

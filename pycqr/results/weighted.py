@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pycqr.common.arrays import Floats
 from pycqr.design.frames import as_frame
 from pycqr.design.population import Population
 from pycqr.errors import RowsNotKeptError
@@ -101,10 +102,15 @@ class Weighted:
 
     @property
     def weights(self) -> pd.Series:
-        """The training weight of each source row used, with mean 1."""
-        if self._fit.stored.weights is not None:
-            return self._fit.stored.weights.copy()
-        return pd.Series(self._fit.training_weights, self._source_index, name="weight", copy=True)
+        """The weight that carries each source row to the target, with mean 1.
+
+        It is the design weight times the ratio, capped as `truncate` says, however far training
+        used it.
+        """
+        fit = self._fit
+        if fit.stored.weights is not None:
+            return fit.stored.weights.copy()
+        return self._per_source_row(fit.ratio.training_weights(fit.source, 1.0))
 
     @property
     def shift(self) -> Shift:
@@ -147,6 +153,9 @@ class Weighted:
         labels = self._fit.samples.source.labels
         assert labels is not None
         return labels.copy()
+
+    def _per_source_row(self, weights: Floats) -> pd.Series:
+        return pd.Series(weights, self._source_index, name="weight", copy=True)
 
     def _encode(self, newdata: Any) -> tuple[pd.Index, Population]:
         if newdata is None:

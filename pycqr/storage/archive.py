@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import pandas as pd
 
 from pycqr.errors import InputError
 from pycqr.estimands.fit import Fit
@@ -71,10 +72,11 @@ def read(path: str | os.PathLike[str] | IO[bytes]) -> Fit:
                     return np.lib.format.read_array(member, allow_pickle=False)
 
             if description["version"] > 1:  # format 2 is format 3 without its added fields
-                return format3.build(_from_json(description["fit"], read_array))
+                fit = format3.build(_from_json(description["fit"], read_array))
+                return _with_training_weights(fit) if description["version"] == 2 else fit
             converted, per_row = format1.convert(description["state"], read_array)
             fit = format3.build(converted)
-            return replace(fit, stored=replace(fit.stored, **per_row))
+            return _with_training_weights(replace(fit, stored=replace(fit.stored, **per_row)))
     except (InputError, FileNotFoundError, IsADirectoryError, PermissionError, ImportError):
         raise
     except Exception as error:  # damage can surface anywhere in zip, JSON or array decoding
@@ -82,6 +84,14 @@ def read(path: str | os.PathLike[str] | IO[bytes]) -> Fit:
         raise InputError(
             f"{str(path)!r} is not a whole pycqr fit ({reason}). It may be damaged; save it again."
         ) from None
+
+
+def _with_training_weights(fit: Fit) -> Fit:
+    """Files of formats 1 and 2 answer `weights` with those of training, as they always did."""
+    if fit.kept_samples is None:
+        return fit
+    weights = pd.Series(fit.training_weights, fit.samples.source.labels, name="weight")
+    return replace(fit, stored=replace(fit.stored, weights=weights))
 
 
 def _as_json(value: Any, arrays: list[Any]) -> Any:

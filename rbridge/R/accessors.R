@@ -7,7 +7,8 @@
 #' ratio that training used.
 #'
 #' A network's coefficients are the effects of the raw variables, averaged over the target. The
-#' weights are those that were given, or else the training weights, with mean 1.
+#' weights are those that were given as `weights`, or else those that carry the source to the
+#' target, with mean 1, however far training used them.
 #'
 #' @param object,x A fit from [cqr()].
 #' @param name A component's name.
@@ -89,10 +90,13 @@ residual_values <- function(fit) {
 
 weight_values <- function(fit) {
   rows <- .subset2(fit, "rows")
-  if (!is.null(rows$weights) || fit$weighting == "none") {
+  if (!is.null(rows$weights) || (is.null(rows) && fit$weighting == "none")) {
     return(unname(rows$weights))
   }
   weights <- member(fit, "weights")
+  if (fit$weighting == "none" && all(weights == 1)) { # as for an unweighted rq()
+    return(NULL)
+  }
   if (is.null(rows$used)) weights else replace(numeric(length(rows$labels)), rows$used, weights)
 }
 

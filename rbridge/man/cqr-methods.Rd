@@ -54,7 +54,8 @@ ratio that training used.
 }
 \details{
 A network's coefficients are the effects of the raw variables, averaged over the target. The
-weights are those that were given, or else the training weights, with mean 1.
+weights are those that were given as \code{weights}, or else those that carry the source to the
+target, with mean 1, however far training used them.
 }
 \examples{
 \dontshow{if (pycqr_available()) withAutoprint(\{ # examplesIf}

@@ -47,14 +47,8 @@ def intervals(
 
 def row_weights(fit: Fit, rows: Population) -> Floats:
     """What new rows would weigh among the calibration rows."""
-    if fit.raked:
-        return np.nan_to_num(fit.raked.at(rows))
-    estimate = fit.ratio.estimate
-    if estimate is None:
-        return np.full(len(rows), calibration(fit).typical)
-    return estimate.normaliser.uncapped(
-        np.exp(estimate.model.log_ratio(rows.x, None, fit.settings.n_jobs))
-    )
+    weights = fit.ratio.uncapped_at(rows, fit.settings.n_jobs)
+    return np.full(len(rows), calibration(fit).typical) if weights is None else weights
 
 
 def _source_scores(

@@ -32,6 +32,12 @@ class Ratio(Protocol):
     def at(self, rows: Population) -> Floats:
         """The capped ratio at other rows."""
 
+    def uncapped_at(self, rows: Population, n_jobs: int | None) -> Floats | None:
+        """What other rows would weigh beside `inference_weights`. `None` if nothing tells."""
+        if (estimate := self.estimate) is None:
+            return None
+        return estimate.normaliser.uncapped(np.exp(estimate.model.log_ratio(rows.x, None, n_jobs)))
+
     def inference_cap(self, rows: int) -> float | None:
         return None
 

@@ -33,9 +33,12 @@ class RakedRatio(ListedRatio):
     values: Floats | None  # at the source's rows
 
     def at(self, rows: Population) -> Floats:
-        logs = moments(self.margins, rows.encoded.table) @ self.tilt + self.offset
-        ratio = self.scaling.capped(np.exp(logs.clip(max=40)))
+        ratio = self.scaling.capped(self.uncapped_at(rows, None))
         return np.where(rows.design.answerable(rows.encoded), ratio, np.nan)
+
+    def uncapped_at(self, rows: Population, n_jobs: int | None) -> Floats:
+        logs = moments(self.margins, rows.encoded.table) @ self.tilt + self.offset
+        return np.exp(logs.clip(max=40))
 
     def raking(self, source: Population) -> Raking:
         return Raking(moments(self.margins, source.encoded.table), self.size)

@@ -79,11 +79,6 @@ def decompose(
     language: Any = parsed
     aimed = {"target": other, "target_weights": per_row["survey_weights"]}
     fit = cqr(language, own, tau=tau, **aimed, **per_row, **options)._fit
-    if fit.counts["target"].copies:
-        raise InputError(
-            "The weighted rows of the other group never repeat, so they are the cells of a table, "
-            "and a decomposition needs each person's response. Pass the sample behind the table."
-        )
 
     assert fit.samples.target is not None
     own, other = (

@@ -23,7 +23,7 @@ from pycqr.inputs.known_weights import require_ratio
 from pycqr.inputs.repeats import repeat_groups
 from pycqr.inputs.samples import RowCounts, Sample, Samples
 from pycqr.inputs.selection import Selection, select_rows, select_source
-from pycqr.inputs.tables import is_table, spread_out
+from pycqr.inputs.tables import spread_out
 from pycqr.inputs.treatment import arms, assigned, treated, with_treatment
 from pycqr.learners.protocol import FEWEST_ROWS
 from pycqr.learners.registry import LEARNERS
@@ -179,9 +179,7 @@ def read_target(
         partial(filled_in, source=source, rng=settings.rng("fill")),
     )
     sample, counts = select_rows(source.design, selection, settings.missing, fill=fill)
-    if frequencies is not None or is_table(sample.population, source):
-        cells = selection.weights(name)
-        assert cells is not None
+    if (cells := selection.weights("target_counts")) is not None:
         sample, counts = spread_out(sample, counts, cells, source)
     if treatment:
         rows, shares = sample.population, source.weights / source.weights.sum()
@@ -201,7 +199,8 @@ def _require_population(role: str, counts: RowCounts) -> None:
     if counts.size < FEWEST_ROWS:
         raise InputError(
             f"`{role}` has {counts.size} usable rows; describing a population takes at least "
-            f"{FEWEST_ROWS}. To predict for a few rows, pass them to predict()."
+            f"{FEWEST_ROWS}. To predict for a few rows, pass them to predict(). For the cells of a "
+            "frequency table, give `target_counts`."
         )
 
 

@@ -3,25 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from pycqr.common.arrays import Floats
 from pycqr.design.population import Population
+from pycqr.errors import DataWarning, InputError, warn
 from pycqr.inputs.samples import RowCounts, Sample
+from pycqr.learners.protocol import FEWEST_ROWS
 
 # A table that counts more people than this is so exact that the source's error is all that shows.
 _MOST_ROWS, _ROWS_PER_SOURCE_ROW, _FEWEST_ROWS = 200_000, 10, 20_000
-_COLLISIONS = 5  # the expected repeats whose absence shows that rows are cells and not a sample
-
-
-def is_table(target: Population, source: Population) -> bool:
-    """Weighted rows that never repeat, although as many rows of the source surely would."""
-    if target.design_weights is None or len(target) > _FEWEST_ROWS or not source.design.variables:
-        return False
-    cells, rows = (pd.DataFrame(x.encoded.table) for x in (target, source.thinned(2_000)))
-    sizes = rows.groupby(list(rows), observed=True, dropna=False).size()
-    repeats = (sizes * (sizes - 1)).sum() / len(rows) ** 2 * len(cells) ** 2 / 2
-    return bool(repeats > _COLLISIONS and not cells.duplicated().any())
 
 
 def spread_out(
@@ -29,8 +19,19 @@ def spread_out(
 ) -> tuple[Sample, RowCounts]:
     """Each cell as its count of rows, or as fewer and heavier ones in a large table."""
     most = np.clip(_ROWS_PER_SOURCE_ROW * len(source), _FEWEST_ROWS, _MOST_ROWS)
-    # Shares or weighted totals say nothing of the sample behind them, and are taken as exact.
-    total = min(frequencies.sum(), most) if (frequencies % 1 == 0).all() else most
+    people = float(frequencies.sum())
+    if people < FEWEST_ROWS:
+        raise InputError(
+            f"`target_counts` adds up to {people:.6g}; describing a population takes at least "
+            f"{FEWEST_ROWS}. Multiply shares by the size of the sample or the census behind them."
+        )
+    if not np.allclose(frequencies, frequencies.round(), 1e-9, 1e-6):
+        warn(
+            f"`target_counts` are not whole numbers. Standard errors take them for {people:,.0f} "
+            "people; scale percentages or weighted totals to the size of the sample behind them.",
+            DataWarning,
+        )
+    total = min(people, most)
     copies = np.maximum(np.round(frequencies / frequencies.sum() * total), 1).astype(int)
     rows = np.repeat(np.arange(len(copies)), copies)
     weights = (frequencies / copies)[rows]
@@ -38,7 +39,5 @@ def spread_out(
     if np.ptp(weights):
         population = population.weighted(weights)
     positions = rows if sample.positions is None else sample.positions[rows]
-    counts = replace(
-        counts, has_design_weights=False, counted=float(frequencies.sum()), copies=len(rows)
-    )
+    counts = replace(counts, has_design_weights=False, counted=people, copies=len(rows))
     return replace(sample, population=population, positions=positions), counts

@@ -93,7 +93,7 @@ def test_a_table_of_cells_is_balanced_like_the_people_that_it_counts():
     people = draw(20_000, 1).assign(b=lambda x: x.x > 0.7, old=lambda x: x.z > 15)
     cells = people.groupby(["g", "b", "old"]).size().rename("N").reset_index()
     source = draw(2_000).assign(old=lambda x: x.z > 15)
-    found = fit(source, "y ~ g + b + old", target=cells, target_weights="N", method="linear")
+    found = fit(source, "y ~ g + b + old", target=cells, target_counts="N", method="linear")
     assert found.shift.balance["smd_after"].abs().max() < 0.05 < found.shift.auc - 0.5
     assert len(found.shift.unsupported) == 12
 

@@ -88,6 +88,7 @@ class Settings:
     seed: int
     control: Control
     bounds: tuple[float, float] = (-np.inf, np.inf)  # of the response
+    given_temper: float | None = None  # the call's, which `retarget` goes back to
     device: str = "cpu"
     n_jobs: int | None = None
     progress: bool | str = False

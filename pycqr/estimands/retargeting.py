@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from pycqr.common.memo import Memo
 from pycqr.design.frames import as_frame, snapshot
 from pycqr.design.margins import Margins
@@ -11,7 +13,7 @@ from pycqr.estimands.arms import check_arms
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.overlap import check_overlap
 from pycqr.inputs import arguments
-from pycqr.inputs.call import Call, for_margins, read_target, require_target_rows
+from pycqr.inputs.call import Call, for_margins, read_target, require_target_rows, with_folds
 
 
 def retargeted(fit: Fit, target: Any, weights: Any, **of_target: Any) -> Fit:
@@ -30,6 +32,7 @@ def retargeted(fit: Fit, target: Any, weights: Any, **of_target: Any) -> Fit:
         settings = replace(settings, weighting="none", temper=0.0)
     elif settings.weighting != "pretrain" or (fit.raked and settings.temper == 1):
         temper: Any = "auto" if fit.learner.chooses_temper else 1.0
+        temper = temper if settings.given_temper is None else settings.given_temper
         settings = replace(settings, weighting="pretrain", temper=temper)
 
     counts = {role: x for role, x in fit.counts.items() if role != "target"}
@@ -44,7 +47,9 @@ def retargeted(fit: Fit, target: Any, weights: Any, **of_target: Any) -> Fit:
         given = of_target["target_weights"], of_target["target_counts"]
         sample, counts["target"] = read_target(fit.source, settings, columns, frame, *given)
     samples = replace(samples, target=sample, labelled=None, frames=frames)
+    samples, counts["source"] = with_folds(samples, counts["source"], settings, bool(margins))
     begun = Fit.begin(Call(settings, samples, counts, columns, None, None, margins))
     check_overlap(begun)
     check_arms(begun)
-    return begun.train(fit.model)
+    # Other folds mean other members, so nothing that was trained can be kept.
+    return begun.train(fit.model if np.array_equal(samples.folds, fit.samples.folds) else None)

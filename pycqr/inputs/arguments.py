@@ -47,10 +47,11 @@ def settings(
     weighting = _weighting(weights, has_target, list(columns))
     if not (_is(temper, "auto") or (is_number(temper) and 0 <= temper <= 1)):
         raise InputError(f"`temper` must be 'auto' or a number from 0 to 1, not {temper!r}.")
+    given_temper = None if _is(temper, "auto") else float(temper)
     if weighting == "none":
         temper = 0.0
-    elif not _is(temper, "auto"):
-        temper = float(temper)
+    elif given_temper is not None:
+        temper = given_temper
     elif not learner.chooses_temper or weighting == "known":
         temper = 1.0
     if isinstance(truncate, float) and truncate == np.inf:
@@ -84,6 +85,7 @@ def settings(
         choice(learner.default_missing if missing is None else missing, "missing", _MISSING),
         int(seed),
         control or Control(),
+        given_temper=given_temper,
         device=str(device),
         n_jobs=n_jobs and int(n_jobs),
         progress=choice(progress, "progress", ("auto", True, False)),

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pycqr.common.arrays import Floats, Ints, Taus
@@ -116,26 +117,37 @@ def read_call(
     if aimed and known_weights is not None and isinstance(choices["temper"], str):
         require_ratio(known_weights, source, aimed)
 
-    groups = source.clusters
-    if groups is None:
-        groups = repeat_groups(source, aimed, settings.rng("repeats"))
-        if groups is not None:
-            counts["source"] = replace(counts["source"], repeat_groups=int(groups.max()) + 1)
-            if aimed or learner.clusters_repeats:
-                source = replace(source, clusters=groups)
     if has_response:
         learner.check(source)
+    frames = Memo(source=snapshot(frame))
+    frames["target"] = snapshot(as_frame(target, "target")) if aimed else None
+    unfolded = Samples(
+        replace(sample, population=source), np.empty(0, int), None, frames=frames, **others
+    )
+    samples, counts["source"] = with_folds(unfolded, counts["source"], settings, bool(margins))
+    return Call(settings, samples, counts, columns, known_weights, weight_function, margins)
+
+
+def with_folds(
+    samples: Samples, counts: RowCounts, settings: Settings, has_margins: bool
+) -> tuple[Samples, RowCounts]:
+    """The samples with all that the source's grouping owes to the target, and its counts."""
+    source, target = samples.source.population, samples.population("target")
+    groups = source.clusters
+    if not counts.clusters:  # any that it has are the repeats found for an earlier target
+        groups = repeat_groups(source, target, settings.rng("repeats"))
+        is_rq = not (target or has_margins or LEARNERS[settings.method].clusters_repeats)
+        clusters = None if is_rq else groups
+        if clusters is not source.clusters:
+            source = replace(source, clusters=clusters)
+        count = 0 if groups is None else int(groups.max()) + 1
+        counts = replace(counts, repeat_groups=count, clusters_repeats=clusters is not None)
     folds = _folds(len(source), groups, settings.folds(len(source)), settings)
     # A fit to the target's region has few rows, and so needs as many folds as a small sample.
-    is_coarse = aimed and settings.folds(len(source)) < settings.folds(0)
+    is_coarse = target and settings.folds(len(source)) < settings.folds(0)
     fine_folds = _folds(len(source), groups, settings.folds(0), settings) if is_coarse else None
-    frames = Memo(
-        source=snapshot(frame), target=snapshot(as_frame(target, "target")) if aimed else None
-    )
-    samples = Samples(
-        replace(sample, population=source), folds, fine_folds, frames=frames, **others
-    )
-    return Call(settings, samples, counts, columns, known_weights, weight_function, margins)
+    sample = replace(samples.source, population=source)
+    return replace(samples, source=sample, folds=folds, fine_folds=fine_folds), counts
 
 
 def for_margins(settings: Settings) -> Settings:

@@ -21,6 +21,7 @@ class RowCounts:
     repeat_groups: int = 0  # that folds keep together, if rows were found to repeat
     counted: float = 0.0  # the total of a frequency table
     copies: int = 0  # the rows that its cells were spread over
+    clusters_repeats: bool = False  # standard errors take the groups of repeats for clusters
 
     @property
     def used(self) -> int:

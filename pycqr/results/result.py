@@ -244,8 +244,9 @@ class Result(Populations):
     ) -> "Result":
         """A new fit for another target, given as in `cqr`. It keeps all that needs no target.
 
-        That is the source's design and folds, and whatever was trained without the ratio: by
-        default, the networks. A recalibration belongs to the old target, and is dropped.
+        The result is that of `cqr` with this target. Whatever was trained without the ratio, by
+        default the networks, is not trained again unless repeated rows are now grouped otherwise.
+        A recalibration belongs to the old target, and is dropped.
         """
         given = {"target_weights": target_weights, "target_counts": target_counts}
         return Result(retargeting.retargeted(self._fit, target, weights, **given))

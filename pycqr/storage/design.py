@@ -18,6 +18,7 @@ from pycqr.storage.fields import (
     NUMBER,
     TEXT,
     TREE,
+    added,
     array,
     items,
     maybe,
@@ -86,6 +87,7 @@ SETTINGS = record(
     seed=INTEGER,
     control=_CONTROL,
     bounds=items(NUMBER),
+    given_temper=added(maybe(NUMBER)),
 )
 COUNTS = pairs(
     record(
@@ -98,5 +100,6 @@ COUNTS = pairs(
         repeat_groups=INTEGER,
         counted=NUMBER,
         copies=INTEGER,
+        clusters_repeats=added(FLAG),
     )
 )

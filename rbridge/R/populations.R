@@ -105,7 +105,7 @@ pack_by <- function(fit, expr, caller) {
 
 #' The same source, for another target
 #'
-#' Keeps the design, the folds and whatever was trained without the density ratio.
+#' Gives the fit for that target, and keeps what it can of the training.
 #'
 #' @inheritParams cqr
 #' @param object A fit from [cqr()] that holds its rows.

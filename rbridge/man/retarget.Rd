@@ -28,7 +28,7 @@ For one that is known only from a published table, see \code{\link[=margins]{mar
 A fit.
 }
 \description{
-Keeps the design, the folds and whatever was trained without the density ratio.
+Gives the fit for that target, and keeps what it can of the training.
 }
 \examples{
 \dontshow{if (pycqr_available()) withAutoprint(\{ # examplesIf}

@@ -141,7 +141,8 @@ def describe_rows(counts: RowCounts) -> str:
     if counts.clusters:
         parts.append(f"{counts.clusters:,} clusters")
     if counts.repeat_groups:
-        parts.append(f"repeated or near-repeated, so held out in {counts.repeat_groups:,} groups")
+        treated = "clustered and held out" if counts.clusters_repeats else "held out"
+        parts.append(f"repeated or near-repeated, so {treated} in {counts.repeat_groups:,} groups")
     if counts.copies:
         parts.append(f"cells of a table with a total of {counts.counted:,.6g}")
     if counts.has_design_weights:
@@ -213,7 +214,10 @@ def shift_facts(fit: Fit) -> Iterator[tuple[str, str]]:
 
 def _errors(fit: Fit, errors: str) -> str:
     text = parameters_of(fit).describe_errors(errors)
-    return text + (", cluster-robust" if fit.counts["source"].clusters else "")
+    counts = fit.counts["source"]
+    if counts.clusters_repeats:
+        return f"{text}, with repeated rows clustered"
+    return text + (", cluster-robust" if counts.clusters else "")
 
 
 def _reading_notes(fit: Fit) -> Iterator[str]:

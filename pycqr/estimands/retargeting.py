@@ -13,7 +13,14 @@ from pycqr.estimands.arms import check_arms
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.overlap import check_overlap
 from pycqr.inputs import arguments
-from pycqr.inputs.call import Call, for_margins, read_target, require_target_rows, with_folds
+from pycqr.inputs.call import (
+    Call,
+    for_margins,
+    named_columns,
+    read_target,
+    require_target_rows,
+    with_folds,
+)
 
 
 def retargeted(fit: Fit, target: Any, weights: Any, **of_target: Any) -> Fit:
@@ -37,13 +44,13 @@ def retargeted(fit: Fit, target: Any, weights: Any, **of_target: Any) -> Fit:
 
     counts = {role: x for role, x in fit.counts.items() if role != "target"}
     columns = {name: x for name, x in fit.columns.items() if name not in ("weights", *of_target)}
-    columns |= {name: x for name, x in of_target.items() if isinstance(x, str)}
     margins, frames, sample = None, Memo(samples.frames), None
     if isinstance(target, Margins):
         require_target_rows(None, **of_target)
         margins, settings = target, for_margins(settings)
     else:
         frames["target"] = frame = snapshot(as_frame(target, "target"))
+        columns |= named_columns(of_target, frame)
         given = of_target["target_weights"], of_target["target_counts"]
         sample, counts["target"] = read_target(fit.source, settings, columns, frame, *given)
     samples = replace(samples, target=sample, labelled=None, frames=frames)

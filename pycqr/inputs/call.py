@@ -75,7 +75,10 @@ def read_call(
     known = weights if settings.weighting == "known" else None
     per_row = {"weights": known, "survey_weights": survey_weights, "cluster": cluster}
     given = per_row | of_target
-    columns = {name: value for name, value in given.items() if isinstance(value, str)}
+    columns = named_columns(per_row, frame)
+    if target is not None:
+        target = as_frame(target, "target")
+        columns |= named_columns(of_target, target)
     formula = read_formula(formula, frame, given, scope, has_response)
     if treatment is not None:
         formula = with_treatment(formula, frame, treatment)
@@ -120,7 +123,7 @@ def read_call(
     if has_response:
         learner.check(source)
     frames = Memo(source=snapshot(frame))
-    frames["target"] = snapshot(as_frame(target, "target")) if aimed else None
+    frames["target"] = snapshot(target) if aimed else None
     unfolded = Samples(
         replace(sample, population=source), np.empty(0, int), None, frames=frames, **others
     )
@@ -148,6 +151,17 @@ def with_folds(
     fine_folds = _folds(len(source), groups, settings.folds(0), settings) if is_coarse else None
     sample = replace(samples.source, population=source)
     return replace(samples, source=sample, folds=folds, fine_folds=fine_folds), counts
+
+
+def named_columns(per_row: Mapping[str, Any], frame: pd.DataFrame) -> dict[str, str]:
+    """The arguments that are columns, by name or as `frame[name]`. Later frames may have them."""
+    columns = {}
+    for argument, given in per_row.items():
+        if isinstance(given, str):
+            columns[argument] = given
+        elif isinstance(given, pd.Series) and given.equals(frame.get(str(given.name))):
+            columns[argument] = str(given.name)
+    return columns
 
 
 def for_margins(settings: Settings) -> Settings:

@@ -28,6 +28,9 @@ per_row <- function(expr, value, data, name, role = "data") {
   values <- as_variable(if (is.null(column)) value else data[[column]])
   # `weights = d$w` is still the column w to a dot.
   reserved <- column %||% if (call_name(expr) == "$") as.character(expr[[3]])
+  if (is.null(column) && isTRUE(reserved %in% names(data)) && identical(value, data[[reserved]])) {
+    column <- reserved
+  }
   if (is.null(column) || column %in% c("none", "pretrain")) column <- paste0(".", name)
   list(values = values, column = column, reserved = reserved)
 }

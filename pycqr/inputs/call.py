@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from pycqr.design.formulas import Formula, PythonFormula
 from pycqr.design.frames import as_frame, listing, snapshot
 from pycqr.design.margins import Margins
 from pycqr.design.population import Population
+from pycqr.design.specification import Encoded
 from pycqr.errors import DataWarning, InputError, warn
 from pycqr.inputs import arguments
 from pycqr.inputs.filling import filled_in
@@ -24,6 +24,7 @@ from pycqr.inputs.known_weights import require_ratio
 from pycqr.inputs.repeats import repeat_groups
 from pycqr.inputs.samples import RowCounts, Sample, Samples
 from pycqr.inputs.selection import Selection, select_rows, select_source
+from pycqr.inputs.table_checks import refuse_grand_total, require_cells
 from pycqr.inputs.tables import spread_out
 from pycqr.inputs.treatment import arms, assigned, treated, with_treatment
 from pycqr.learners.protocol import FEWEST_ROWS
@@ -198,13 +199,21 @@ def read_target(
     selection = _selection(
         target, "target", columns, **{name: weights if frequencies is None else frequencies}
     )
-    if treatment := source.design.treatment:  # any arm will do until the rows are drawn out
-        selection.frame[treatment] = arms(source)[0][0]
-    labels, fill = (
-        selection.frame.index,
-        partial(filled_in, source=source, rng=settings.rng("fill")),
-    )
-    sample, counts = select_rows(source.design, selection, settings.missing, fill=fill)
+    labels, design = selection.frame.index, source.design
+    if frequencies is not None:
+        selection.drop(selection.frame.isna().all(axis=1).to_numpy(), "nothing in them")
+        selection.drop_unweighted()
+        cell_counts = arguments.weights(selection.values[name], name)
+        require_cells(selection.frame, cell_counts, design)
+    if treatment := design.treatment:  # any arm will do until the rows are drawn out
+        selection.frame = selection.frame.assign(**{treatment: arms(source)[0][0]})
+
+    def fill(encoded: Encoded) -> Encoded:
+        if (given := selection.weights("target_weights")) is not None:
+            refuse_grand_total(selection.frame, given, ~design.answerable(encoded))
+        return filled_in(encoded, source, settings.rng("fill"))
+
+    sample, counts = select_rows(design, selection, settings.missing, fill=fill)
     if (cells := selection.weights("target_counts")) is not None:
         sample, counts = spread_out(sample, counts, cells, source)
     if treatment:

@@ -50,7 +50,12 @@ pack_target <- function(spec, target, aimed = list(), role = "target") {
     target <- as_data(target, role)
     target[[spec$treatment]] <- rep(NA, NROW(target[[1]]))
   }
-  pack_later(spec, target, role, more = do.call(c, unname(lapply(aimed, as_column))))
+  more <- do.call(c, unname(lapply(aimed, as_column)))
+  if (!is.null(aimed$target_counts)) { # any label may mark a row of totals
+    others <- setdiff(names(target), c(names(spec$variables), names(more)))
+    more <- c(more, Filter(function(x) is.character(x) || is.factor(x), as.list(target)[others]))
+  }
+  pack_later(spec, target, role, more = more)
 }
 
 # The name of a column, given bare, quoted or in a variable.

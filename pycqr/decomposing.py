@@ -1,5 +1,6 @@
 """`decompose`: how much of the gap between two groups is composition."""
 
+from collections import Counter
 from dataclasses import replace
 from typing import Any
 
@@ -9,15 +10,18 @@ from numpy.typing import ArrayLike
 
 from pycqr.api import caller_scope, cqr
 from pycqr.common.arrays import Flags
+from pycqr.design.formulas import Formula
 from pycqr.design.frames import as_frame
 from pycqr.design.schema import factorize
-from pycqr.design.specification import read_response
+from pycqr.design.specification import Design, read_response
 from pycqr.errors import InputError
 from pycqr.estimands.decomposition import decomposed
 from pycqr.estimands.fit import Fit
 from pycqr.inputs import arguments
 from pycqr.inputs.call import read_formula
+from pycqr.inputs.selection import Selection
 from pycqr.inputs.two_groups import TwoGroups
+from pycqr.learners.registry import LEARNERS
 from pycqr.results.decomposition import Decomposition
 
 _DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
@@ -75,7 +79,11 @@ def decompose(
                 arguments.per_row(given, name, frame, "data"),
                 f".{name}",
             )
-    own, other = frame[groups.is_reference], frame[groups.is_other & ~groups.lacks_response]
+    left_out = _left_out(parsed, frame, groups, per_row["survey_weights"], options)
+    is_kept = ~np.any(list(left_out.values()), axis=0)
+    own, other = frame[groups.is_reference], frame[groups.is_other & is_kept]
+    if other.empty:
+        raise InputError(f"Every row of the group {groups.labels[1]!r} misses a value.")
     language: Any = parsed
     aimed = {"target": other, "target_weights": per_row["survey_weights"]}
     fit = cqr(language, own, tau=tau, **aimed, **per_row, **options)._fit
@@ -91,18 +99,46 @@ def decompose(
         clusters = codes[: len(own)], codes[len(own) :]
     fit.columns["group"] = group
     y = read_response(parsed, other, "data")
-    fit = _with_dropped(fit, frame.index[groups.is_other], groups.lacks_response[groups.is_other])
+    fit = _with_dropped(fit, frame.index, groups, left_out)
     return Decomposition(decomposed(fit, y, groups.labels, clusters))
 
 
-def _with_dropped(fit: Fit, labels: pd.Index, lacks_response: Flags) -> Fit:
-    """Count the other group's rows without a response, which the fit was never given."""
-    sample, counts = fit.samples.target, fit.counts["target"]
-    if not (sample and lacks_response.any()):
-        return fit
-    kept = np.flatnonzero(~lacks_response)
+def _left_out(
+    formula: Formula, frame: pd.DataFrame, groups: TwoGroups, weights: Any, options: dict[str, Any]
+) -> dict[str, Flags]:
+    """The rows to drop from the other group, by reason, as `cqr` drops them from the reference.
+
+    It would keep them all as its target, and the two groups would then be selected differently.
+    """
+    left_out = {"a missing response": groups.lacks_response}
+    learner = LEARNERS[arguments.choice(options.get("method", "net"), "method", list(LEARNERS))]
+    if (options.get("missing") or learner.default_missing) == "drop":
+        rows = Selection(frame, "data")
+        rows.attach(survey_weights=weights)
+        rows.keep_columns(formula, with_response=False)
+        rows.drop(groups.lacks_response | ~(groups.is_reference | groups.is_other), "gaps")
+        rows.drop_unweighted()
+        encoded, is_incomplete = Design.learn(formula, rows.frame)[1], np.zeros(len(frame), bool)
+        formula.forget()
+        used = slice(None) if rows.positions is None else rows.positions
+        is_incomplete[used] = encoded.missing(encoded.blocks)
+        left_out["missing covariates"] = is_incomplete
+    return left_out
+
+
+def _with_dropped(fit: Fit, index: pd.Index, groups: TwoGroups, left_out: dict[str, Flags]) -> Fit:
+    """Count the rows that the fit was never given."""
+    sample, counts, is_other = fit.samples.target, fit.counts["target"], groups.is_other
+    assert sample is not None
+    dropped = {why: int(rows[is_other].sum()) for why, rows in left_out.items()}
+    kept = np.flatnonzero(~np.any(list(left_out.values()), axis=0)[is_other])
     positions = kept if sample.positions is None else kept[sample.positions]
-    samples = replace(fit.samples, target=replace(sample, labels=labels, positions=positions))
-    dropped = {"a missing response": int(lacks_response.sum()), **counts.dropped}
-    counts = replace(counts, given=len(labels), dropped=dropped)
+    sample = replace(sample, labels=index[is_other], positions=positions)
+    counts = replace(
+        counts,
+        given=int(is_other.sum()),
+        dropped=dict(Counter(dropped) + Counter(counts.dropped)),
+        without_group=int((~(is_other | groups.is_reference)).sum()),
+    )
+    samples = replace(fit.samples, target=sample)
     return replace(fit, kept_samples=samples, counts={**fit.counts, "target": counts})

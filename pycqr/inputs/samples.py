@@ -22,6 +22,7 @@ class RowCounts:
     counted: float = 0.0  # the total of a frequency table
     copies: int = 0  # the rows that its cells were spread over
     clusters_repeats: bool = False  # standard errors take the groups of repeats for clusters
+    without_group: int = 0  # the rows of a decomposition's frame that are in neither group
 
     @property
     def used(self) -> int:

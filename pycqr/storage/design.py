@@ -101,5 +101,6 @@ COUNTS = pairs(
         counted=NUMBER,
         copies=INTEGER,
         clusters_repeats=added(FLAG),
+        without_group=added(INTEGER),
     )
 )

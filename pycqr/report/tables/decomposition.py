@@ -40,8 +40,10 @@ def summary(fit: Fit, confidence: float) -> Report:
         "Gap": f"{other} minus {reference}, by {fit.columns['group']}",
         "Reference rows": overview.describe_rows(fit.counts["source"]),
         "Other rows": overview.describe_rows(fit.counts["target"]),
-        **dict(overview.shift_facts(fit)),
     }
+    if count := fit.counts["target"].without_group:
+        facts["Neither group"] = f"{count:,} (dropped, with a missing {fit.columns['group']})"
+    facts |= dict(overview.shift_facts(fit))
     tables = [
         curves_table("Parts of the gap", parts(fit, confidence), confidence),
         _shares_table(_stored(fit, SHARES)),

@@ -16,6 +16,7 @@ from pycqr.design.formulas import Formula, PythonFormula
 from pycqr.design.frames import as_frame, listing, snapshot
 from pycqr.design.margins import Margins
 from pycqr.design.population import Population
+from pycqr.design.references import with_chosen_references
 from pycqr.design.specification import Encoded
 from pycqr.errors import DataWarning, InputError, warn
 from pycqr.inputs import arguments
@@ -96,7 +97,7 @@ def read_call(
     settings = replace(settings, bounds=arguments.bounds(bounds, sample.population.y))
     learner = LEARNERS[settings.method]
     source = sample.population if treatment is None else treated(sample.population, treatment)
-    source = learner.prepare(source)
+    source = with_chosen_references(learner.prepare(source))
     known_weights = selection.weights("weights")
     _require_rows(settings, learner.fewest_rows(source), counts["source"], selection, has_response)
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import Floats
+from pycqr.common.arrays import Flags, Floats
 from pycqr.common.messages import phrase
 from pycqr.common.settings import is_number
+from pycqr.design.classes import is_range, read_classes
 from pycqr.design.frames import listing, suggestion
 from pycqr.design.population import Population
 from pycqr.design.schema import Table, Values, is_missing
@@ -18,6 +19,7 @@ from pycqr.errors import InputError
 _ROUNDING = 0.015  # how far from one, or from each other, printed totals may lie
 _LEAST_SHARE = 1e-9  # stands for zero, which no finite tilt reaches
 _MOST_MOMENTS = 2_000
+_MOST_PERCENT = 1_000  # the total of percentages in which a decimal point has slipped
 
 
 @dataclass(frozen=True)
@@ -51,16 +53,29 @@ class Margin:
     mean: float = 0.0
     sd: float = 0.0
     scale: float = 1.0
+    cuts: tuple[float, ...] = ()  # where each class after the first starts, if `shares` are theirs
+
+    @property
+    def scales(self) -> Floats:
+        """Of each moment's error. A small share is known more closely than a large one."""
+        return np.sqrt(list(self.shares.values())) if self.shares else np.ones(1 + bool(self.sd))
 
     def moments(self, values: Values) -> Floats:
         """Columns of mean zero in the population. A missing value counts as typical."""
         if self.shares:
             shares = np.maximum(list(self.shares.values()), _LEAST_SHARE)
-            found = np.column_stack([values == x for x in self.shares]) - shares / shares.sum()
+            found = self._indicators(values) - shares / shares.sum()
         else:
             scaled = (np.asarray(values) - self.mean) / self.scale
             found = np.column_stack([scaled, scaled**2 - 1] if self.sd else [scaled])
         return np.where(is_missing(values)[:, None], 0.0, found)
+
+    def _indicators(self, values: Values) -> Flags:
+        if len(self.shares) == 1:
+            return np.ones((len(values), 1), dtype=bool)
+        if self.cuts:
+            return np.searchsorted(self.cuts, values, "right")[:, None] == range(len(self.shares))
+        return np.column_stack([values == x for x in self.shares])
 
 
 def moments(margins: tuple[Margin, ...], table: Table) -> Floats:
@@ -69,7 +84,7 @@ def moments(margins: tuple[Margin, ...], table: Table) -> Floats:
 
 def bind(margins: Margins, source: Population) -> tuple[Margin, ...]:
     """Check each margin against the source's variable of that name."""
-    design, bound, totals = source.design, [], {}
+    design, bound, tables = source.design, [], {}
     for name, entry in margins.table.items():
         if name == design.treatment:
             raise InputError(f"{name!r} is the treatment, which a target has no margin for.")
@@ -79,7 +94,7 @@ def bind(margins: Margins, source: Population) -> tuple[Margin, ...]:
                 f"{suggestion(name, design.variables)} Add it there, or name only "
                 f"{listing(design.variables, 12) or 'its covariates'}."
             )
-        values = source.encoded.table[name]
+        values, cuts = source.encoded.table[name], tuple[float, ...]()
         if isinstance(values, pd.Categorical):
             levels = list(design.variables[name].levels)
             if not isinstance(entry, dict):
@@ -87,20 +102,40 @@ def bind(margins: Margins, source: Population) -> tuple[Margin, ...]:
         elif not isinstance(entry, dict) or entry.keys() & {"mean", "sd"}:
             bound.append(_numeric(name, entry, values[~np.isnan(values)]))
             continue
+        elif any(map(is_range, entry)):
+            levels, cuts = read_classes(name, entry, values[~np.isnan(values)])
         else:
             levels = np.unique(values[~np.isnan(values)]).tolist()
-        bound.append(Margin(name, _shares(name, entry, levels)))
-        if (total := sum(entry.values())) > 1 + _ROUNDING:
-            totals[name] = total
-    if totals and max(totals.values()) > (1 + 2 * _ROUNDING) * min(totals.values()):
-        shown = ", ".join(f"{total:,.6g} for {name!r}" for name, total in totals.items())
+        bound.append(Margin(name, _shares(name, entry, levels), cuts=cuts))
+        tables[name] = list(entry.values())
+    _require_totals(tables)
+    if (count := sum(len(x.shares) or 2 for x in bound)) > _MOST_MOMENTS:
+        raise InputError(f"The margins have {count:,} entries; the limit is {_MOST_MOMENTS:,}.")
+    return tuple(bound)
+
+
+def _require_totals(tables: dict[str, list[float]]) -> None:
+    """Each margin must be shares, percentages or counts, and all counts of the same people."""
+    totals = {name: sum(x) for name, x in tables.items()}
+    counted = {}
+    for name, total in totals.items():
+        if abs(total - 1) <= _ROUNDING:
+            continue
+        is_whole = not any(x % 1 for x in tables[name])
+        is_shared = sum(np.isclose(total, x, _ROUNDING / 10) for x in totals.values()) > 1
+        is_counted = is_whole or total > _MOST_PERCENT or (is_shared and total > 100)
+        if not (is_counted or abs(total / 100 - 1) <= _ROUNDING):
+            raise InputError(
+                f"The shares of {name!r} add up to {total:.6g}. They must add up to 1 or to 100, "
+                "or be whole counts."
+            )
+        counted[name] = total
+    if counted and max(counted.values()) > (1 + 2 * _ROUNDING) * min(counted.values()):
+        shown = ", ".join(f"{total:,.6g} for {name!r}" for name, total in counted.items())
         raise InputError(
             f"The counts add up to different totals: {shown}. Mend them, or give each variable's "
             "shares, which add up to 1."
         )
-    if (count := sum(len(x.shares) or 2 for x in bound)) > _MOST_MOMENTS:
-        raise InputError(f"The margins have {count:,} entries; the limit is {_MOST_MOMENTS:,}.")
-    return tuple(bound)
 
 
 def _entry(name: Any, given: Any) -> float | dict[Any, float]:
@@ -148,33 +183,36 @@ def _from_proportion(name: str, share: float, levels: list[Any]) -> dict[Any, fl
 
 def _shares(name: str, entry: dict[Any, float], levels: list[Any]) -> dict[Any, float]:
     known = {spelt(level): level for level in levels}
-    if unknown := [key for key, x in entry.items() if x and spelt(key) not in known]:
+    exact = {level: level for level in levels if isinstance(level, str)}
+    matched = {key: exact.get(key, known.get(spelt(key))) for key in entry}
+    if unknown := [key for key, x in entry.items() if x and matched[key] is None]:
         raise InputError(
             f"The source cannot reach the margin of {name!r}: it has no rows with "
             f"{listing(unknown)}.{suggestion(str(unknown[0]), map(str, levels))} Its levels are "
             f"{listing(levels, 8)}."
         )
-    given = {known[spelt(key)]: x for key, x in entry.items() if spelt(key) in known}
+    keys = [key for key in entry if matched[key] is not None]
+    given = {matched[key]: entry[key] for key in keys}
+    if len(given) < len(keys):
+        raise InputError(f"The margin of {name!r} names a level twice: {listing(keys, 8)}.")
     if absent := [level for level in levels if level not in given]:
         raise InputError(
             f"The margin of {name!r} leaves out {listing(absent)}. Give every level's share or "
             "count, with 0 for one that the target lacks, so that they add up."
         )
-    total = sum(given.values())
-    is_counted = total > 100 * (1 - _ROUNDING) or (total and not any(x % 1 for x in given.values()))
-    if min(given.values()) < 0 or not (is_counted or abs(total - 1) <= _ROUNDING):
-        raise InputError(
-            f"The shares of {name!r} add up to {total:.6g}. They must add up to 1 or to 100, or "
-            "be counts, and none may be negative."
-        )
+    if min(given.values()) < 0 or not (total := sum(given.values())):
+        raise InputError(f"The shares of {name!r} must not be negative, nor all zero.")
     return {level: given[level] / total for level in levels}
 
 
 def spelt(level: Any) -> Any:
-    """R's names are always text, so "1" and "TRUE" stand for 1 and True."""
-    if not isinstance(level, str):
+    """The same for a level and for its printed form, as R's names and a file's cells have it."""
+    if isinstance(level, int | float | np.number | np.bool_):
         return level
+    if (word := str(level).casefold()) in ("true", "false"):
+        return word == "true"
     try:
-        return float(level) if f"{float(level):.15g}" == level else level
+        number = float(text := str(level))
     except ValueError:
-        return {"TRUE": True, "FALSE": False}.get(level, level)
+        return str(level)
+    return number if text in (f"{number:.15g}", str(number)) else text

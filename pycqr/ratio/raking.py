@@ -20,6 +20,7 @@ from pycqr.ratio.protocol import ListedRatio
 from pycqr.ratio.weights import Normaliser
 
 _TOLERANCE = 1e-6  # of a share, or of a mean in standard deviations
+_PRINTED_ERROR = 0.005  # of a share that was rounded to a whole percentage
 _FEWEST_EFFECTIVE, _LEAST_SHARE_KEPT = 20, 0.05
 
 
@@ -48,11 +49,12 @@ def rake(source: Population, published: Margins, cap: float | None) -> RakedRati
     """`cap` limits the weights for training. Statements about the target use the whole ratio."""
     margins, logs = bind(published, source), np.log(source.weights)
     x = moments(margins, source.encoded.table)
+    x -= _disagreement(x, margins)
     # The ridge only settles the direction that a factor's indicators share.
     tilt = minimise_dual(x, logs, 1e-12, steps=200, tolerance=1e-18)
     shares = softmax(logs + x @ tilt)
-    gaps = {m.variable: shares @ m.moments(source.encoded.table[m.variable]) for m in margins}
-    if missed := [name for name, gap in gaps.items() if not np.abs(gap).max() < _TOLERANCE]:
+    owners = np.repeat([m.variable for m in margins], [len(m.scales) for m in margins])
+    if missed := list(dict.fromkeys(owners[~(np.abs(shares @ x) < _TOLERANCE)])):
         raise InputError(
             f"The source cannot reach the margins of {listing(missed, 8)} together: no weights on "
             "its rows give them all. Merge sparse levels, or leave a margin out."
@@ -64,7 +66,21 @@ def rake(source: Population, published: Margins, cap: float | None) -> RakedRati
             f"{size:,.0f}. Every statement about the target rests on those few.",
             OverlapWarning,
         )
-    offset = -float(logsumexp(x @ tilt, b=source.weights / source.weights.sum()))
-    values = np.exp((x @ tilt + offset).clip(min=-40))
+    log_ratio = moments(margins, source.encoded.table) @ tilt
+    offset = -float(logsumexp(log_ratio, b=source.weights / source.weights.sum()))
+    values = np.exp((log_ratio + offset).clip(min=-40))
     scaling = Normaliser.learn(values, source.weights, cap)
     return RakedRatio(margins, published.n or np.inf, tilt, offset, scaling, values)
+
+
+def _disagreement(x: Floats, margins: tuple[Margin, ...]) -> Floats:
+    """The least change of the margins that makes them agree, if rounding can account for it.
+
+    Tables of sex by area and of sex by age both fix the share of women, seldom quite alike. Such
+    a combination of the moments is constant over the rows, so no weights can move it.
+    """
+    scales = np.concatenate([margin.scales for margin in margins])
+    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(x, rowvar=False)))
+    constant = directions[:, variances < 1e-12]
+    change = scales * np.linalg.lstsq(constant.T * scales, x.mean(axis=0) @ constant, 1e-10)[0]
+    return change if np.abs(change).max() <= _PRINTED_ERROR else np.zeros_like(change)

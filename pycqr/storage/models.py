@@ -28,6 +28,7 @@ from pycqr.storage.fields import (
     INTEGER,
     NUMBER,
     TEXT,
+    added,
     array,
     items,
     maybe,
@@ -106,7 +107,15 @@ _ESTIMATE = record(
     target=maybe(array("f", "target rows")),
 )
 _KNOWN = record(dict, values=maybe(array("f", "rows")), unit=NUMBER, scaling=_NORMALISER)
-_MARGIN = record(Margin, variable=TEXT, shares=pairs(NUMBER), mean=NUMBER, sd=NUMBER, scale=NUMBER)
+_MARGIN = record(
+    Margin,
+    variable=TEXT,
+    shares=pairs(NUMBER),
+    mean=NUMBER,
+    sd=NUMBER,
+    scale=NUMBER,
+    cuts=added(items(NUMBER)),
+)
 _RAKED = record(
     RakedRatio,
     margins=items(_MARGIN),

@@ -17,6 +17,7 @@ from pycqr.errors import InputError, OverlapWarning, warn
 from pycqr.inference.averages import Raking
 from pycqr.ratio.balancing import minimise_dual
 from pycqr.ratio.protocol import ListedRatio
+from pycqr.ratio.unmatched import warn_of_unmatched
 from pycqr.ratio.weights import Normaliser
 
 _TOLERANCE = 1e-6  # of a share, or of a mean in standard deviations
@@ -66,6 +67,7 @@ def rake(source: Population, published: Margins, cap: float | None) -> RakedRati
             f"{size:,.0f}. Every statement about the target rests on those few.",
             OverlapWarning,
         )
+    warn_of_unmatched(source, margins)
     log_ratio = moments(margins, source.encoded.table) @ tilt
     offset = -float(logsumexp(log_ratio, b=source.weights / source.weights.sum()))
     values = np.exp((log_ratio + offset).clip(min=-40))

@@ -4,9 +4,9 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
+from pycqr.common.arrays import effective_size
 from pycqr.common.memo import memoised
 from pycqr.design.frames import listing
-from pycqr.design.population import Population
 from pycqr.errors import InputError
 from pycqr.estimands import overlap
 from pycqr.estimands.fit import Fit
@@ -15,6 +15,7 @@ from pycqr.estimands.intervals import row_weights
 from pycqr.inference.checking import Shares, checked_taus, compare_shares, drawn_scores
 from pycqr.inference.conformal import Recalibration
 from pycqr.inputs.samples import Sample
+from pycqr.inputs.selection import Labelled
 
 FEWEST_TO_CHECK = 10
 FEWEST_TO_RECALIBRATE = 20
@@ -37,6 +38,8 @@ class Check:
         The labelled rows used.
     left_out
         The numbers of the others, by reason. Beyond the source a miss says nothing of a change.
+    weights
+        In words, how the labelled rows and the source's were weighted.
     """
 
     statistic: float
@@ -45,6 +48,7 @@ class Check:
     table: pd.DataFrame
     nobs: int
     left_out: dict[str, int]
+    weights: str
 
     @property
     def rejected(self) -> bool:
@@ -60,7 +64,8 @@ class Check:
         table = self.table.to_string(index=False, float_format="{:.3f}".format)
         test = f"F = {self.statistic:.2f} on {self.df} df, p = {self.p_value:.3g}"
         others = [f"Left out: {count:,} {why}." for why, count in self.left_out.items()]
-        return "\n".join([f"Check on {self.nobs:,} labelled rows: {test}", table, *others, verdict])
+        heading = f"Check on {self.nobs:,} labelled rows: {test}"
+        return "\n".join([heading, f"Weights: {self.weights}.", table, *others, verdict])
 
 
 @memoised
@@ -73,7 +78,8 @@ def source_shares(fit: Fit) -> Shares:
     return Shares.count(checked_taus(fit.taus), drawn, rows.weights, rows.clusters)
 
 
-def check(fit: Fit, labelled: Population, dropped: dict[str, int]) -> Check:
+def check(fit: Fit, sample: Labelled) -> Check:
+    labelled, dropped = sample.rows, sample.counts.dropped
     source, ranges = source_shares(fit), fit.model.member_curves(labelled).score_range(labelled.y)
     drawn = drawn_scores(*ranges, fit.settings.rng("check"))
     # Beyond the source, a miss shows that the model extrapolates badly, not that anything changed.
@@ -102,15 +108,35 @@ def check(fit: Fit, labelled: Population, dropped: dict[str, int]) -> Check:
         pd.DataFrame(columns),
         len(rows),
         {why: count for why, count in left_out.items() if count},
+        _describe_weights(fit, sample),
     )
 
 
-def recalibrated(fit: Fit, labelled: Population) -> Fit:
+def _describe_weights(fit: Fit, sample: Labelled) -> str:
+    column = f" ({sample.weight_column})" if sample.weight_column else ""
+    labelled = f"design weights{column}" if sample.counts.has_design_weights else "equal weights"
+    factors = ["design weights"] * fit.counts["source"].has_design_weights
+    if fit.settings.weighting == "known":
+        factors.append("the known ratio")
+    elif fit.has_target:
+        factors.append("the raked ratio" if fit.raked else "the estimated ratio")
+    source = " times ".join(factors) or "equal weights"
+    return f"{labelled} for the labelled rows; {source} for the source"
+
+
+def recalibrated(fit: Fit, sample: Labelled) -> Fit:
+    labelled = sample.rows
+    if (size := effective_size(labelled.weights)) < FEWEST_TO_CHECK:
+        raise InputError(
+            f"Under their weights the labelled rows are worth {size:.1f}; at least "
+            f"{FEWEST_TO_CHECK} are needed."
+        )
     low, high = fit.model.interval_curves(labelled).score_range(labelled.y)
     drawn = drawn_scores(low, high, fit.settings.rng("recalibrate"))
     return replace(
         fit,
-        recalibration=Recalibration.learn(low, high, drawn),
+        counts={**fit.counts, "labelled": sample.counts},
+        recalibration=Recalibration.learn(low, high, drawn, labelled.weights),
         kept_samples=fit.kept_samples and replace(fit.kept_samples, labelled=Sample(labelled)),
         stored=replace(fit.stored, population=None),
     )

@@ -42,7 +42,7 @@ def retargeted(fit: Fit, target: Any, weights: Any, **of_target: Any) -> Fit:
         temper = temper if settings.given_temper is None else settings.given_temper
         settings = replace(settings, weighting="pretrain", temper=temper)
 
-    counts = {role: x for role, x in fit.counts.items() if role != "target"}
+    counts = {role: x for role, x in fit.counts.items() if role not in ("target", "labelled")}
     columns = {name: x for name, x in fit.columns.items() if name not in ("weights", *of_target)}
     margins, frames, sample = None, Memo(samples.frames), None
     if isinstance(target, Margins):

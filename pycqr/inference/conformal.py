@@ -93,12 +93,16 @@ class Recalibration:
     attained: Floats
 
     @classmethod
-    def learn(cls, low: Floats, high: Floats, drawn: Floats) -> "Recalibration":
+    def learn(cls, low: Floats, high: Floats, drawn: Floats, weights: Floats) -> "Recalibration":
         """`drawn` is a score drawn from within each row's range."""
+        # They then add up to the effective sample size, and a typical new row weighs 1.
+        weights = weights * (weights.sum() / np.square(weights).sum())
         # A knot needs some rows beyond it.
-        taus = GRID[(np.minimum(GRID, 1 - GRID) * len(drawn) >= 5 - 1e-9)]
-        attained = np.quantile(drawn.clip(-1e6, 1e6), taus, method="weibull")
-        lows, highs = (ScoreDistribution.count(x, np.ones(len(x))) for x in (low, high))
+        taus = GRID[(np.minimum(GRID, 1 - GRID) * weights.sum() >= 5 - 1e-9)]
+        order = np.argsort(drawn)
+        ranks = np.cumsum(weights[order]) + (1 - weights[order]) / 2
+        attained = np.interp(taus * (weights.sum() + 1), ranks, drawn[order].clip(-1e6, 1e6))
+        lows, highs = (ScoreDistribution.count(x, weights) for x in (low, high))
         return cls(lows, highs, ndtri(taus), attained)
 
     def adjust(self, scores: Floats) -> Floats:

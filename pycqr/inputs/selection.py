@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -146,22 +146,25 @@ def select_rows(
     return sample, replace(counts, filled_in=int(has_gaps[usable].sum()))
 
 
-def labelled_rows(
-    design: Design, columns: dict[str, str], frame: Any, role: str, fewest: int
-) -> tuple[Population, dict[str, int]]:
-    """Target rows with responses, under the fit's cluster and weight columns if they have them.
+class Labelled(NamedTuple):
+    rows: Population
+    counts: RowCounts
+    weight_column: str | None
 
-    The counts are of the rows left out, by reason.
-    """
+
+def labelled_rows(
+    design: Design, columns: dict[str, str], frame: Any, role: str, fewest: int, weights: Any = None
+) -> Labelled:
+    """Target rows with responses, under the fit's cluster and weight columns if they have them."""
     selection = Selection(as_frame(frame, role), role)
-    for name in ("cluster", "target_weights"):
-        if columns.get(name) in selection.frame.columns:
-            selection.attach(**{name: columns[name]})
+    present = {name: x for name, x in columns.items() if x in selection.frame.columns}
+    weights = present.get("target_weights") if weights is None else weights
+    selection.attach(cluster=present.get("cluster"), target_weights=weights)
     sample, counts = select_rows(design, selection, "drop", with_response=True)
     rows = sample.population
     if len(rows) < fewest:
         raise InputError(f"`{role}` has {len(rows):,} usable rows; at least {fewest} are needed.")
-    return rows, counts.dropped
+    return Labelled(rows, counts, weights if isinstance(weights, str) else None)
 
 
 def _lacks_response(formula: Formula, rows: Selection, missing: str) -> Flags:

@@ -104,8 +104,8 @@ def shift(fit: Result) -> dict[str, Any]:
     return {**parts, "balance": found.balance.reset_index(), "text": repr(found)}
 
 
-def check(fit: Result, labelled: pd.DataFrame) -> dict[str, Any]:
-    found = fit.check(labelled)
+def check(fit: Result, labelled: pd.DataFrame, target_weights: Any = None) -> dict[str, Any]:
+    found = fit.check(labelled, target_weights=target_weights)
     return {**vars(found), "rejected": found.rejected, "text": repr(found)}
 
 

@@ -149,8 +149,8 @@ def _load(path: str) -> dict[str, Any]:
     return describe(Result(pycqr.load(path)._fit))
 
 
-def _recalibrate(fit: Result, labelled: pd.DataFrame) -> dict[str, Any]:
-    return hold(fit.recalibrate(labelled))
+def _recalibrate(fit: Result, labelled: pd.DataFrame, target_weights: Any = None) -> dict[str, Any]:
+    return hold(fit.recalibrate(labelled, target_weights=target_weights))
 
 
 def _require_column(name: str, available: Sequence[str], role: str) -> None:

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from pycqr.common.arrays import require_memory
 from pycqr.design.frames import as_frame, listing
-from pycqr.design.population import Population
 from pycqr.errors import DataWarning, OverlapWarning, warn
 from pycqr.estimands import (
     answers,
@@ -22,9 +21,9 @@ from pycqr.estimands import (
     quantiles,
     retargeting,
 )
+from pycqr.estimands.labelled import read_labelled, read_sample_of_target
 from pycqr.inputs import arguments
 from pycqr.inputs.call import warn_of_thin_tails
-from pycqr.inputs.selection import labelled_rows
 from pycqr.report import plots
 from pycqr.report.summary import Summary
 from pycqr.report.tables import overview, populations
@@ -208,31 +207,32 @@ class Result(Populations):
         if test is None:
             found = answers.comparison(fit, chosen)
         else:
-            found = comparison.on_test(fit, self._labelled(test, "test", 2), chosen)
+            found = comparison.on_test(fit, read_labelled(fit, test, "test", 2).rows, chosen)
         table = found.table.copy()
         table.attrs["verdict"] = found.verdict
         if not quiet:
             print(found.verdict)
         return table
 
-    def check(self, labelled: Any) -> drift.Check:
+    def check(self, labelled: Any, *, target_weights: Any = None) -> drift.Check:
         """Test, on target rows with responses, that only the covariates have shifted.
 
-        The rows must be a random sample of the target.
+        The rows must be a random sample of the target, and a `DataWarning` says if their
+        covariates are unlike its. `target_weights` are their design weights: by default the
+        fit's column of that name if they have it, or without target rows its `survey_weights`.
         """
         fit, fewest = self._fit, drift.FEWEST_TO_CHECK
-        return drift.check(
-            fit, *labelled_rows(fit.design, fit.columns, labelled, "labelled", fewest)
-        )
+        return drift.check(fit, read_sample_of_target(fit, labelled, fewest, target_weights))
 
-    def recalibrate(self, labelled: Any) -> "Result":
-        """A new fit, corrected by a random sample of target rows with responses.
+    def recalibrate(self, labelled: Any, *, target_weights: Any = None) -> "Result":
+        """A new fit, corrected by a random sample of target rows with responses, as in `check`.
 
         Its quantiles, `cdf`, intervals and population quantiles follow the labelled rows. Its
         effects, coefficients and held-out scores still describe the source's model.
         """
-        rows = self._labelled(labelled, "labelled", drift.FEWEST_TO_RECALIBRATE)
-        return Result(drift.recalibrated(self._fit, rows))
+        fit, fewest = self._fit, drift.FEWEST_TO_RECALIBRATE
+        rows = read_sample_of_target(fit, labelled, fewest, target_weights)
+        return Result(drift.recalibrated(fit, rows))
 
     def retarget(
         self,
@@ -280,6 +280,3 @@ class Result(Populations):
 
     def __repr__(self) -> str:
         return overview.brief(self._fit)
-
-    def _labelled(self, frame: Any, role: str, fewest: int) -> Population:
-        return labelled_rows(self._fit.design, self._fit.columns, frame, role, fewest)[0]

@@ -115,7 +115,10 @@ print.cqr_report <- function(x, ...) {
 #' the source's model.
 #'
 #' @param object A fit from [cqr()].
-#' @param labelled A random sample of target rows, with their responses.
+#' @param labelled A random sample of target rows, with their responses. A warning says if their
+#'   covariates are unlike the target's.
+#' @param target_weights Their design weights, given as in [cqr()]. By default, the fit's column of
+#'   target weights if they have it, or without target rows its column of survey weights.
 #' @return `check_fit()` gives a list with `statistic`, `df`, `p_value`, `rejected` (at 5%) and a
 #'   `table` of expected and observed coverage. `recalibrate()` gives a fit.
 #' @examplesIf pycqr_available()
@@ -124,16 +127,24 @@ print.cqr_report <- function(x, ...) {
 #' check_fit(fit, labelled)
 #' predict(recalibrate(fit, labelled), data.frame(stations = 30))
 #' @export
-check_fit <- function(object, labelled) {
-  labelled <- pack_later(object$spec, labelled, "labelled", response = TRUE)
-  structure(ask(object, "check", labelled = labelled), class = "cqr_report")
+check_fit <- function(object, labelled, target_weights = NULL) {
+  found <- ask_labelled(object, "check", labelled, substitute(target_weights), parent.frame())
+  structure(found, class = "cqr_report")
+}
+
+ask_labelled <- function(fit, question, labelled, expr, caller) {
+  labelled <- as_data(labelled, "labelled")
+  value <- evaluate_argument(expr, labelled, caller, caller, "target_weights")
+  given <- per_row(expr, value, labelled, "target_weights", "labelled")
+  packed <- pack_later(fit$spec, labelled, "labelled", response = TRUE, more = as_column(given))
+  ask(fit, question, labelled = packed, target_weights = given$column)
 }
 
 #' @rdname check_fit
 #' @export
-recalibrate <- function(object, labelled) {
-  labelled <- pack_later(object$spec, labelled, "labelled", response = TRUE)
-  parts <- held_parts(ask(object, "recalibrate", labelled = labelled))
+recalibrate <- function(object, labelled, target_weights = NULL) {
+  held <- ask_labelled(object, "recalibrate", labelled, substitute(target_weights), parent.frame())
+  parts <- held_parts(held)
   object[names(parts)] <- parts
   object
 }

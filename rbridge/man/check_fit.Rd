@@ -5,14 +5,18 @@
 \alias{recalibrate}
 \title{Use labelled target rows}
 \usage{
-check_fit(object, labelled)
+check_fit(object, labelled, target_weights = NULL)
 
-recalibrate(object, labelled)
+recalibrate(object, labelled, target_weights = NULL)
 }
 \arguments{
 \item{object}{A fit from \code{\link[=cqr]{cqr()}}.}
 
-\item{labelled}{A random sample of target rows, with their responses.}
+\item{labelled}{A random sample of target rows, with their responses. A warning says if their
+covariates are unlike the target's.}
+
+\item{target_weights}{Their design weights, given as in \code{\link[=cqr]{cqr()}}. By default, the fit's column of
+target weights if they have it, or without target rows its column of survey weights.}
 }
 \value{
 \code{check_fit()} gives a list with \code{statistic}, \code{df}, \code{p_value}, \code{rejected} (at 5\%) and a

@@ -13,9 +13,9 @@ from pycqr.estimands import answers, comparison
 from pycqr.estimands import quantiles as predictions
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.held_out import held_out_coverage, held_out_rows
+from pycqr.estimands.labelled import read_labelled
 from pycqr.inference import scoring
 from pycqr.inputs import arguments
-from pycqr.inputs.selection import labelled_rows
 from pycqr.report.tables.records import CalibrationData, CompareData, TrainingData
 
 _CALIBRATION_TAUS = (0.05, 0.1, 0.25, 0.5, 0.75, 0.9, 0.95)
@@ -39,7 +39,7 @@ def calibration_data(
         caption = "Held-out source rows"
         caption += "." if fit.recalibration is None else ", before recalibration."
     else:
-        rows = labelled_rows(fit.design, fit.columns, test, "test", 2)[0]
+        rows = read_labelled(fit, test, "test", 2).rows
         quantiles = predictions.predict(fit, rows, taus)
         find = partial(scoring.coverage, quantiles, rows.y, np.array(taus), clusters=rows.clusters)
         sides = {"test": rows.weights}
@@ -69,9 +69,7 @@ def compare_data(
     found = (
         answers.comparison(fit, chosen)
         if test is None
-        else comparison.on_test(
-            fit, labelled_rows(fit.design, fit.columns, test, "test", 2)[0], chosen
-        )
+        else comparison.on_test(fit, read_labelled(fit, test, "test", 2).rows, chosen)
     )
     table = found.table
     own = table.groupby("tau")["loss"].transform("first")

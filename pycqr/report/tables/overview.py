@@ -26,7 +26,12 @@ _FLAGS = {
     effects.ALIASED: "the source never varies this term apart from the others",
     effects.UNDEFINED: "the variable cannot be moved, or moving it leaves a transform's domain",
 }
-_SAMPLES = {"source": "Source rows", "target": "Target rows", "unlabeled": "Unlabelled rows"}
+_SAMPLES = {
+    "source": "Source rows",
+    "target": "Target rows",
+    "unlabeled": "Unlabelled rows",
+    "labelled": "Labelled rows",
+}
 
 
 def brief(fit: Fit) -> str:
@@ -241,9 +246,11 @@ def _reading_notes(fit: Fit) -> Iterator[str]:
 
 def _cautions(fit: Fit, table: pd.DataFrame, equality: pd.DataFrame | None) -> Iterator[str]:
     if fit.recalibration is not None:
+        is_weighted = "labelled" in fit.counts and fit.counts["labelled"].has_design_weights
         yield (
-            "The fit was recalibrated on labelled target rows. Its predictions follow them; the "
-            "tables above still describe the source's model."
+            "The fit was recalibrated on labelled target rows, with "
+            f"{'their design' if is_weighted else 'equal'} weights. Its predictions follow them; "
+            "the tables above still describe the source's model."
         )
     if not parameters_of(fit).are_coefficients:
         for name, variable in fit.design.variables.items():

@@ -138,5 +138,6 @@ def recalibrated(fit: Fit, sample: Labelled) -> Fit:
         counts={**fit.counts, "labelled": sample.counts},
         recalibration=Recalibration.learn(low, high, drawn, labelled.weights),
         kept_samples=fit.kept_samples and replace(fit.kept_samples, labelled=Sample(labelled)),
-        stored=replace(fit.stored, population=None),
+        # A recalibration does not reach the quantiles under each arm.
+        stored=fit.stored if fit.design.treatment else replace(fit.stored, population=None),
     )

@@ -61,7 +61,8 @@ def banded(estimates: Estimates, confidence: float) -> pd.DataFrame:
 def summary_tables(fit: Fit, confidence: float, by: Any) -> dict[str, pd.DataFrame]:
     """By title. They are given where the call asked about a population."""
     tables = {}
-    if fit.raked or fit.design.treatment or by is not None:
+    is_known = fit.kept_samples or fit.stored.population is not None  # unless since recalibrated
+    if (fit.raked and is_known) or fit.design.treatment or by is not None:
         tables["Population quantiles"] = quantiles_table(fit, fit.taus, confidence, by, True)
     if fit.design.treatment:
         tables["Quantile effects"] = effects_table(fit, fit.taus, confidence, by)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from pycqr.common.arrays import effective_size
+from pycqr.common.arrays import Floats, effective_size
 from pycqr.common.memo import memoised
 from pycqr.design.frames import listing
 from pycqr.errors import InputError
@@ -14,6 +14,8 @@ from pycqr.estimands.held_out import held_out_rows
 from pycqr.estimands.intervals import row_weights
 from pycqr.inference.checking import Shares, checked_taus, compare_shares, drawn_scores
 from pycqr.inference.conformal import Recalibration
+from pycqr.inference.response import unrefuted
+from pycqr.inputs import arguments
 from pycqr.inputs.samples import Sample
 from pycqr.inputs.selection import Labelled
 
@@ -131,6 +133,7 @@ def recalibrated(fit: Fit, sample: Labelled) -> Fit:
             f"Under their weights the labelled rows are worth {size:.1f}; at least "
             f"{FEWEST_TO_CHECK} are needed."
         )
+    fit = _admitting(fit, labelled.y)
     low, high = fit.model.interval_curves(labelled).score_range(labelled.y)
     drawn = drawn_scores(low, high, fit.settings.rng("recalibrate"))
     return replace(
@@ -141,3 +144,12 @@ def recalibrated(fit: Fit, sample: Labelled) -> Fit:
         # A recalibration does not reach the quantiles under each arm.
         stored=fit.stored if fit.design.treatment else replace(fit.stored, population=None),
     )
+
+
+def _admitting(fit: Fit, y: Floats) -> Fit:
+    """The fit without the limits of the response that it guessed, and that `y` lies beyond."""
+    settings, least, most = fit.settings, float(y.min()), float(y.max())
+    if settings.are_bounds_given:
+        arguments.bounds(settings.bounds, y)
+    settings = replace(settings, bounds=unrefuted(settings.bounds, least, most))
+    return replace(fit, settings=settings, trained=fit.model.admitting(least, most))

@@ -67,6 +67,15 @@ class ResponseMap:
             has_ceiling=bool(masses[-1] == high),
         )
 
+    def admitting(self, least: float, most: float) -> "ResponseMap":
+        """Without the bounds, or the masses' standing as bounds, that these responses refute."""
+        return replace(
+            self,
+            bounds=unrefuted(self.bounds, least, most),
+            has_floor=self.has_floor and bool(least >= self.masses[0]),
+            has_ceiling=self.has_ceiling and bool(most <= self.masses[-1]),
+        )
+
     def latent(self, y: Floats, rng: np.random.Generator) -> Floats:
         """For training: a response in a point mass lands anywhere in the mass's interval."""
         low, high = self._interval(y)
@@ -157,6 +166,11 @@ class ResponseMap:
 
 
 IDENTITY = ResponseMap(0.0, 1.0, 0.0)
+
+
+def unrefuted(bounds: tuple[float, float], least: float, most: float) -> tuple[float, float]:
+    low, high = bounds
+    return low if least >= low else -np.inf, high if most <= high else np.inf
 
 
 def _point_masses(counts: Ints) -> Flags:

@@ -94,7 +94,8 @@ def read_call(
     if not sample.population.design.blocks:  # then the weighted sample quantiles are exact
         temper = 1.0 if settings.temper == "auto" else settings.temper
         settings = replace(settings, method="linear", temper=temper)
-    settings = replace(settings, bounds=arguments.bounds(bounds, sample.population.y))
+    limits = arguments.bounds(bounds, sample.population.y)
+    settings = replace(settings, bounds=limits, are_bounds_given=not isinstance(bounds, str))
     learner = LEARNERS[settings.method]
     source = sample.population if treatment is None else treated(sample.population, treatment)
     source = with_chosen_references(learner.prepare(source))

@@ -41,6 +41,10 @@ class NetworkModel(Memoising, Model):
         rows, members = training.held_rows, held_out_members(training, bool(self.blend.region))
         return self.blend.curves(training.source[rows], members[rows])
 
+    def admitting(self, least: float, most: float) -> "NetworkModel":
+        mapping = self.blend.mapping.admitting(least, most)
+        return replace(self, blend=replace(self.blend, mapping=mapping))
+
     def unweighted(self) -> Model | None:
         if self.blend.region:
             return replace(self, blend=replace(self.blend, focused=(), region=None))

@@ -57,6 +57,9 @@ class PaperModel(Model):
     def member_curves(self, rows: Population) -> Curves:
         return self.process.get().member_curves(rows)
 
+    def admitting(self, least: float, most: float) -> Model:
+        return replace(self, process=Deferred(self.process.get().admitting(least, most)))
+
     def completed(self) -> Model:
         return replace(self, process=Deferred(self.process.get()))
 

@@ -115,6 +115,10 @@ class Model(Protocol):
         """The same model without the ratio, if it is at hand without training again."""
         return None if self.log.temper else self
 
+    def admitting(self, least: float, most: float) -> "Model":
+        """With curves that can reach these responses, whatever limits the source suggested."""
+        return self
+
     def completed(self) -> "Model":
         """With every part that it would otherwise train from its rows on request."""
         return self

@@ -87,6 +87,7 @@ SETTINGS = record(
     seed=INTEGER,
     control=_CONTROL,
     bounds=items(NUMBER),
+    are_bounds_given=added(FLAG),
     given_temper=added(maybe(NUMBER)),
 )
 COUNTS = pairs(

@@ -186,7 +186,8 @@ def _stack_facts(fit: Fit) -> Iterator[tuple[str, str]]:
     if shares := sorted(fit.model.log.shares.items(), key=lambda part: -part[1]):
         yield "Stack", ", ".join(f"{name} {share:.0%}" for name, share in shares)
     if np.isfinite(fit.settings.bounds).any():
-        yield "Bounds", "{:g} to {:g}".format(*fit.settings.bounds)
+        origin = "" if fit.settings.are_bounds_given else ", as in every source row"
+        yield "Bounds", "{:g} to {:g}".format(*fit.settings.bounds) + origin
 
 
 def _effective(fit: Fit, size: float) -> str:

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pycqr.common.arrays import Floats, Ints, Taus
@@ -13,9 +13,11 @@ from pycqr.common.memo import Memo
 from pycqr.common.settings import Settings
 from pycqr.design.expressions import unknown_function
 from pycqr.design.formulas import Formula, PythonFormula
-from pycqr.design.frames import as_frame, listing
+from pycqr.design.frames import as_frame, listing, snapshot
 from pycqr.design.margins import Margins
 from pycqr.design.population import Population
+from pycqr.design.references import with_chosen_references
+from pycqr.design.specification import Encoded
 from pycqr.errors import DataWarning, InputError, warn
 from pycqr.inputs import arguments
 from pycqr.inputs.filling import filled_in
@@ -23,7 +25,8 @@ from pycqr.inputs.known_weights import require_ratio
 from pycqr.inputs.repeats import repeat_groups
 from pycqr.inputs.samples import RowCounts, Sample, Samples
 from pycqr.inputs.selection import Selection, select_rows, select_source
-from pycqr.inputs.tables import is_table, spread_out
+from pycqr.inputs.table_checks import refuse_grand_total, require_cells
+from pycqr.inputs.tables import spread_out
 from pycqr.inputs.treatment import arms, assigned, treated, with_treatment
 from pycqr.learners.protocol import FEWEST_ROWS
 from pycqr.learners.registry import LEARNERS
@@ -74,7 +77,10 @@ def read_call(
     known = weights if settings.weighting == "known" else None
     per_row = {"weights": known, "survey_weights": survey_weights, "cluster": cluster}
     given = per_row | of_target
-    columns = {name: value for name, value in given.items() if isinstance(value, str)}
+    columns = named_columns(per_row, frame)
+    if target is not None:
+        target = as_frame(target, "target")
+        columns |= named_columns(of_target, target)
     formula = read_formula(formula, frame, given, scope, has_response)
     if treatment is not None:
         formula = with_treatment(formula, frame, treatment)
@@ -88,10 +94,11 @@ def read_call(
     if not sample.population.design.blocks:  # then the weighted sample quantiles are exact
         temper = 1.0 if settings.temper == "auto" else settings.temper
         settings = replace(settings, method="linear", temper=temper)
-    settings = replace(settings, bounds=arguments.bounds(bounds, sample.population.y))
+    limits = arguments.bounds(bounds, sample.population.y)
+    settings = replace(settings, bounds=limits, are_bounds_given=not isinstance(bounds, str))
     learner = LEARNERS[settings.method]
     source = sample.population if treatment is None else treated(sample.population, treatment)
-    source = learner.prepare(source)
+    source = with_chosen_references(learner.prepare(source))
     known_weights = selection.weights("weights")
     _require_rows(settings, learner.fewest_rows(source), counts["source"], selection, has_response)
 
@@ -116,24 +123,48 @@ def read_call(
     if aimed and known_weights is not None and isinstance(choices["temper"], str):
         require_ratio(known_weights, source, aimed)
 
-    groups = source.clusters
-    if groups is None:
-        groups = repeat_groups(source, aimed, settings.rng("repeats"))
-        if groups is not None:
-            counts["source"] = replace(counts["source"], repeat_groups=int(groups.max()) + 1)
-            if aimed or learner.clusters_repeats:
-                source = replace(source, clusters=groups)
     if has_response:
         learner.check(source)
+    frames = Memo(source=snapshot(frame))
+    frames["target"] = snapshot(target) if aimed else None
+    unfolded = Samples(
+        replace(sample, population=source), np.empty(0, int), None, frames=frames, **others
+    )
+    samples, counts["source"] = with_folds(unfolded, counts["source"], settings, bool(margins))
+    return Call(settings, samples, counts, columns, known_weights, weight_function, margins)
+
+
+def with_folds(
+    samples: Samples, counts: RowCounts, settings: Settings, has_margins: bool
+) -> tuple[Samples, RowCounts]:
+    """The samples with all that the source's grouping owes to the target, and its counts."""
+    source, target = samples.source.population, samples.population("target")
+    groups = source.clusters
+    if not counts.clusters:  # any that it has are the repeats found for an earlier target
+        groups = repeat_groups(source, target, settings.rng("repeats"))
+        is_rq = not (target or has_margins or LEARNERS[settings.method].clusters_repeats)
+        clusters = None if is_rq else groups
+        if clusters is not source.clusters:
+            source = replace(source, clusters=clusters)
+        count = 0 if groups is None else int(groups.max()) + 1
+        counts = replace(counts, repeat_groups=count, clusters_repeats=clusters is not None)
     folds = _folds(len(source), groups, settings.folds(len(source)), settings)
     # A fit to the target's region has few rows, and so needs as many folds as a small sample.
-    is_coarse = aimed and settings.folds(len(source)) < settings.folds(0)
+    is_coarse = target and settings.folds(len(source)) < settings.folds(0)
     fine_folds = _folds(len(source), groups, settings.folds(0), settings) if is_coarse else None
-    frames = Memo(source=frame, target=as_frame(target, "target") if aimed else None)
-    samples = Samples(
-        replace(sample, population=source), folds, fine_folds, frames=frames, **others
-    )
-    return Call(settings, samples, counts, columns, known_weights, weight_function, margins)
+    sample = replace(samples.source, population=source)
+    return replace(samples, source=sample, folds=folds, fine_folds=fine_folds), counts
+
+
+def named_columns(per_row: Mapping[str, Any], frame: pd.DataFrame) -> dict[str, str]:
+    """The arguments that are columns, by name or as `frame[name]`. Later frames may have them."""
+    columns = {}
+    for argument, given in per_row.items():
+        if isinstance(given, str):
+            columns[argument] = given
+        elif isinstance(given, pd.Series) and given.equals(frame.get(str(given.name))):
+            columns[argument] = str(given.name)
+    return columns
 
 
 def for_margins(settings: Settings) -> Settings:
@@ -170,16 +201,22 @@ def read_target(
     selection = _selection(
         target, "target", columns, **{name: weights if frequencies is None else frequencies}
     )
-    if treatment := source.design.treatment:  # any arm will do until the rows are drawn out
-        selection.frame[treatment] = arms(source)[0][0]
-    labels, fill = (
-        selection.frame.index,
-        partial(filled_in, source=source, rng=settings.rng("fill")),
-    )
-    sample, counts = select_rows(source.design, selection, settings.missing, fill=fill)
-    if frequencies is not None or is_table(sample.population, source):
-        cells = selection.weights(name)
-        assert cells is not None
+    labels, design = selection.frame.index, source.design
+    if frequencies is not None:
+        selection.drop(selection.frame.isna().all(axis=1).to_numpy(), "nothing in them")
+        selection.drop_unweighted()
+        cell_counts = arguments.weights(selection.values[name], name)
+        require_cells(selection.frame, cell_counts, design)
+    if treatment := design.treatment:  # any arm will do until the rows are drawn out
+        selection.frame = selection.frame.assign(**{treatment: arms(source)[0][0]})
+
+    def fill(encoded: Encoded) -> Encoded:
+        if (given := selection.weights("target_weights")) is not None:
+            refuse_grand_total(selection.frame, given, ~design.answerable(encoded))
+        return filled_in(encoded, source, settings.rng("fill"))
+
+    sample, counts = select_rows(design, selection, settings.missing, fill=fill)
+    if (cells := selection.weights("target_counts")) is not None:
         sample, counts = spread_out(sample, counts, cells, source)
     if treatment:
         rows, shares = sample.population, source.weights / source.weights.sum()
@@ -199,7 +236,8 @@ def _require_population(role: str, counts: RowCounts) -> None:
     if counts.size < FEWEST_ROWS:
         raise InputError(
             f"`{role}` has {counts.size} usable rows; describing a population takes at least "
-            f"{FEWEST_ROWS}. To predict for a few rows, pass them to predict()."
+            f"{FEWEST_ROWS}. To predict for a few rows, pass them to predict(). For the cells of a "
+            "frequency table, give `target_counts`."
         )
 
 

@@ -17,9 +17,11 @@ from pycqr.errors import InputError, OverlapWarning, warn
 from pycqr.inference.averages import Raking
 from pycqr.ratio.balancing import minimise_dual
 from pycqr.ratio.protocol import ListedRatio
+from pycqr.ratio.unmatched import warn_of_unmatched
 from pycqr.ratio.weights import Normaliser
 
 _TOLERANCE = 1e-6  # of a share, or of a mean in standard deviations
+_PRINTED_ERROR = 0.005  # of a share that was rounded to a whole percentage
 _FEWEST_EFFECTIVE, _LEAST_SHARE_KEPT = 20, 0.05
 
 
@@ -33,9 +35,12 @@ class RakedRatio(ListedRatio):
     values: Floats | None  # at the source's rows
 
     def at(self, rows: Population) -> Floats:
-        logs = moments(self.margins, rows.encoded.table) @ self.tilt + self.offset
-        ratio = self.scaling.capped(np.exp(logs.clip(max=40)))
+        ratio = self.scaling.capped(self.uncapped_at(rows, None))
         return np.where(rows.design.answerable(rows.encoded), ratio, np.nan)
+
+    def uncapped_at(self, rows: Population, n_jobs: int | None) -> Floats:
+        logs = moments(self.margins, rows.encoded.table) @ self.tilt + self.offset
+        return np.exp(logs.clip(max=40))
 
     def raking(self, source: Population) -> Raking:
         return Raking(moments(self.margins, source.encoded.table), self.size)
@@ -45,11 +50,12 @@ def rake(source: Population, published: Margins, cap: float | None) -> RakedRati
     """`cap` limits the weights for training. Statements about the target use the whole ratio."""
     margins, logs = bind(published, source), np.log(source.weights)
     x = moments(margins, source.encoded.table)
+    x -= _disagreement(x, margins)
     # The ridge only settles the direction that a factor's indicators share.
     tilt = minimise_dual(x, logs, 1e-12, steps=200, tolerance=1e-18)
     shares = softmax(logs + x @ tilt)
-    gaps = {m.variable: shares @ m.moments(source.encoded.table[m.variable]) for m in margins}
-    if missed := [name for name, gap in gaps.items() if not np.abs(gap).max() < _TOLERANCE]:
+    owners = np.repeat([m.variable for m in margins], [len(m.scales) for m in margins])
+    if missed := list(dict.fromkeys(owners[~(np.abs(shares @ x) < _TOLERANCE)])):
         raise InputError(
             f"The source cannot reach the margins of {listing(missed, 8)} together: no weights on "
             "its rows give them all. Merge sparse levels, or leave a margin out."
@@ -61,7 +67,22 @@ def rake(source: Population, published: Margins, cap: float | None) -> RakedRati
             f"{size:,.0f}. Every statement about the target rests on those few.",
             OverlapWarning,
         )
-    offset = -float(logsumexp(x @ tilt, b=source.weights / source.weights.sum()))
-    values = np.exp((x @ tilt + offset).clip(min=-40))
+    warn_of_unmatched(source, margins)
+    log_ratio = moments(margins, source.encoded.table) @ tilt
+    offset = -float(logsumexp(log_ratio, b=source.weights / source.weights.sum()))
+    values = np.exp((log_ratio + offset).clip(min=-40))
     scaling = Normaliser.learn(values, source.weights, cap)
     return RakedRatio(margins, published.n or np.inf, tilt, offset, scaling, values)
+
+
+def _disagreement(x: Floats, margins: tuple[Margin, ...]) -> Floats:
+    """The least change of the margins that makes them agree, if rounding can account for it.
+
+    Tables of sex by area and of sex by age both fix the share of women, seldom quite alike. Such
+    a combination of the moments is constant over the rows, so no weights can move it.
+    """
+    scales = np.concatenate([margin.scales for margin in margins])
+    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(x, rowvar=False)))
+    constant = directions[:, variances < 1e-12]
+    change = scales * np.linalg.lstsq(constant.T * scales, x.mean(axis=0) @ constant, 1e-10)[0]
+    return change if np.abs(change).max() <= _PRINTED_ERROR else np.zeros_like(change)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from pycqr.common.arrays import require_memory
 from pycqr.design.frames import as_frame, listing
-from pycqr.design.population import Population
 from pycqr.errors import DataWarning, OverlapWarning, warn
 from pycqr.estimands import (
     answers,
@@ -20,10 +20,10 @@ from pycqr.estimands import (
     quantiles,
     retargeting,
 )
+from pycqr.estimands.labelled import read_labelled, read_sample_of_target
 from pycqr.inference.estimates import ALIASED
 from pycqr.inputs import arguments
 from pycqr.inputs.call import warn_of_thin_tails
-from pycqr.inputs.selection import labelled_rows
 from pycqr.report import plots
 from pycqr.report.summary import Summary
 from pycqr.report.tables import overview, populations
@@ -33,6 +33,8 @@ from pycqr.storage import archive
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+_MOST_PREDICTED_TAUS = 20_000  # more than in other questions, as no covariance is needed
 
 
 class Result(Populations):
@@ -57,6 +59,11 @@ class Result(Populations):
         """
         return self._fit.temper
 
+    @property
+    def training_weights(self) -> pd.Series:
+        """The design weights times the ratio to the power `temper`, with mean 1."""
+        return self._per_source_row(self._fit.training_weights)
+
     def predict(self, newdata: Any = None, tau: ArrayLike | None = None) -> pd.DataFrame:
         """Conditional quantiles: a row for each row of `newdata`, a column for each level.
 
@@ -65,7 +72,8 @@ class Result(Populations):
         when rows lie outside the source.
         """
         index, rows = self._encode(newdata)
-        taus = self._taus(tau)
+        taus = self.tau if tau is None else arguments.taus(tau, _MOST_PREDICTED_TAUS)
+        require_memory(len(rows), len(taus), 8)
         if newdata is not None:
             overlap.warn_of_extrapolation(self._fit, rows)
         if others := tuple(set(taus) - set(self.tau)):
@@ -104,6 +112,7 @@ class Result(Populations):
         """
         level, taus = arguments.probability(level, "level"), self._taus(tau)
         index, rows = self._encode(newdata)
+        require_memory(len(rows), len(taus), 8 * 6)  # the table has six columns
         found = bands.band(self._fit, rows, taus, level, self._errors(se))
         if count := int(np.isinf(found.errors).sum()):
             warn(
@@ -198,31 +207,32 @@ class Result(Populations):
         if test is None:
             found = answers.comparison(fit, chosen)
         else:
-            found = comparison.on_test(fit, self._labelled(test, "test", 2), chosen)
+            found = comparison.on_test(fit, read_labelled(fit, test, "test", 2).rows, chosen)
         table = found.table.copy()
         table.attrs["verdict"] = found.verdict
         if not quiet:
             print(found.verdict)
         return table
 
-    def check(self, labelled: Any) -> drift.Check:
+    def check(self, labelled: Any, *, target_weights: Any = None) -> drift.Check:
         """Test, on target rows with responses, that only the covariates have shifted.
 
-        The rows must be a random sample of the target.
+        The rows must be a random sample of the target, and a `DataWarning` says if their
+        covariates are unlike its. `target_weights` are their design weights: by default the
+        fit's column of that name if they have it, or without target rows its `survey_weights`.
         """
         fit, fewest = self._fit, drift.FEWEST_TO_CHECK
-        return drift.check(
-            fit, *labelled_rows(fit.design, fit.columns, labelled, "labelled", fewest)
-        )
+        return drift.check(fit, read_sample_of_target(fit, labelled, fewest, target_weights))
 
-    def recalibrate(self, labelled: Any) -> "Result":
-        """A new fit, corrected by a random sample of target rows with responses.
+    def recalibrate(self, labelled: Any, *, target_weights: Any = None) -> "Result":
+        """A new fit, corrected by a random sample of target rows with responses, as in `check`.
 
         Its quantiles, `cdf`, intervals and population quantiles follow the labelled rows. Its
         effects, coefficients and held-out scores still describe the source's model.
         """
-        rows = self._labelled(labelled, "labelled", drift.FEWEST_TO_RECALIBRATE)
-        return Result(drift.recalibrated(self._fit, rows))
+        fit, fewest = self._fit, drift.FEWEST_TO_RECALIBRATE
+        rows = read_sample_of_target(fit, labelled, fewest, target_weights)
+        return Result(drift.recalibrated(fit, rows))
 
     def retarget(
         self,
@@ -234,8 +244,9 @@ class Result(Populations):
     ) -> "Result":
         """A new fit for another target, given as in `cqr`. It keeps all that needs no target.
 
-        That is the source's design and folds, and whatever was trained without the ratio: by
-        default, the networks. A recalibration belongs to the old target, and is dropped.
+        The result is that of `cqr` with this target. Whatever was trained without the ratio, by
+        default the networks, is not trained again unless repeated rows are now grouped otherwise.
+        A recalibration belongs to the old target, and is dropped.
         """
         given = {"target_weights": target_weights, "target_counts": target_counts}
         return Result(retargeting.retargeted(self._fit, target, weights, **given))
@@ -269,6 +280,3 @@ class Result(Populations):
 
     def __repr__(self) -> str:
         return overview.brief(self._fit)
-
-    def _labelled(self, frame: Any, role: str, fewest: int) -> Population:
-        return labelled_rows(self._fit.design, self._fit.columns, frame, role, fewest)[0]

@@ -18,6 +18,7 @@ from pycqr.storage.fields import (
     NUMBER,
     TEXT,
     TREE,
+    added,
     array,
     items,
     maybe,
@@ -86,6 +87,8 @@ SETTINGS = record(
     seed=INTEGER,
     control=_CONTROL,
     bounds=items(NUMBER),
+    are_bounds_given=added(FLAG),
+    given_temper=added(maybe(NUMBER)),
 )
 COUNTS = pairs(
     record(
@@ -98,5 +101,7 @@ COUNTS = pairs(
         repeat_groups=INTEGER,
         counted=NUMBER,
         copies=INTEGER,
+        clusters_repeats=added(FLAG),
+        without_group=added(INTEGER),
     )
 )

@@ -7,8 +7,8 @@
 #' ratio that training used.
 #'
 #' A network's coefficients are the effects of the raw variables, averaged over the target. The
-#' weights are known weights times design weights. With an estimated ratio, they carry the source
-#' to the target, and have mean 1.
+#' weights are known weights times design weights. Without known weights, they carry the source to
+#' the target and have mean 1, however far training used them.
 #'
 #' @param object,x A fit from [cqr()].
 #' @param name A component's name.
@@ -97,10 +97,13 @@ given_weights <- function(fit) {
 
 weight_values <- function(fit) {
   rows <- .subset2(fit, "rows")
-  if (!is.null(rows$weights) || fit$weighting == "none") {
+  if (!is.null(rows$weights) || (fit$weighting == "none" && !isTRUE(fit$frames$is_aimed))) {
     return(given_weights(fit))
   }
   weights <- member(fit, "weights")
+  if (fit$weighting == "none" && all(weights == 1)) { # as for an unweighted rq()
+    return(NULL)
+  }
   if (is.null(rows$used)) weights else replace(numeric(length(rows$labels)), rows$used, weights)
 }
 

@@ -50,7 +50,12 @@ pack_target <- function(spec, target, aimed = list(), role = "target") {
     target <- as_data(target, role)
     target[[spec$treatment]] <- rep(NA, NROW(target[[1]]))
   }
-  pack_later(spec, target, role, more = do.call(c, unname(lapply(aimed, as_column))))
+  more <- do.call(c, unname(lapply(aimed, as_column)))
+  if (!is.null(aimed$target_counts)) { # any label may mark a row of totals
+    others <- setdiff(names(target), c(names(spec$variables), names(more)))
+    more <- c(more, Filter(function(x) is.character(x) || is.factor(x), as.list(target)[others]))
+  }
+  pack_later(spec, target, role, more = more)
 }
 
 # The name of a column, given bare, quoted or in a variable.
@@ -79,7 +84,7 @@ with_term <- function(formula, name) {
 record_frames <- function(handle, data, rows, target) {
   has_target <- !is.null(target) && !is_margins(target)
   assign(handle$token, list(data = data, target = if (has_target) deep_copy(target)), session$open)
-  list(rows = rows, has_target = has_target)
+  list(rows = rows, has_target = has_target, is_aimed = !is.null(target))
 }
 
 session_frames <- function(fit) {
@@ -105,7 +110,7 @@ pack_by <- function(fit, expr, caller) {
 
 #' The same source, for another target
 #'
-#' Keeps the design, the folds and whatever was trained without the density ratio.
+#' Gives the fit for that target, and keeps what it can of the training.
 #'
 #' @inheritParams cqr
 #' @param object A fit from [cqr()] that holds its rows.

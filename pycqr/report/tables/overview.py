@@ -26,7 +26,12 @@ _FLAGS = {
     ALIASED: "the source never varies this term apart from the others",
     UNDEFINED: "the variable cannot be moved, or moving it leaves a transform's domain",
 }
-_SAMPLES = {"source": "Source rows", "target": "Target rows", "unlabeled": "Unlabelled rows"}
+_SAMPLES = {
+    "source": "Source rows",
+    "target": "Target rows",
+    "unlabeled": "Unlabelled rows",
+    "labelled": "Labelled rows",
+}
 
 
 def brief(fit: Fit) -> str:
@@ -141,7 +146,8 @@ def describe_rows(counts: RowCounts) -> str:
     if counts.clusters:
         parts.append(f"{counts.clusters:,} clusters")
     if counts.repeat_groups:
-        parts.append(f"repeated or near-repeated, so held out in {counts.repeat_groups:,} groups")
+        treated = "clustered and held out" if counts.clusters_repeats else "held out"
+        parts.append(f"repeated or near-repeated, so {treated} in {counts.repeat_groups:,} groups")
     if counts.copies:
         parts.append(f"cells of a table with a total of {counts.counted:,.6g}")
     if counts.has_design_weights:
@@ -180,7 +186,8 @@ def _stack_facts(fit: Fit) -> Iterator[tuple[str, str]]:
     if shares := sorted(fit.model.log.shares.items(), key=lambda part: -part[1]):
         yield "Stack", ", ".join(f"{name} {share:.0%}" for name, share in shares)
     if np.isfinite(fit.settings.bounds).any():
-        yield "Bounds", "{:g} to {:g}".format(*fit.settings.bounds)
+        origin = "" if fit.settings.are_bounds_given else ", as in every source row"
+        yield "Bounds", "{:g} to {:g}".format(*fit.settings.bounds) + origin
 
 
 def _effective(fit: Fit, size: float) -> str:
@@ -213,7 +220,10 @@ def shift_facts(fit: Fit) -> Iterator[tuple[str, str]]:
 
 def _errors(fit: Fit, errors: str) -> str:
     text = parameters_of(fit).describe_errors(errors)
-    return text + (", cluster-robust" if fit.counts["source"].clusters else "")
+    counts = fit.counts["source"]
+    if counts.clusters_repeats:
+        return f"{text}, with repeated rows clustered"
+    return text + (", cluster-robust" if counts.clusters else "")
 
 
 def _reading_notes(fit: Fit) -> Iterator[str]:
@@ -237,9 +247,11 @@ def _reading_notes(fit: Fit) -> Iterator[str]:
 
 def _cautions(fit: Fit, table: pd.DataFrame, equality: pd.DataFrame | None) -> Iterator[str]:
     if fit.recalibration is not None:
+        is_weighted = "labelled" in fit.counts and fit.counts["labelled"].has_design_weights
         yield (
-            "The fit was recalibrated on labelled target rows. Its predictions follow them; the "
-            "tables above still describe the source's model."
+            "The fit was recalibrated on labelled target rows, with "
+            f"{'their design' if is_weighted else 'equal'} weights. Its predictions follow them; "
+            "the tables above still describe the source's model."
         )
     if not parameters_of(fit).are_coefficients:
         for name, variable in fit.design.variables.items():

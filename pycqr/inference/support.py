@@ -1,11 +1,13 @@
 """Where the source has rows, as a summary whose size does not depend on their number."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.cluster.vq import vq
 
-from pycqr.common.arrays import Flags, Floats, robust_spread, thinned
+from pycqr.common.arrays import Flags, Floats, Ints, robust_spread, thinned
 
 _FALSE_ALARMS = 0.0005  # the chance that a row of the source's own law leaves a range, on one side
 _STRAYS = 2  # so few values do not make a range
@@ -13,6 +15,13 @@ _TAIL = 20  # values that show how fast a tail thins out
 _SKEWED = 1.75  # how much longer one half of a skewed variable is than the other
 _MOST_SPLITS = 3
 _GAP = 3.0  # a gap this many times as wide as the values on either side parts two ranges
+# A narrower gap is a hole if it lacks this many rows, at the density of its sparser side, and is
+# this many times the steps between the values there. On 72 real data sets, holes then took in
+# under 0.05% of new rows from the same population.
+_ROWS_LACKING, _STEPS_LACKING = 40, 3.5
+_VALUES_BESIDE = 5  # distinct ones on each side of a gap, which show how coarse the variable is
+_MOST_HOLES = 8
+_ROWS_IN_HOLE = 0.15  # that the tail of each side may leave in it
 _MOST_CENTRES, _ROWS_PER_CENTRE = 16, 25
 _MOST_JOINT_COLUMNS = 30
 _JOINT_MARGIN = 1.75  # over the distance within which nearly all source rows lie
@@ -25,8 +34,14 @@ def supported_ranges(values: Floats, columns: int) -> Floats:
     if not len(sample):
         return np.array([np.nanmin(values), np.nanmax(values)])
     chance = _FALSE_ALARMS / columns * len(sample)  # in rows
-    edges = [(-_limit(-x[::-1], chance), _limit(x, chance)) for x in _islands(sample, _MOST_SPLITS)]
-    return np.maximum.accumulate(np.ravel(edges))
+    edges = []
+    for island in _islands(sample, _MOST_SPLITS):
+        edges.append(-_limit(-island[::-1], chance))
+        for below, above in pairwise(np.split(island, _holes(island))):
+            start, end = _limit(below, _ROWS_IN_HOLE), -_limit(-above[::-1], _ROWS_IN_HOLE)
+            edges += [start, end] if start < end else []
+        edges.append(_limit(island, chance))
+    return np.maximum.accumulate(edges)
 
 
 def outside_ranges(values: Floats, edges: Floats) -> Flags:
@@ -47,6 +62,21 @@ def _islands(ordered: Floats, splits: int) -> list[Floats]:
     if len(np.unique(larger)) < 5 or ordered[cut] - ordered[cut - 1] < _GAP * np.ptp(larger):
         return [ordered]
     return [x for side in sides if len(side) > _STRAYS for x in _islands(side, splits - 1)]
+
+
+def _holes(ordered: Floats) -> Ints:
+    """The positions of the rows that follow a gap which neither chance nor rounding explains."""
+    values, starts = np.unique(ordered, return_index=True)
+    if len(values) < 2 * _VALUES_BESIDE:  # between so few, a gap is no sign of anything
+        return starts[:0]
+    steps, after = np.diff(values), starts[1:]
+    around = sliding_window_view(np.pad(steps, _VALUES_BESIDE), 2 * _VALUES_BESIDE + 1)
+    coarseness = np.delete(around, _VALUES_BESIDE, axis=1).max(axis=1)
+    padded = np.pad(ordered, _TAIL, constant_values=(-np.inf, np.inf))
+    below, above = values[:-1] - padded[after], padded[after + 2 * _TAIL - 1] - values[1:]
+    spacing = np.maximum(below, above) / _TAIL
+    holes = np.flatnonzero(steps > np.maximum(_STEPS_LACKING * coarseness, _ROWS_LACKING * spacing))
+    return np.sort(after[holes[np.argsort(steps[holes])[-_MOST_HOLES:]]])
 
 
 def _limit(ordered: Floats, chance: float) -> float:

@@ -13,6 +13,7 @@ _FALSE_ALARMS = 0.0005  # the chance that a row of the source's own law leaves a
 _STRAYS = 2  # so few values do not make a range
 _TAIL = 20  # values that show how fast a tail thins out
 _SKEWED = 1.75  # how much longer one half of a skewed variable is than the other
+_LEAST_MARGIN = 0.03  # of a range's width
 _MOST_SPLITS = 3
 _GAP = 3.0  # a gap this many times as wide as the values on either side parts two ranges
 # A narrower gap is a hole if it lacks this many rows, at the density of its sparser side, and is
@@ -81,11 +82,12 @@ def _holes(ordered: Floats) -> Ints:
 
 def _limit(ordered: Floats, chance: float) -> float:
     """The value past which an exponential tail leaves `chance` rows of a sample of this size."""
-    least = 0.03 * float(np.diff(np.quantile(ordered, [0.01, 0.99]))[0])
-    least += 1e-12 * abs(ordered[len(ordered) // 2])
     outer, inner = _STRAYS + 1, min(_TAIL, len(ordered) // 2)
-    if inner <= outer:
-        return float(ordered[-1] + max(least, np.ptp(ordered) / 2))
+    centre, rounding = float(ordered.mean()), 1e-12 * abs(ordered[len(ordered) // 2])
+    if inner <= outer:  # none of so few values lies farther out
+        return centre + 3 * float(ordered.std()) + rounding
+    width = np.diff(np.quantile(ordered, [0.01, 0.99]))[0] or ordered[-outer] - ordered[outer - 1]
+    least = _LEAST_MARGIN * width + rounding
     low, middle, high = np.quantile(ordered, [0.1, 0.5, 0.9])
     power = 2 if high - middle > _SKEWED * (middle - low) else 1  # a long tail thins out slowly
     start, end = (ordered[[-inner, -outer]] - ordered[0]) ** (1 / power)
@@ -93,8 +95,10 @@ def _limit(ordered: Floats, chance: float) -> float:
     # In units of a scale that is itself estimated from a few values.
     reach = exceeding * (max(outer / chance, 20) ** (1 / exceeding) - 1)
     limit, reachable = ordered[0] + (end + scale * np.array([reach, reach + 3])) ** power
-    limit = max(limit, ordered[-outer] + least)
-    return float(max(limit, ordered[ordered <= max(reachable, limit)][-1] + least))
+    last = ordered[ordered <= max(reachable, ordered[-outer] + least)][-1]
+    # In whole steps from the mean, since a fixed margin would give away the last row's value.
+    beyond_last = centre + least * np.ceil((last - centre) / least + 0.5) if least else last
+    return float(max(limit, beyond_last))
 
 
 @dataclass(frozen=True)

@@ -116,6 +116,7 @@ def to_store(fit: Fit) -> Stored:
     return replace(
         fit.stored,
         support=overlap.support(fit),
+        arm_supports=overlap.arm_supports(fit),
         calibration=intervals.calibration(fit),
         precision=precision.precision(fit),
         shares=drift.source_shares(fit),

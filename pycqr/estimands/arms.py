@@ -1,20 +1,18 @@
 """Each arm of a treatment as a source of its own, which must stand for the whole population."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from pycqr.common.arrays import Flags, Floats, renumbered
+from pycqr.common.arrays import Flags, Floats
 from pycqr.common.memo import memoised
 from pycqr.design.frames import listing
 from pycqr.design.population import Population
 from pycqr.errors import InputError, OverlapWarning, warn
 from pycqr.estimands import overlap
-from pycqr.estimands.fit import Fit, ratio_to
+from pycqr.estimands.arm_fits import arm_fits
+from pycqr.estimands.fit import Fit
 from pycqr.estimands.overlap import Unsupported
-from pycqr.estimands.stored import Stored
-from pycqr.inputs.samples import Sample, Samples
-from pycqr.inputs.treatment import arms as read_arms
 from pycqr.inputs.treatment import assigned
 
 
@@ -23,6 +21,7 @@ class Arm:
     label: str
     members: Flags  # of the source's rows
     fit: Fit  # stage 1 alone, from those rows to the population
+    whole: Fit
 
     @property
     def weights(self) -> Floats:
@@ -34,15 +33,10 @@ class Arm:
     @property
     def unsupported(self) -> Unsupported:
         """The population's rows that are like none in the arm."""
-        fit = self.fit
-        found, rows = overlap.unsupported(fit, fit.population), fit.population.encoded.table
-        flags, causes = found.rows, dict(found.causes)
-        for name, variable in fit.design.variables.items():
-            if variable.levels and name != fit.design.treatment:
-                seen, wanted = (getattr(x[name], "codes") for x in (fit.source.encoded.table, rows))  # noqa: B009
-                if (lacking := ~np.isin(wanted, seen)).any():
-                    flags, causes[name] = flags | lacking, int(lacking.sum())
-        return Unsupported(flags, causes)
+        population = self.fit.population
+        return overlap.unsupported(self.whole, population) | overlap.unsupported(
+            self.fit, population
+        )
 
     def given_to(self, rows: Population) -> Population:
         return assigned(rows, self.fit.source, np.zeros(len(rows), dtype=int))
@@ -51,25 +45,7 @@ class Arm:
 @memoised
 def arms(fit: Fit) -> tuple[Arm, ...]:
     """The reference arm comes first. There are none without a treatment."""
-    if fit.design.treatment is None:
-        return ()
-    labels, codes = read_arms(fit.source)
-    return tuple(_arm(fit, str(label), codes == code) for code, label in enumerate(labels))
-
-
-def _arm(fit: Fit, label: str, members: Flags) -> Arm:
-    folds = renumbered(fit.samples.folds, members)
-    assert folds is not None
-    if not folds.any():  # so few clusters that one fold holds them all
-        folds = fit.source[members].clusters
-        assert folds is not None
-    samples = Samples(Sample(fit.source[members]), folds, target=Sample(fit.population))
-    ratio = ratio_to(fit.population, samples, fit.settings)
-    return Arm(
-        label,
-        members,
-        replace(fit, ratio=ratio, trained=None, kept_samples=samples, stored=Stored()),
-    )
+    return tuple(Arm(label, members, alone, fit) for label, members, alone in arm_fits(fit))
 
 
 def check_arms(fit: Fit) -> None:

@@ -36,7 +36,7 @@ def band(fit: Fit, rows: Population, taus: Taus, confidence: float, errors: str)
 
     fit.in_chunks(fill, rows)
     estimates, std_errors, low, high = found
-    is_open = unsupported(fit, rows)[:, None] | thin.too_few(
+    is_open = _lacks_rows(fit, rows)[:, None] | thin.too_few(
         fit.counts["source"].used, np.array(taus)
     )
     std_errors[is_open], low[is_open], high[is_open] = np.inf, -np.inf, np.inf
@@ -58,7 +58,7 @@ def averaged_band(
         means = np.array([averaging @ x for x in _deviations(fit, copies, taus)])
         variances = np.square(means).mean(axis=0)
         errors, df = np.sqrt((variances + np.nanmean(variances, axis=0)) / 2), 2 * len(means)
-    errors[averaging @ unsupported(fit, copies) > 0.5] = np.inf
+    errors[averaging @ _lacks_rows(fit, copies) > 0.5] = np.inf
     margin = stdtrit(df, (1 + confidence) / 2) * errors
     return _enclosing(fit, estimates, errors, estimates - margin, estimates + margin)
 
@@ -78,8 +78,8 @@ def _deviations(fit: Fit, rows: Population, taus: Taus) -> Floats:
     return errors * found.directions(scores)
 
 
-def unsupported(fit: Fit, rows: Population) -> Flags:
-    """Rows outside the source, or in a level of which it has only a few."""
+def _lacks_rows(fit: Fit, rows: Population) -> Flags:
+    """Unsupported rows, and those of a level that has too few for a standard error."""
     found = overlap.beyond_source(fit, rows).rows
     for name, codes in precision.precision(fit).thin_levels.items():
         found = found | np.isin(pd.Categorical(rows.encoded.table[name]).codes, codes)

@@ -11,7 +11,6 @@ from pycqr.errors import InputError
 from pycqr.estimands import overlap
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.held_out import held_out_rows
-from pycqr.estimands.intervals import row_weights
 from pycqr.inference.checking import Shares, checked_taus, compare_shares, drawn_scores
 from pycqr.inference.conformal import Recalibration
 from pycqr.inputs.samples import Sample
@@ -78,11 +77,9 @@ def check(fit: Fit, labelled: Population, dropped: dict[str, int]) -> Check:
     drawn = drawn_scores(*ranges, fit.settings.rng("check"))
     # Beyond the source, a miss shows that the model extrapolates badly, not that anything changed.
     outside = overlap.beyond_source(fit, labelled)
-    is_rare = (row_weights(fit, labelled) > 1.5 * source.heaviest) & ~outside.rows
-    kept = ~(outside.rows | is_rare)
+    kept = ~outside.rows
     left_out = {f"with {reason}": count for reason, count in dropped.items()}
     left_out[f"outside the source in {listing(outside.causes)}"] = int(outside.rows.sum())
-    left_out["far likelier in the target than any source row"] = int(is_rare.sum())
     if kept.sum() < FEWEST_TO_CHECK:
         raise InputError(
             f"Only {kept.sum()} labelled rows lie where the source has rows to compare them with; "

@@ -30,6 +30,10 @@ def intervals(
     """The two ends for each row, and the reasons for any that are infinite."""
     find_scores = _source_scores if fit.recalibration is None else _labelled_scores
     scores, reasons = find_scores(fit, rows, confidence, side)
+    outside = overlap.beyond_source(fit, rows)
+    if (is_open := outside.rows & fit.design.answerable(rows.encoded)).any():
+        scores[is_open] = -np.inf, np.inf
+        reasons.append(f"{is_open.sum():,} lie outside the source in {listing(outside.causes)}")
     if side != "both":
         scores[:, int(side == "lower")] = np.inf if side == "lower" else -np.inf
     ends = np.empty_like(scores)
@@ -66,13 +70,6 @@ def _source_scores(
         reasons.append(
             f"for {count:,}, too few source rows are like them to calibrate this level (the "
             f"effective sample size is {held.both.total / held.typical:,.0f})"
-        )
-    outside = overlap.beyond_source(fit, rows)
-    outside.rows[rows.encoded.with_unseen()] = False  # those get no answer at all
-    if outside.rows.any():
-        scores[outside.rows] = -np.inf, np.inf
-        reasons.append(
-            f"{outside.rows.sum():,} lie outside the source in {listing(outside.causes)}"
         )
     return scores, reasons
 

@@ -5,12 +5,32 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import Taus
+from pycqr.common.arrays import Floats, Taus
 from pycqr.inference.checking import Shares
 from pycqr.inference.conformal import Calibration
 from pycqr.inference.estimates import Estimates
 from pycqr.inference.jackknife import Typical
-from pycqr.inference.support import Support
+from pycqr.inference.support import Cloud
+from pycqr.ratio.classifier import RatioModel
+
+
+@dataclass(frozen=True, eq=False)
+class RatioLimit:
+    """The source has no rows where the ratio is over this. It shows holes of any shape."""
+
+    model: RatioModel
+    log_limit: float
+    causes: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """Where a source, or one of its arms, has rows."""
+
+    ranges: dict[str, Floats]  # of each number: edges, in pairs
+    cloud: Cloud | None
+    ratio_limit: RatioLimit | None = None  # kept only if some of the target is over it
+    absent_levels: dict[str, tuple[int, ...]] = field(default_factory=dict)  # their codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +73,7 @@ class Stored:
     """Empty in a fit that was never saved. Where it has an answer, that answer stands."""
 
     support: Support | None = None
+    arm_supports: dict[float, Support] = field(default_factory=dict)  # by value, or level's code
     calibration: Calibration | None = None
     precision: Precision | None = None
     shares: Shares | None = None

@@ -32,7 +32,6 @@ class Shares:
     size: float  # effective
     clustering: Floats  # the covariance added by what the rows of one cluster have in common
     df: float
-    heaviest: float  # the largest weight
 
     @classmethod
     def count(
@@ -46,7 +45,7 @@ class Shares:
             clustering = directions * np.maximum(variances, 0) @ directions.T
             df = max(int(clusters.max()), 1)
         shares, size = np.average(below, 0, weights), effective_size(weights)
-        return cls(taus, shares, size, clustering, df, float(weights.max()))
+        return cls(taus, shares, size, clustering, df)
 
 
 def compare_shares(source: Shares, target: Shares) -> tuple[Floats, tuple[float, int, float]]:

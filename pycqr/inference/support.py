@@ -146,12 +146,6 @@ class Cloud:
         return found
 
 
-@dataclass(frozen=True)
-class Support:
-    ranges: dict[str, Floats]
-    cloud: Cloud | None
-
-
 def _standardised(values: Floats, middle: Floats, scale: Floats) -> Floats:
     """With the tails drawn in: how far out one variable lies is for its ranges to judge."""
     return np.arcsinh(((values - middle) / scale).clip(-8, 8))

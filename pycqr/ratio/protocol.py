@@ -58,7 +58,7 @@ class AbsentRatio(Ratio):
 
 @dataclass(frozen=True)
 class EstimatedRatio(Ratio):
-    """Under `weights="none"` it is trained only when something about the target is asked."""
+    """It is trained on first use, so a target that the source cannot reach is refused sooner."""
 
     trained: Deferred[RatioEstimate]
 

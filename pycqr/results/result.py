@@ -128,7 +128,9 @@ class Result(Populations):
             values = np.full(len(frame), float(y))
         else:
             values = arguments.numbers(arguments.per_row(y, "y", frame, "newdata"), "y")
-        chances = quantiles.cdf(self._fit, self._encode(frame)[1], values)
+        rows = self._encode(frame)[1]
+        overlap.warn_of_extrapolation(self._fit, rows)
+        chances = quantiles.cdf(self._fit, rows, values)
         return pd.Series(chances, frame.index, name="cdf")
 
     @property

@@ -9,20 +9,23 @@ from pycqr.estimands.stored import (
     Comparison,
     Diagnostics,
     Precision,
+    RatioLimit,
     Stored,
     StoredEstimates,
+    Support,
 )
 from pycqr.inference.checking import Shares
 from pycqr.inference.conformal import BINS, Calibration, Recalibration, ScoreDistribution
 from pycqr.inference.estimates import Estimates, Tabulated
 from pycqr.inference.jackknife import Typical
-from pycqr.inference.support import Cloud, Support
+from pycqr.inference.support import Cloud
 from pycqr.storage.fields import (
     INTEGER,
     NUMBER,
     TEXT,
     Field,
     Sizes,
+    added,
     array,
     items,
     maybe,
@@ -31,6 +34,7 @@ from pycqr.storage.fields import (
     require,
     table,
 )
+from pycqr.storage.models import RATIO_MODEL
 
 
 def _read_scores(node: Any, sizes: Sizes) -> ScoreDistribution:
@@ -80,12 +84,12 @@ _BALANCE = table(
 ).then(lambda x: x.reset_index(), lambda x: x.set_index("variable"))
 SHARES = record(
     Shares,
+    ["heaviest"],  # one row's weight
     taus=array("f", "taus"),
     shares=array("f", "taus"),
     size=NUMBER,
     clustering=array("f", "taus", "taus"),
     df=NUMBER,
-    heaviest=NUMBER,
 )
 
 
@@ -103,10 +107,20 @@ _CLOUD = record(
     centres=array("f").then(np.ravel, np.asarray),
     radius=NUMBER,
 )
+_SUPPORT = record(
+    Support,
+    ranges=pairs(_EDGES),
+    cloud=maybe(_CLOUD),
+    ratio_limit=added(
+        maybe(record(RatioLimit, model=RATIO_MODEL, log_limit=NUMBER, causes=items(TEXT)))
+    ),
+    absent_levels=added(pairs(items(INTEGER))),
+)
 _SCORED = _numbers("tau loss std_error coverage difference difference_std_error")
 STORED = record(
     Stored,
-    support=maybe(record(Support, ranges=pairs(_EDGES), cloud=maybe(_CLOUD))),
+    support=maybe(_SUPPORT),
+    arm_supports=added(pairs(_SUPPORT)),
     calibration=maybe(
         record(Calibration, both=_SCORES, lower=_SCORES, upper=_SCORES, typical=NUMBER)
     ),

@@ -101,14 +101,15 @@ def pairs(field: Field) -> Field:
     )
 
 
-def record(build: Callable[..., Any], /, **fields: Field) -> Field:
-    """The keywords are the names in the file, which never change."""
+def record(build: Callable[..., Any], retired: Iterable[str] = (), /, **fields: Field) -> Field:
+    """The keywords are the names in the file, which never change. Only earlier files have those
+    that are `retired`, and they are passed over."""
 
     def write(value: Any) -> dict[str, Any]:
         return {name: x.write(getattr(value, x.attribute or name)) for name, x in fields.items()}
 
     def read(node: Any, outer: Sizes) -> Any:
-        refuse_unknown_parts(node, fields)
+        refuse_unknown_parts(node, [*fields, *retired])
         sizes: Sizes = {}
         present = {name: x for name, x in fields.items() if name in node or not x.is_added}
         return build(

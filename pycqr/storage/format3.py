@@ -91,6 +91,9 @@ def _try_models(fit: Fit, has_estimate: bool) -> None:
     if has_estimate:
         assert fit.ratio.estimate is not None
         replace(fit.ratio.estimate.model, slope=1.0).log_ratio(rows.x)
+    for known in (fit.stored.support, *fit.stored.arm_supports.values()):
+        if known and known.ratio_limit:
+            known.ratio_limit.model.log_ratio(rows.x)
     if model := fit.trained:
         require(model.quantiles(rows, fit.taus).shape == (2, len(fit.taus)), "its model is damaged")
         if isinstance(model, PaperModel) and model.process.value:

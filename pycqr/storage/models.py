@@ -88,7 +88,7 @@ _STACK = record(
 )
 _HISTORY = record(History, name=TEXT, steps=array("i", "checks"), losses=array("f", "checks"))
 _NORMALISER = record(Normaliser, before=NUMBER, cap=NUMBER, after=NUMBER)
-_RATIO_MODEL = record(
+RATIO_MODEL = record(
     RatioModel,
     scaling=_SCALING,
     stack=_STACK,
@@ -99,7 +99,7 @@ _RATIO_MODEL = record(
 )
 _ESTIMATE = record(
     RatioEstimate,
-    model=_RATIO_MODEL,
+    model=RATIO_MODEL,
     normaliser=_NORMALISER,
     history=_HISTORY,
     source=maybe(array("f", "source rows")),
@@ -174,7 +174,7 @@ _BLEND = record(
     general=_PARTS,
     anchor=maybe(TEXT),
     focused=_PARTS,
-    region=maybe(record(Region, ratio=_RATIO_MODEL, log_threshold=NUMBER)),
+    region=maybe(record(Region, ratio=RATIO_MODEL, log_threshold=NUMBER)),
 )
 _NETWORK = record(NetworkModel, blend=_BLEND, log=_LOG)
 _PAPER = record(

@@ -150,8 +150,9 @@ def test_users_text_stays_text():
 
 def test_the_repr_starts_no_work():
     fit = pycqr.cqr("y ~ x", rows(100), target=rows(50, seed=1), weights="w", method="linear")
+    computed = set(fit._fit.memo)
     assert "known (w)" in repr(fit)
-    assert fit._fit.ratio.stand_in.trained.value is None
+    assert set(fit._fit.memo) == computed
 
 
 def test_a_linear_summary_loads_no_heavy_package():

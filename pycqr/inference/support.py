@@ -88,6 +88,8 @@ def _limit(ordered: Floats, chance: float) -> float:
         return centre + 3 * float(ordered.std()) + rounding
     width = np.diff(np.quantile(ordered, [0.01, 0.99]))[0] or ordered[-outer] - ordered[outer - 1]
     least = _LEAST_MARGIN * width + rounding
+    if ordered[-inner] < ordered[-1]:  # a count's tail thins out by whole steps, and goes on
+        least = max(least, 2 * np.diff(np.unique(ordered)).min())
     low, middle, high = np.quantile(ordered, [0.1, 0.5, 0.9])
     power = 2 if high - middle > _SKEWED * (middle - low) else 1  # a long tail thins out slowly
     start, end = (ordered[[-inner, -outer]] - ordered[0]) ** (1 / power)

@@ -86,7 +86,7 @@ def performance(fit: Fit) -> pd.DataFrame:
 
 
 def diagnostics(fit: Fit) -> Diagnostics:
-    return fit.stored.diagnostics or balance.diagnostics(fit, fit.target)
+    return fit.stored.diagnostics or balance.diagnostics(fit, None)
 
 
 def comparison(fit: Fit, baseline: comparing.Baseline | None) -> Comparison:

@@ -8,7 +8,8 @@ from pycqr.common.memo import memoised
 from pycqr.design.population import Population
 from pycqr.design.schema import Values, is_missing
 from pycqr.estimands import overlap
-from pycqr.estimands.arms import arms
+from pycqr.estimands.arms import Arm, arms
+from pycqr.estimands.final_weights import population_weights
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.stored import ArmDiagnostics, Diagnostics
 from pycqr.inference.overlap import area_under_curve, moments
@@ -18,8 +19,10 @@ _COLUMNS = ["source", "weighted", "target", "smd_before", "smd_after"]
 
 
 @memoised
-def diagnostics(fit: Fit, target: Population | None) -> Diagnostics:
-    source, ratio = fit.source, fit.ratio_to(target or fit.population)
+def diagnostics(whole: Fit, arm: Arm | None) -> Diagnostics:
+    """Of the source against the target, or of one arm against the population."""
+    fit = arm.fit if arm else whole
+    source, target, ratio = fit.source, fit.target, fit.ratio
     weights, scaling = ratio.training_weights(source, 1.0), ratio.normaliser
     truncated = 0.0 if ratio.raw is None else np.mean(ratio.raw / scaling.before > scaling.cap)
     auc = 0.5 if target else np.nan
@@ -31,14 +34,12 @@ def diagnostics(fit: Fit, target: Population | None) -> Diagnostics:
         )
     if fit.raked:
         auc = area_under_curve(fit.raked.raw, source.weights, fit.raked.raw, fit.population.weights)
-    names = [x.variable for x in fit.raked.margins] if fit.raked else list(fit.design.variables)
-    names = [x for x in names if x != fit.design.treatment] if target or fit.raked else []
     beyond = overlap.unsupported(fit, target) if target else None
     return Diagnostics(
         effective_size(weights),
         auc,
         float(truncated),
-        _balance(source, weights, target or fit.population, names),
+        _final_balance(whole, arm),
         int(beyond.rows.sum()) if beyond else 0,
         beyond.causes if beyond else {},
     )
@@ -49,7 +50,7 @@ def of_arms(fit: Fit) -> ArmDiagnostics:
     """Each arm against the population."""
     rows, tables = [], []
     for arm in arms(fit):
-        found = diagnostics(arm.fit, fit.population)
+        found = diagnostics(fit, arm)
         gaps = found.balance[["smd_before", "smd_after"]].abs().max().fillna(0)
         sizes = {"arm": arm.label, "nobs": int(arm.members.sum()), "ess": found.ess}
         rows.append({**sizes, "auc": found.auc, **gaps, "unsupported": arm.unsupported.rows.mean()})
@@ -58,14 +59,28 @@ def of_arms(fit: Fit) -> ArmDiagnostics:
     return ArmDiagnostics(pd.DataFrame(rows), balance)
 
 
-def _balance(
-    source: Population, weights: Floats, target: Population, names: list[str]
+def _final_balance(fit: Fit, arm: Arm | None) -> pd.DataFrame:
+    """Under the weights that population answers use."""
+    if (arm or fit.target) and fit.design.blocks:
+        rows, names = fit.source[fit.training.held_rows], list(fit.design.variables)
+        start = rows.weights * (arm.members[fit.training.held_rows] if arm else 1)
+        weights = population_weights(fit, arm).weights[:, 0]
+        return balance_table(rows, start, weights, fit.population, names)
+    names = [x.variable for x in fit.raked.margins] if fit.raked else []
+    return balance_table(
+        fit.source, fit.source.weights, fit.population.weights, fit.population, names
+    )
+
+
+def balance_table(
+    source: Population, start: Floats, weights: Floats, target: Population, names: list[str]
 ) -> pd.DataFrame:
-    """Means, and their differences from the target's in pooled standard deviations."""
+    """Means under `start` and `weights`, and their differences from the target's in pooled
+    standard deviations."""
     rows = {}
-    for name in names:
+    for name in (x for x in names if x != source.design.treatment):
         values, aimed = source.encoded.table[name], target.encoded.table[name]
-        sides = (values, source.weights), (values, weights), (aimed, target.weights)
+        sides = (values, start), (values, weights), (aimed, target.weights)
         flagged = any(is_missing(x).any() for x in (values, aimed))
         found = [_means(name, x, side_weights, flagged) for x, side_weights in sides]
         for label in found[0]:

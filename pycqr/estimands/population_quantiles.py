@@ -11,15 +11,13 @@ from pycqr.common.memo import memoised
 from pycqr.design.population import Population
 from pycqr.estimands import overlap
 from pycqr.estimands.arms import Arm, arms
+from pycqr.estimands.final_weights import matched_moments, population_weights
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.groups import Groups
 from pycqr.estimands.held_out import held_out_rows
 from pycqr.inference.population import Calibrated, Distribution, draw
 from pycqr.learners.protocol import MOST_HELD_OUT
-from pycqr.nets.scaling import Scaling
-from pycqr.ratio.balancing import moments
 
-_MOST_VALUES = 20_000_000  # of the moments
 _MOST_TERMS = 20_000_000  # influence values held at one time
 
 
@@ -61,25 +59,22 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
     held_out = fit.model.member_curves(rows) if labelled else fit.model.held_out()
     curves = fit.model.member_curves(arm.given_to(aimed) if arm else aimed)
     members = groups.members(rows, weights > 0) if groups else np.ones((len(rows), 1), dtype=bool)
+    if groups or labelled:
+        calibrated = Calibrated.learn(
+            weights, members, *matched_moments(rows, aimed), aimed.averaging
+        )
+    else:
+        calibrated = population_weights(fit, arm)
     return Distribution.modelled(
         rows.y,
         draw(held_out),
-        Calibrated.learn(weights, members, *_moments(rows, aimed), aimed.averaging),
+        calibrated,
         rows.clusters,
         draws=draw(curves),
         population=aimed.averaging,
         is_shared=not (fit.target or labelled or (groups and aimed is not population)),
         unsupported=None if labelled else _unsupported(fit, arm, population),
     )
-
-
-def _moments(rows: Population, aimed: Population) -> tuple[Floats, Floats]:
-    scaling, most = Scaling.learn(rows.untreated), _MOST_VALUES // (len(rows) + len(aimed))
-    own, other = (
-        moments(scaling.apply(x.untreated), scaling.continuous, scaling.factor_sizes)[:, :most]
-        for x in (rows, aimed)
-    )
-    return own, other
 
 
 def _unsupported(fit: Fit, arm: Arm | None, population: Population) -> Flags | None:

@@ -32,6 +32,7 @@ class Shift:
     balance
         Each variable's mean in the `source`, the `weighted` source and the `target`, and the
         target's standardised mean difference from the first two, `smd_before` and `smd_after`.
+        The weights are those of population answers: the ratio, calibrated to the target's moments.
     unsupported
         For each target row, whether the source has no rows like it. A fit that was saved without
         its rows has only `unsupported_count`.

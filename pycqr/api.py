@@ -17,6 +17,7 @@ from pycqr.design.margins import Margins
 from pycqr.errors import ConvergenceWarning, warn
 from pycqr.estimands.arms import check_arms
 from pycqr.estimands.fit import Fit
+from pycqr.estimands.imbalance import check_balance
 from pycqr.estimands.overlap import check_overlap
 from pycqr.inputs import arguments
 from pycqr.inputs.call import read_call
@@ -122,6 +123,7 @@ def cqr(
     fit = Fit.begin(read_call(formula, data, caller_scope(), has_response=True, **given))
     check_overlap(fit)
     check_arms(fit)
+    check_balance(fit)
     fit = fit.train()
     if unsettled := fit.model.log.unsettled:
         warn(unsettled.message, ConvergenceWarning)
@@ -159,6 +161,7 @@ def density_ratio(
     call = read_call(formula, source, caller_scope(), has_response=False, **given, **fixed)
     fit = Fit.begin(call)
     check_overlap(fit)
+    check_balance(fit)
     return DensityRatio(fit)
 
 

@@ -9,6 +9,7 @@ from pycqr.design.margins import Margins
 from pycqr.errors import InputError
 from pycqr.estimands.arms import check_arms
 from pycqr.estimands.fit import Fit
+from pycqr.estimands.imbalance import check_balance
 from pycqr.estimands.overlap import check_overlap
 from pycqr.inputs import arguments
 from pycqr.inputs.call import Call, for_margins, read_target, require_target_rows
@@ -47,4 +48,5 @@ def retargeted(fit: Fit, target: Any, weights: Any, **of_target: Any) -> Fit:
     begun = Fit.begin(Call(settings, samples, counts, columns, None, None, margins))
     check_overlap(begun)
     check_arms(begun)
+    check_balance(begun)
     return begun.train(fit.model)

@@ -13,9 +13,8 @@ from pycqr.inference.curves import GRID
 _POSITIVE = np.r_[np.geomspace(0.01, 20, 1_525), np.geomspace(21, 1e12, 500), np.inf]
 BINS = np.r_[-_POSITIVE[::-1], 0, _POSITIVE]
 # A weight says where its row's covariates lie, and a score where its response does. So that the
-# two cannot be paired, rows with neighbouring scores share their weight evenly, in pools as large
-# as moves no interval by over 1%.
-_ROWS_PER_POOLED_ROW, _LARGEST_POOL = 1_000, 3
+# two cannot be paired, neighbouring bins share their weight in pools of at least this many rows.
+_FEWEST_POOLED = 4
 
 
 @dataclass(frozen=True)
@@ -28,12 +27,13 @@ class ScoreDistribution:
     @classmethod
     def count(cls, scores: Floats, weights: Floats) -> "ScoreDistribution":
         """A summary whose size is the same for any number of rows."""
-        order = np.argsort(scores, kind="stable")
-        size = np.clip(len(scores) // _ROWS_PER_POOLED_ROW, 1, _LARGEST_POOL)
-        pools = np.arange(len(scores)) * (len(scores) // size) // len(scores)
-        pooled = (np.bincount(pools, weights[order]) / np.bincount(pools))[pools]
         edges = ((BINS[1:] + BINS[:-1]) / 2).clip(-2e12, 2e12)
-        mass = np.bincount(np.searchsorted(edges, scores[order]), pooled, len(BINS)).cumsum()
+        bins = np.searchsorted(edges, scores)
+        rows, weight = (np.r_[0, np.bincount(bins, x, len(BINS)).cumsum()] for x in (None, weights))
+        ends = _pool_ends(rows)
+        # Rounded to whole rows, or two histograms' exact totals could differ by one row's weight.
+        unit = float(weights.mean())
+        mass = np.interp(rows[1:], rows[ends], np.round(weight[ends] / unit) * unit)
         return cls(BINS, mass.astype(np.float32).astype(float))  # as precise as it is saved
 
     def binned(self) -> "ScoreDistribution":
@@ -115,6 +115,16 @@ class Recalibration:
             return -np.inf, np.inf
         low, high = float(self.highs.at(below)), float(self.lows.at(self.lows.total + 1 - above))
         return (min(low, high), max(low, high)) if side == "both" else (low, high)
+
+
+def _pool_ends(rows: Floats) -> list[int]:
+    """Positions in the cumulative counts, from the first to the last."""
+    ends = [0]
+    while True:
+        end = int(np.searchsorted(rows, rows[ends[-1]] + _FEWEST_POOLED))
+        if end == len(rows) or rows[-1] - rows[end] < _FEWEST_POOLED:
+            return [*ends, len(rows) - 1]
+        ends.append(end)
 
 
 def _through(x: Floats, knots: Floats, values: Floats) -> Floats:

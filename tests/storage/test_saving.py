@@ -322,7 +322,8 @@ def test_a_format_1_file_saved_again_keeps_its_answers_and_loses_its_rows(name, 
     pycqr.load(make.FOLDER / name).save(path)
     kept = OLD_FILES[name].keys() - {"weights", "unsupported", "resid"}
     for answer, found in make.answers(pycqr.load(path), kept).items():
-        tolerance = 0.01 if answer == "predict_interval" else 1e-4
+        # Its weights are pooled on the way, which among 120 rows moves an end by a few scores.
+        tolerance = 0.06 if answer == "predict_interval" else 1e-4
         np.testing.assert_allclose(found, OLD_FILES[name][answer], *[tolerance] * 2, err_msg=answer)
     arrays = (np.load(io.BytesIO(x)) for key, x in members(path).items() if key.endswith(".npy"))
     assert not any({80, 120} & set(x.shape) for x in arrays)

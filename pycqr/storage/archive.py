@@ -3,7 +3,6 @@
 import json
 import math
 import os
-import uuid
 import zipfile
 from collections.abc import Callable
 from dataclasses import replace
@@ -16,6 +15,7 @@ from pycqr.errors import InputError
 from pycqr.estimands.fit import Fit
 from pycqr.storage import format1, format3
 from pycqr.storage.fields import Written, require
+from pycqr.storage.replacing import replacing
 
 FORMAT = "pycqr fit"
 VERSION = 3
@@ -28,17 +28,8 @@ def save(fit: Fit, path: str | os.PathLike[str], include_data: bool) -> None:
     destination = Path(path).expanduser().resolve()
     if not destination.parent.is_dir() or destination.is_dir():
         raise InputError(f"Cannot save to {str(path)!r}: give a file name in a folder that exists.")
-    temporary = destination.with_name(f".{uuid.uuid4().hex}.pycqr")
-    try:
-        with temporary.open("xb") as file:
-            if destination.exists():  # a private file must stay private
-                temporary.chmod(destination.stat().st_mode)
-            write(fit, file, include_data)
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(destination)
-    finally:
-        temporary.unlink(missing_ok=True)
+    with replacing(destination) as file:
+        write(fit, file, include_data)
 
 
 def write(fit: Fit, file: IO[bytes], include_data: bool) -> None:

@@ -14,6 +14,7 @@ from pycqr.common.arrays import Flags, Floats, Ints, robust_spread, thinned
 from pycqr.common.warp import Warp
 
 _LINEAR_RANGE = 8.0
+_VEIL, _FEWEST_TIED = 1.1, 4  # an end's distance from the median is rounded up to a power of this
 UNBOUNDED = (-np.inf, np.inf)
 
 
@@ -40,11 +41,12 @@ class ResponseMap:
         cls, y: Floats, bounds: tuple[float, float] = UNBOUNDED, warp: Warp | None = None
     ) -> "ResponseMap":
         sample, low, high = y[thinned(len(y), 100_000)], y.min(), y.max()
-        warped, ends = (warp(x) if warp else x for x in (sample, np.array([low, high])))
+        span = _veiled(sample, float(low), bounds[0]), _veiled(sample, float(high), bounds[1])
+        warped, ends = (warp(x) if warp else x for x in (sample, np.array(span)))
         centre = float(np.median(warped))
         scale = robust_spread(warped - centre)
         plain = cls(centre, scale, float(np.abs(ends - centre).max() / scale), bounds=bounds)
-        plain = replace(plain, warp=warp, span=(float(low), float(high)))
+        plain = replace(plain, warp=warp, span=span)
         values, counts = np.unique(sample, return_counts=True)
         found = np.flatnonzero(_point_masses(counts))
         if not len(found):
@@ -157,6 +159,19 @@ class ResponseMap:
 
 
 IDENTITY = ResponseMap(0.0, 1.0, 0.0)
+
+
+def _veiled(y: Floats, end: float, bound: float) -> float:
+    """A little past the last response, which a saved fit must not give away, unless it is tied."""
+    middle = np.median(y)
+    if end in (bound, middle) or np.count_nonzero(y == end) >= _FEWEST_TIED:
+        return float(end)
+    unit = np.copysign(robust_spread(y - middle), end - middle)
+    veiled = middle + unit * _VEIL ** np.ceil(np.emath.logn(_VEIL, (end - middle) / unit))
+    if (bound - veiled) * unit > 0:
+        return float(veiled)
+    left = np.floor(np.emath.logn(_VEIL, (end - bound) / (middle - bound)))
+    return float(bound + (middle - bound) * _VEIL**left)
 
 
 def _point_masses(counts: Ints) -> Flags:

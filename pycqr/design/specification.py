@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pycqr.common.arrays import Covariates, Flags, Floats, Matrix, thinned
+from pycqr.design.cells import Cells
 from pycqr.design.column_checks import numbers_as_text
 from pycqr.design.expressions import batch_error
 from pycqr.design.formulas import Formula
@@ -77,6 +78,7 @@ class Design:
     blocks: dict[str, Block]
     terms: tuple[Term, ...] = ()
     treatment: str | None = None  # a variable that the density ratio ignores
+    withheld: tuple[Cells, ...] = ()  # by a saved file, since their rows were too few to hide
 
     @classmethod
     def learn(cls, formula: Formula, frame: pd.DataFrame) -> tuple["Design", Encoded]:
@@ -126,7 +128,11 @@ class Design:
     def answerable(self, encoded: Encoded) -> Flags:
         """Rows of known levels that miss nothing, or only what the source was also seen to miss."""
         absent = encoded.missing(x for x, block in self.blocks.items() if not block.has_missing)
-        return ~(absent | encoded.with_unseen())
+        return ~(absent | encoded.with_unseen() | self.withholds(encoded))
+
+    def withholds(self, encoded: Encoded) -> Flags:
+        within = (cells.hold(encoded.blocks) for cells in self.withheld)
+        return np.any([np.zeros(len(encoded), dtype=bool), *within], axis=0)
 
     def covariates(self, encoded: Encoded, hidden: str | None = None) -> Covariates:
         """A network's inputs, in an order that ignores how columns and levels were arranged.

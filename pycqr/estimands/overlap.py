@@ -9,6 +9,7 @@ import pandas as pd
 from pycqr.common.arrays import CHUNK, Flags, Floats, chunks
 from pycqr.common.memo import memoised
 from pycqr.common.messages import phrase
+from pycqr.design.cells import FEWEST_IN_CELL
 from pycqr.design.frames import listing
 from pycqr.design.population import Population
 from pycqr.errors import InputError, OverlapWarning, warn
@@ -165,6 +166,16 @@ def warn_of_unseen(rows: Population) -> None:
         warn(
             f"{count:,} of {len(rows):,} rows have levels that the source lacks, and get no "
             f"answer: {rows.encoded.describe_unseen()}.",
+            OverlapWarning,
+        )
+    if count := int(rows.design.withholds(rows.encoded).sum()):
+        cells = [
+            ":".join(x.usual) for x in rows.design.withheld if x.hold(rows.encoded.blocks).any()
+        ]
+        warn(
+            f"{count:,} of {len(rows):,} rows get no answer: their level of {listing(cells)} had "
+            f"under {FEWEST_IN_CELL} source rows, whose responses a fit that is kept without its "
+            "data must not give away. Merge rare levels, or keep the data with the fit.",
             OverlapWarning,
         )
 

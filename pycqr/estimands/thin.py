@@ -7,6 +7,7 @@ import pandas as pd
 
 from pycqr.common.arrays import Flags, Floats, Ints
 from pycqr.common.memo import memoised
+from pycqr.design.cells import FEWEST_IN_CELL
 from pycqr.estimands.contrasts import compared
 from pycqr.estimands.effects import FEW_ROWS
 from pycqr.estimands.fit import Fit
@@ -14,12 +15,10 @@ from pycqr.inference.estimates import Estimates
 from pycqr.learners.linear import conditioned
 from pycqr.solver.interior_point import gram
 
-_FEWEST_IN_LEVEL = 4
-
 
 def too_few(rows: Ints | Floats | int, tau: Floats | float) -> Flags:
     """Not even one of so many rows is expected beyond the quantile."""
-    return (rows < _FEWEST_IN_LEVEL) | (rows * np.minimum(tau, 1 - tau) < 1 - 1e-9)
+    return (rows < FEWEST_IN_CELL) | (rows * np.minimum(tau, 1 - tau) < 1 - 1e-9)
 
 
 def flag_effects(fit: Fit, estimates: Estimates) -> Estimates:

@@ -139,8 +139,9 @@ def select_rows(
         )
     if fill and not usable.all():
         usable = design.answerable(encoded := fill(encoded))
-    rows.drop(is_unseen & ~usable, "a level that the source lacks")
-    rows.drop(~usable[usable | ~is_unseen], "missing covariates")
+    no_level = (is_unseen | design.withholds(encoded)) & ~usable
+    rows.drop(no_level, "a level that the source lacks")
+    rows.drop(~usable[~no_level], "missing covariates")
     y = read_response(design.formula, rows.frame, rows.role) if with_response else None
     sample, counts = rows.finish(design, encoded[usable], y)
     return sample, replace(counts, filled_in=int(has_gaps[usable].sum()))

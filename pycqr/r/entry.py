@@ -57,7 +57,8 @@ def hold(fit: Weighted, include_data: bool = True) -> dict[str, Any]:
     archive.write(core, file, include_data and samples is not None)
     content, positions = bytearray(file.getbuffer()), samples.source.positions if samples else None
     if not include_data:  # the fit must answer now as it will once it is read back
-        fit = Result(replace(archive.read(io.BytesIO(content)), design=core.design))
+        saved = archive.read(io.BytesIO(content))
+        fit = Result(replace(saved, design=replace(core.design, withheld=saved.design.withheld)))
     return {
         "token": _keep(fit),
         "bytes": content,

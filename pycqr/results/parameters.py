@@ -43,7 +43,9 @@ class Parameters(Weighted):
     def params(self) -> pd.DataFrame:
         """Coefficients for `"linear"`, average effects for networks; a column for each level."""
         kind = parameters_of(self._fit)
-        if isinstance(kind, Coefficients):  # they need no standard errors
+        if (
+            isinstance(kind, Coefficients) and not self._fit.design.withheld
+        ):  # they need no standard errors
             return self._wide(kind.model.coefficients(self.tau), kind.terms())
         return self._wide(self._estimates().values, self._estimates().terms)
 

@@ -264,8 +264,9 @@ class Result(Populations):
         """Write one file that `pycqr.load` opens. It is replaced whole or not at all.
 
         By default it holds no covariates, responses or row labels, and serves predictions,
-        intervals and the summary. `include_data=True` adds the formula's columns, which fitted
-        values, new effects, comparisons and most plots need.
+        intervals and the summary, except for levels of under four rows. `include_data=True` adds
+        those, and the formula's columns, which fitted values, new effects, comparisons and most
+        plots need.
         """
         archive.save(self._fit, path, include_data)
 

@@ -5,6 +5,7 @@ from typing import Any
 from scipy import sparse
 
 from pycqr.common.settings import Control, Settings
+from pycqr.design.cells import Cells
 from pycqr.design.formulas import PythonFormula
 from pycqr.design.r_formula import RFormula
 from pycqr.design.schema import Column
@@ -18,6 +19,7 @@ from pycqr.storage.fields import (
     NUMBER,
     TEXT,
     TREE,
+    added,
     array,
     items,
     maybe,
@@ -55,6 +57,7 @@ _CODING = record(
     shape=items(INTEGER),
 )
 _PART = record(Part, block=TEXT, coding=maybe(_CODING))
+_CELLS = record(Cells, usual=pairs(NUMBER), codes=items(items(INTEGER)))
 DESIGN = record(
     Design,
     formula=one_of(python=(PythonFormula, _PYTHON), r=(RFormula, _R)),
@@ -62,6 +65,7 @@ DESIGN = record(
     blocks=pairs(record(Block, column=_COLUMN, fill=array("f", "columns"), has_missing=FLAG)),
     terms=items(record(Term, parts=items(_PART), names=_NAMES)),
     treatment=maybe(TEXT),
+    withheld=added(items(_CELLS)),
 )
 _CONTROL = record(
     Control,

@@ -7,7 +7,6 @@ import numpy as np
 
 from pycqr.design.population import Population
 from pycqr.design.specification import Design, Encoded
-from pycqr.estimands import answers
 from pycqr.estimands.fit import Fit, ratio_to
 from pycqr.learners.paper import PaperModel
 from pycqr.learners.registry import LEARNERS
@@ -17,20 +16,23 @@ from pycqr.storage.answers import RECALIBRATION, STORED
 from pycqr.storage.design import COUNTS, DESIGN, SETTINGS
 from pycqr.storage.fields import TEXT, maybe, pairs, refuse_unknown_parts, require
 from pycqr.storage.samples import samples_field
+from pycqr.storage.withholding import without_rows
 
 _PARTS = "design settings counts columns ratio model recalibration answers samples"
 
 
 def describe(fit: Fit, with_rows: bool) -> dict[str, Any]:
+    if not with_rows:
+        fit = without_rows(fit)
     return {
         "design": DESIGN.write(fit.design),
         "settings": SETTINGS.write(fit.settings),
         "counts": COUNTS.write(fit.counts),
         "columns": pairs(TEXT).write(fit.columns),
         "ratio": models.write_ratio(fit.ratio, with_rows),
-        "model": fit.trained and models.write_model(fit.trained, with_rows),
+        "model": fit.trained and models.write_model(fit.trained),
         "recalibration": maybe(RECALIBRATION).write(fit.recalibration),
-        "answers": STORED.write(fit.stored if with_rows else answers.to_store(fit)),
+        "answers": STORED.write(fit.stored),
         "samples": samples_field(fit.design).write(fit.samples) if with_rows else None,
     }
 

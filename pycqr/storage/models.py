@@ -216,8 +216,8 @@ def read_ratio(node: Any, untrained: Ratio) -> Ratio:
     return KnownRatio(**known, stand_in=ratio) if known else ratio
 
 
-def write_model(model: Model, with_rows: bool) -> dict[str, Any]:
-    return _MODEL.write(model if with_rows else model.completed())
+def write_model(model: Model) -> dict[str, Any]:
+    return _MODEL.write(model)
 
 
 def read_model(node: Any, training: Training | None) -> Model:

@@ -1,0 +1,135 @@
+"""A fit as a default file holds it: without its rows, or anything about a cell of only a few."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pycqr.common.arrays import Flags
+from pycqr.design.cells import MISSING, OTHER, Cells, usual_value
+from pycqr.design.population import Population
+from pycqr.estimands import answers
+from pycqr.estimands.arms import arms
+from pycqr.estimands.coefficients import mean_differences
+from pycqr.estimands.contrasts import averaged_rows, compared
+from pycqr.estimands.effects import FEW_ROWS
+from pycqr.estimands.fit import Fit
+from pycqr.estimands.parameters import parameters_of
+from pycqr.estimands.stored import Stored, StoredEstimates
+from pycqr.inference.estimates import Estimates, Tabulated
+from pycqr.inference.null_space import NullSpace
+from pycqr.storage.forgetting import Forgetting
+
+_WEIGHTED = ["source", "weighted", "smd_before", "smd_after"]  # of a balance table's columns
+
+
+def without_rows(fit: Fit) -> Fit:
+    stored, model = answers.to_store(fit), fit.trained and fit.trained.completed()
+    saved = replace(fit, trained=model, kept_samples=None, stored=stored)
+    if fit.kept_samples is None:
+        return saved
+    saved = replace(saved, stored=_without_thin_balance(fit, stored))
+    if not (cells := _thin_cells(fit.source)):
+        return saved
+    design = replace(fit.design, withheld=cells)
+    forgetting = Forgetting.of(design, fit.source.encoded, fit.settings.rng("withheld"))
+    estimates = tuple(_without_thin_terms(fit, x, forgetting) for x in stored.estimates)
+    stored = replace(forgetting.applied(saved.stored), estimates=estimates)
+    ratio, model = forgetting.applied((fit.ratio, model))
+    return replace(saved, design=design, ratio=ratio, trained=model, stored=stored)
+
+
+def _thin_cells(source: Population) -> tuple[Cells, ...]:
+    """Of each block, and of the blocks with levels that a term crosses."""
+    blocks, crossed = source.encoded.blocks, [[label] for label in source.encoded.blocks]
+    with_levels = {
+        k
+        for k, x in blocks.items()
+        if isinstance(x, pd.Categorical) or not np.isnan(usual_value(x))
+    }
+    for term in source.design.terms:
+        labels = sorted(with_levels.intersection(part.block for part in term.parts))
+        crossed += [labels] if labels and labels not in crossed else []
+    return tuple(cells for labels in crossed if (cells := Cells.thin(blocks, labels)).codes)
+
+
+def _thin_codes(rows: Population) -> dict[str, list[int]]:
+    """Of each raw variable."""
+    table = rows.encoded.table
+    return {name: [code for (code,) in Cells.thin(table, [name]).codes] for name in table}
+
+
+def _without_thin_terms(
+    fit: Fit, saved: StoredEstimates, forgetting: Forgetting
+) -> StoredEstimates:
+    estimates = saved.estimates
+    if saved.estimand == "coefficients":
+        null = forgetting.of_formula
+        return replace(saved, estimates=_blanked(estimates, null.columns, null))
+    if saved.estimand != "effects" or not estimates.terms:
+        return saved
+    if parameters_of(fit).are_coefficients:
+        functions = mean_differences(fit, averaged_rows(fit, fit.population))
+        is_thin = forgetting.of_formula.moves(np.nan_to_num(functions))
+    else:
+        thin, contrasts = _thin_codes(fit.source), map(compared(fit).__getitem__, estimates.terms)
+        is_thin = np.array(
+            [not {0, code or OTHER}.isdisjoint(thin[name]) for name, code in contrasts]
+        )
+    return replace(saved, estimates=_blanked(estimates, is_thin, None))
+
+
+def _blanked(estimates: Estimates, terms: Flags, null: NullSpace | None) -> Estimates:
+    """Coefficients keep as much of their covariance as the bands of other rows need."""
+    covariance, notes = estimates.covariance, estimates.note_table
+    assert isinstance(covariance, Tabulated)
+    variances, across = (
+        x if x is None else np.where(terms, np.nan, x)
+        for x in (covariance.variances, covariance.across)
+    )
+    within, whole = covariance.within, covariance.whole
+    if null:
+        within, whole = (
+            x if x is None else null.removed(null.removed(x, -1), -2) for x in (within, whole)
+        )
+    else:
+        within, whole = (
+            x if x is None else np.where(terms[:, None] | terms, np.nan, x) for x in (within, whole)
+        )
+    assert variances is not None
+    return replace(
+        estimates,
+        values=np.where(terms[:, None], np.nan, estimates.values),
+        covariance=Tabulated(variances, across, within, whole),
+        notes=np.where(terms[:, None] & (notes == ""), FEW_ROWS, notes),
+    )
+
+
+def _without_thin_balance(fit: Fit, stored: Stored) -> Stored:
+    """A thin level's weighted share is its rows' own weight."""
+    assert stored.diagnostics is not None
+    whole = stored.diagnostics.balance.copy()
+    whole.loc[whole.index.isin(_thin_means(fit.source)), _WEIGHTED] = np.nan
+    stored = replace(stored, diagnostics=replace(stored.diagnostics, balance=whole))
+    if stored.arms is None:
+        return stored
+    by_arm = stored.arms.balance.copy()
+    for arm in arms(fit):
+        is_thin = by_arm["variable"].isin(_thin_means(arm.fit.source))
+        by_arm.loc[is_thin & (by_arm["arm"] == arm.label), _WEIGHTED] = np.nan
+    return replace(stored, arms=replace(stored.arms, balance=by_arm))
+
+
+def _thin_means(rows: Population) -> list[str]:
+    """As a balance table labels them."""
+    labels = []
+    for name, codes in _thin_codes(rows).items():
+        levels, values = rows.design.variables[name].levels, rows.encoded.table[name]
+        if codes and isinstance(values, pd.Categorical) and rows.design_weights is not None:
+            # Shares add up to one, so the smallest of the others goes too.
+            others = pd.Series(values.codes).value_counts().drop(codes).index[-1:]
+            codes = [*codes, *others]
+        for code in codes:
+            level = "missing" if code == MISSING else levels[code] if levels else None
+            labels.append(name if level is None else f"{name}[{level}]")
+    return labels

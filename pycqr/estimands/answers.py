@@ -87,7 +87,7 @@ def performance(fit: Fit) -> pd.DataFrame:
 
 
 def diagnostics(fit: Fit) -> Diagnostics:
-    return fit.stored.diagnostics or balance.diagnostics(fit, fit.target)
+    return fit.stored.diagnostics or balance.diagnostics(fit, None)
 
 
 def comparison(fit: Fit, baseline: comparing.Baseline | None) -> Comparison:
@@ -117,6 +117,7 @@ def to_store(fit: Fit) -> Stored:
     return replace(
         fit.stored,
         support=overlap.support(fit),
+        arm_supports=overlap.arm_supports(fit),
         calibration=intervals.calibration(fit),
         stretch=stretch(fit),
         precision=precision.precision(fit),

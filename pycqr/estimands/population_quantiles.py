@@ -10,16 +10,14 @@ from pycqr.common.memo import memoised
 from pycqr.design.population import Population
 from pycqr.estimands import overlap
 from pycqr.estimands.arms import Arm, arms
+from pycqr.estimands.final_weights import matched_moments, population_weights
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.groups import Groups
 from pycqr.estimands.held_out import held_out_rows
 from pycqr.inference.calibration import Calibrated
 from pycqr.inference.population import Distribution, Quantiles, draw
 from pycqr.learners.protocol import MOST_HELD_OUT
-from pycqr.nets.scaling import Scaling
-from pycqr.ratio.balancing import moments
 
-_MOST_VALUES = 20_000_000  # of the moments
 _MOST_TERMS = 20_000_000  # influence values held at one time
 
 
@@ -60,29 +58,25 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
     weights = arm.weights[fit.training.held_rows] if arm else rows.weights
     held_out = fit.model.member_curves(rows) if labelled else fit.model.held_out()
     curves = fit.model.member_curves(arm.given_to(aimed) if arm else aimed)
-    members = np.ones((len(rows), 1), dtype=bool)
-    if groups:
-        codes = groups.correcting_codes(fit, arm.members if arm else None)
-        members = (codes[:, None] == np.arange(len(groups))) | groups.lacking(codes)
+    if groups or labelled:
+        members = np.ones((len(rows), 1), dtype=bool)
+        if groups:
+            codes = groups.correcting_codes(fit, arm.members if arm else None)
+            members = (codes[:, None] == np.arange(len(groups))) | groups.lacking(codes)
+        moments = matched_moments(rows, aimed)
+        calibrated = Calibrated.learn(weights, members, *moments, aimed.averaging)
+    else:
+        calibrated = population_weights(fit, arm)
     return Distribution.modelled(
         rows.y,
         draw(held_out),
-        Calibrated.learn(weights, members, *_moments(rows, aimed), aimed.averaging),
+        calibrated,
         rows.clusters,
         draws=draw(curves),
         population=aimed.averaging,
         is_shared=not (fit.target or labelled or (groups and aimed is not population)),
         unsupported=None if labelled else _unsupported(fit, arm, population),
     )
-
-
-def _moments(rows: Population, aimed: Population) -> tuple[Floats, Floats]:
-    scaling, most = Scaling.learn(rows.untreated), _MOST_VALUES // (len(rows) + len(aimed))
-    own, other = (
-        moments(scaling.apply(x.untreated), scaling.continuous, scaling.factor_sizes)[:, :most]
-        for x in (rows, aimed)
-    )
-    return own, other
 
 
 def _unsupported(fit: Fit, arm: Arm | None, population: Population) -> Flags | None:

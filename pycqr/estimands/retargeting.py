@@ -11,6 +11,7 @@ from pycqr.design.margins import Margins
 from pycqr.errors import InputError
 from pycqr.estimands.arms import check_arms
 from pycqr.estimands.fit import Fit
+from pycqr.estimands.imbalance import check_balance
 from pycqr.estimands.overlap import check_overlap
 from pycqr.inputs import arguments
 from pycqr.inputs.call import (
@@ -58,5 +59,6 @@ def retargeted(fit: Fit, target: Any, weights: Any, **of_target: Any) -> Fit:
     begun = Fit.begin(Call(settings, samples, counts, columns, None, None, margins))
     check_overlap(begun)
     check_arms(begun)
+    check_balance(begun)
     # Other folds mean other members, so nothing that was trained can be kept.
     return begun.train(fit.model if np.array_equal(samples.folds, fit.samples.folds) else None)

@@ -137,7 +137,9 @@ class Result(Populations):
             values = np.full(len(frame), float(y))
         else:
             values = arguments.numbers(arguments.per_row(y, "y", frame, "newdata"), "y")
-        chances = quantiles.cdf(self._fit, self._encode(frame)[1], values)
+        rows = self._encode(frame)[1]
+        overlap.warn_of_extrapolation(self._fit, rows)
+        chances = quantiles.cdf(self._fit, rows, values)
         return pd.Series(chances, frame.index, name="cdf")
 
     @property
@@ -273,8 +275,9 @@ class Result(Populations):
         """Write one file that `pycqr.load` opens. It is replaced whole or not at all.
 
         By default it holds no covariates, responses or row labels, and serves predictions,
-        intervals and the summary. `include_data=True` adds the formula's columns, which fitted
-        values, new effects, comparisons and most plots need.
+        intervals and the summary, except for levels of under four rows. `include_data=True` adds
+        those, and the formula's columns, which fitted values, new effects, comparisons and most
+        plots need.
         """
         archive.save(self._fit, path, include_data)
 

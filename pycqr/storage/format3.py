@@ -7,7 +7,6 @@ import numpy as np
 
 from pycqr.design.population import Population
 from pycqr.design.specification import Design, Encoded
-from pycqr.estimands import answers
 from pycqr.estimands.fit import Fit, ratio_to
 from pycqr.learners.paper import PaperModel
 from pycqr.learners.registry import LEARNERS
@@ -17,20 +16,23 @@ from pycqr.storage.answers import RECALIBRATION, STORED
 from pycqr.storage.design import COUNTS, DESIGN, SETTINGS
 from pycqr.storage.fields import TEXT, maybe, pairs, refuse_unknown_parts, require
 from pycqr.storage.samples import samples_field
+from pycqr.storage.withholding import without_rows
 
 _PARTS = "design settings counts columns ratio model recalibration answers samples"
 
 
 def describe(fit: Fit, with_rows: bool) -> dict[str, Any]:
+    if not with_rows:
+        fit = without_rows(fit)
     return {
         "design": DESIGN.write(fit.design),
         "settings": SETTINGS.write(fit.settings),
         "counts": COUNTS.write(fit.counts),
         "columns": pairs(TEXT).write(fit.columns),
         "ratio": models.write_ratio(fit.ratio, with_rows),
-        "model": fit.trained and models.write_model(fit.trained, with_rows),
+        "model": fit.trained and models.write_model(fit.trained),
         "recalibration": maybe(RECALIBRATION).write(fit.recalibration),
-        "answers": STORED.write(fit.stored if with_rows else answers.to_store(fit)),
+        "answers": STORED.write(fit.stored),
         "samples": samples_field(fit.design).write(fit.samples) if with_rows else None,
     }
 
@@ -91,6 +93,9 @@ def _try_models(fit: Fit, has_estimate: bool) -> None:
     if has_estimate:
         assert fit.ratio.estimate is not None
         replace(fit.ratio.estimate.model, slope=1.0).log_ratio(rows.x)
+    for known in (fit.stored.support, *fit.stored.arm_supports.values()):
+        if known and known.ratio_limit:
+            known.ratio_limit.model.log_ratio(rows.x)
     if model := fit.trained:
         require(model.quantiles(rows, fit.taus).shape == (2, len(fit.taus)), "its model is damaged")
         if isinstance(model, PaperModel) and model.process.value:

@@ -90,7 +90,7 @@ _STACK = record(
 )
 _HISTORY = record(History, name=TEXT, steps=array("i", "checks"), losses=array("f", "checks"))
 _NORMALISER = record(Normaliser, before=NUMBER, cap=NUMBER, after=NUMBER)
-_RATIO_MODEL = record(
+RATIO_MODEL = record(
     RatioModel,
     scaling=_SCALING,
     stack=_STACK,
@@ -101,7 +101,7 @@ _RATIO_MODEL = record(
 )
 _ESTIMATE = record(
     RatioEstimate,
-    model=_RATIO_MODEL,
+    model=RATIO_MODEL,
     normaliser=_NORMALISER,
     history=_HISTORY,
     source=maybe(array("f", "source rows")),
@@ -184,7 +184,7 @@ _BLEND = record(
     general=_PARTS,
     anchor=maybe(TEXT),
     focused=_PARTS,
-    region=maybe(record(Region, ratio=_RATIO_MODEL, log_threshold=NUMBER)),
+    region=maybe(record(Region, ratio=RATIO_MODEL, log_threshold=NUMBER)),
     correction=added(maybe(CORRECTION)),
 )
 _NETWORK = record(NetworkModel, blend=_BLEND, log=_LOG)
@@ -227,8 +227,8 @@ def read_ratio(node: Any, untrained: Ratio) -> Ratio:
     return KnownRatio(**known, stand_in=ratio) if known else ratio
 
 
-def write_model(model: Model, with_rows: bool) -> dict[str, Any]:
-    return _MODEL.write(model if with_rows else model.completed())
+def write_model(model: Model) -> dict[str, Any]:
+    return _MODEL.write(model)
 
 
 def read_model(node: Any, training: Training | None) -> Model:

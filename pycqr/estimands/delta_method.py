@@ -9,9 +9,8 @@ from scipy.linalg import block_diag
 from pycqr.common.arrays import Flags, Floats, Taus
 from pycqr.design.population import Population
 from pycqr.estimands import bands, quantiles, thin
-from pycqr.estimands.effects import FEW_ROWS
 from pycqr.estimands.fit import Fit
-from pycqr.inference.estimates import Estimates
+from pycqr.inference.estimates import FEW_ROWS, Estimates
 
 
 def has_errors(fit: Fit, coefficients: Estimates) -> Flags:

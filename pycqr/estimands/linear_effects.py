@@ -37,8 +37,8 @@ def linear_effects(
         nothing = np.empty((0, len(taus))), Analytic(lambda *_: np.eye(0)), 1.0
         yield from [(Estimates((), taus, *nothing), np.zeros(0, dtype=bool))] * len(own)
         return
-    by_row = design_differences(fit, rows)
-    means = mean_differences(rows, by_row)
+    by_row = _design_differences(fit, rows)
+    means = _group_means(rows, by_row)
     directions = np.nan_to_num(means)
     whole = _smooth_enough(fit, taus)
     of_whole = _Lines(whole, taus, errors, effects_df(held_out_rows(fit, fit.population)), by_row)
@@ -65,7 +65,7 @@ def linear_effects(
         yield Estimates(terms, taus, values, covariance, effects[0].df, notes), ~is_told
 
 
-def design_differences(fit: Fit, rows: Population) -> list[Any]:
+def _design_differences(fit: Fit, rows: Population) -> list[Any]:
     """For each term, how the linear model's columns change in each row."""
     design = with_terms(fit.source).design
     return [
@@ -74,8 +74,14 @@ def design_differences(fit: Fit, rows: Population) -> list[Any]:
     ]
 
 
-def mean_differences(rows: Population, by_row: list[Any]) -> Floats:
-    """Groups by columns by terms: a linear model's effects are its coefficients times this."""
+def mean_differences(fit: Fit) -> Floats:
+    """Columns by terms: a linear model's effects are its coefficients times this."""
+    rows = averaged_rows(fit)
+    return _group_means(rows, _design_differences(fit, rows))[0]
+
+
+def _group_means(rows: Population, by_row: list[Any]) -> Floats:
+    """Groups by columns by terms."""
     return np.stack([(rows.averaging.matrix @ x).toarray() for x in by_row], axis=2)
 
 

@@ -48,6 +48,7 @@ class Regression:
 @dataclass(frozen=True)
 class Calibrated:
     weights: Floats  # labelled rows by groups; each column adds up to one
+    shares: Floats  # the weights for the whole population, before the move
     regressions: list[Regression]
     population_moments: Floats
 
@@ -71,4 +72,4 @@ class Calibrated:
         for x in regressions:
             tilt = x.whitened @ ((means[x.groups] - x.centre) @ x.transform).T
             moved[np.ix_(x.rows, x.groups)] = x.shares[:, None] * (1 + tilt)
-        return cls(moved, regressions, aims)
+        return cls(moved, weights / weights.sum(), regressions, aims)

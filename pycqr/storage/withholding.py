@@ -10,13 +10,12 @@ from pycqr.design.cells import MISSING, OTHER, Cells, usual_value
 from pycqr.design.population import Population
 from pycqr.estimands import answers
 from pycqr.estimands.arms import arms
-from pycqr.estimands.coefficients import mean_differences
-from pycqr.estimands.contrasts import averaged_rows, compared
-from pycqr.estimands.effects import FEW_ROWS
+from pycqr.estimands.contrasts import compared
 from pycqr.estimands.fit import Fit
+from pycqr.estimands.linear_effects import mean_differences
 from pycqr.estimands.parameters import parameters_of
 from pycqr.estimands.stored import Stored, StoredEstimates
-from pycqr.inference.estimates import Estimates, Tabulated
+from pycqr.inference.estimates import FEW_ROWS, Estimates, Tabulated
 from pycqr.inference.null_space import NullSpace
 from pycqr.storage.forgetting import Forgetting
 
@@ -69,7 +68,7 @@ def _without_thin_terms(
     if saved.estimand != "effects" or not estimates.terms:
         return saved
     if parameters_of(fit).are_coefficients:
-        functions = mean_differences(fit, averaged_rows(fit, fit.population))
+        functions = mean_differences(fit)
         is_thin = forgetting.of_formula.moves(np.nan_to_num(functions))
     else:
         thin, contrasts = _thin_codes(fit.source), map(compared(fit).__getitem__, estimates.terms)

@@ -104,11 +104,7 @@ def _chosen(terms: Any, names: list[str]) -> list[str]:
 def _rivals(fit: Fit, taus: Taus) -> tuple[Floats, Estimates]:
     """The network's contrasts, applied to a linear quantile and a least-squares fit."""
     problem = replace(conditioned(fit.source), weights=fit.ratio.inference_weights(fit.source))
-    rows = contrasts.averaged_rows(fit)
-    directions = (
-        linear_effects.mean_differences(rows, linear_effects.design_differences(fit, rows))[0].T
-        @ problem.transform
-    )
+    directions = linear_effects.mean_differences(fit).T @ problem.transform
     names = list(contrasts.compared(fit))
     quantiles = directions @ problem.solve(np.array(taus))
     return quantiles, _least_squares(fit, problem, directions, names)

@@ -265,8 +265,7 @@ def read_formula(
     if hasattr(formula, "evaluate"):  # already in another language, such as R's
         return formula
     # A dot leaves out the weight and cluster columns, whether given by name or as the column.
-    names = (x if isinstance(x, str) else getattr(x, "name", None) for x in per_row.values())
-    reserved = {name for name in names if isinstance(name, str)}
+    reserved = set(named_columns(per_row, frame).values())
     parsed = PythonFormula.parse(formula, list(frame.columns), reserved)
     if bool(parsed.response) != has_response:
         wanted = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from pycqr.common.arrays import Floats, effective_size
-from pycqr.common.memo import memoised
+from pycqr.common.memo import Memo, memoised
 from pycqr.design.frames import listing
 from pycqr.errors import InputError
 from pycqr.estimands import overlap
@@ -133,11 +133,14 @@ def recalibrated(fit: Fit, sample: Labelled) -> Fit:
     fit = _admitting(fit, labelled.y)
     low, high = fit.model.interval_curves(labelled).score_range(labelled.y)
     drawn = drawn_scores(low, high, fit.settings.rng("recalibrate"))
+    if samples := fit.kept_samples:
+        frames = Memo(samples.frames, labelled=sample.frame)
+        samples = replace(samples, labelled=Sample(labelled), frames=frames)
     return replace(
         fit,
         counts={**fit.counts, "labelled": sample.counts},
         recalibration=Recalibration.learn(low, high, drawn, labelled.weights),
-        kept_samples=fit.kept_samples and replace(fit.kept_samples, labelled=Sample(labelled)),
+        kept_samples=samples,
         # A recalibration does not reach the quantiles under each arm.
         stored=fit.stored if fit.design.treatment else replace(fit.stored, population=None),
     )

@@ -29,6 +29,14 @@ ASSUMED = "assumed like the source"
 
 
 @dataclass(frozen=True, eq=False)
+class SharedColumn:
+    """`by` from a front that keeps the frames itself: one column, as each of them has it."""
+
+    population: pd.Series
+    source: pd.Series
+
+
+@dataclass(frozen=True, eq=False)
 class Groups:
     """Codes are positions in `labels`, and -1 for a row that is not known to be in any."""
 
@@ -38,6 +46,7 @@ class Groups:
     source_codes: Ints
     labelled_codes: Ints | None  # of the rows that recalibrated the fit
     fewest: int  # rows of its own, for a group to be corrected by them alone
+    is_outside: bool  # they are no function of the covariates
     are_clusters: bool  # each lies in one cluster of the source
 
     def __len__(self) -> int:
@@ -88,6 +97,7 @@ class Groups:
 
 def read_groups(fit: Fit, by: Any) -> Groups:
     """`by` is a column's name, or a value for each row of the frame that gave the population."""
+    by, in_source = (by.population, by.source) if isinstance(by, SharedColumn) else (by, None)
     role = "target" if fit.target else "source"
     sample, frame = getattr(fit.samples, role), fit.samples.frames.get(role)
     given, role = fit.counts[role].given, "target" if fit.target else "data"
@@ -118,44 +128,86 @@ def read_groups(fit: Fit, by: Any) -> Groups:
             f"first: the limit is {_MOST_GROUPS:,} groups, of two rows on average."
         )
     labels, codes = [labels[code] for code in used], pd.Index(used).get_indexer(codes)
-    is_column = isinstance(by, str) or _is_column(frame, name, sample, labels, codes)
-    known = {
-        role: _codes_in(fit, role, name, is_column, labels, codes)
-        for role in ("source", "labelled")
-    }
-    source_codes, is_factor = known["source"]
-    assert source_codes is not None
+    if not fit.target:
+        columns = {"source": values}
+    elif in_source is not None:
+        columns = {"source": _of_usable_rows(in_source, fit.samples.source)}
+    elif isinstance(by, str) or _is_column(frame, name, sample, labels, codes):
+        columns = _columns_named(fit, name)
+    else:
+        columns = {}
+    rule = _Rule(fit, name, labels, codes)
+    by_rule, labelled = rule.codes_in(fit.source), fit.samples.population("labelled")
+    source_codes = _first_known(columns.get("source"), labels, by_rule, len(fit.source))
+    labelled_codes = None
+    if labelled:
+        known = columns.get("labelled"), labels, rule.codes_in(labelled)
+        labelled_codes = _first_known(*known, len(labelled))
+    is_cut_out = by_rule is not None and not (
+        rule.is_covariate and fit.design.variables[name].levels
+    )
     return Groups(
         f"{name}_group" if name in _RESERVED else name,
         labels,
         codes,
         source_codes,
-        known["labelled"][0],
-        1 if is_factor else _FEWEST_CUT_OUT,
+        labelled_codes,
+        _FEWEST_CUT_OUT if is_cut_out else 1,
+        by_rule is None,
         _are_clusters(source_codes, fit.source.clusters),
     )
 
 
-def _codes_in(
-    fit: Fit, role: str, name: str, is_column: bool, labels: list[Any], codes: Ints
-) -> tuple[Ints | None, bool]:
-    """The groups of another sample's rows, and whether they were read and not cut from numbers."""
-    sample, frame = getattr(fit.samples, role), fit.samples.frames.get(role)
-    if sample is None:
-        return None, False
-    if role == "source" and not fit.target:
-        return codes, True
-    table = sample.population.encoded.table
-    if _is_covariate(fit, name, labels, codes):
-        return _matched(pd.Series(table[name]), labels), isinstance(table[name], pd.Categorical)
-    if is_column and frame is not None and name in frame.columns:
-        return _matched(_of_usable_rows(column(frame, name, role), sample), labels), True
-    rows = fit.population.encoded[kept := thinned(len(codes), _MOST_PARTITIONED)].table
-    names = [x for x in table if x != fit.design.treatment]
-    known, others = ([getattr(x[name], "codes", x[name]) for name in names] for x in (rows, table))
-    is_factor = [isinstance(table[name], pd.Categorical) for name in names]
-    carried = carried_over(codes[kept], known, others, is_factor)
-    return np.full(len(sample.population), -1) if carried is None else carried, False
+@dataclass(frozen=True)
+class _Rule:
+    """How the groups of the population's rows follow from their covariates, if they do."""
+
+    fit: Fit
+    name: str
+    labels: list[Any]
+    codes: Ints
+
+    @property
+    def is_covariate(self) -> bool:
+        """A column such as `age > 50` has a covariate's name, and not its values."""
+        encoded, name = self.fit.population.encoded, self.name
+        if name not in encoded.table:
+            return False
+        agrees = _matched(pd.Series(encoded.table[name]), self.labels) == self.codes
+        return bool(
+            (agrees | encoded.unseen[name].rows if name in encoded.unseen else agrees).all()
+        )
+
+    def codes_in(self, rows: Population) -> Ints | None:
+        table = rows.encoded.table
+        if self.is_covariate:
+            return _matched(pd.Series(table[self.name]), self.labels)
+        kept = thinned(len(self.codes), _MOST_PARTITIONED)
+        names = [name for name in table if name != self.fit.design.treatment]
+        known, others = (
+            [getattr(side[name], "codes", side[name]) for name in names]
+            for side in (self.fit.population.encoded[kept].table, table)
+        )
+        is_factor = [isinstance(table[name], pd.Categorical) for name in names]
+        return carried_over(self.codes[kept], known, others, is_factor)
+
+
+def _columns_named(fit: Fit, name: str) -> dict[str, pd.Series]:
+    """In the frames of labelled rows that have one, by role."""
+    frames = {role: fit.samples.frames.get(role) for role in ("source", "labelled")}
+    return {
+        role: _of_usable_rows(column(frame, name, role), getattr(fit.samples, role))
+        for role, frame in frames.items()
+        if frame is not None and name in frame.columns and getattr(fit.samples, role)
+    }
+
+
+def _first_known(
+    values: pd.Series | None, labels: list[Any], by_rule: Ints | None, rows: int
+) -> Ints:
+    """A column says more than a rule does, unless it has none of the population's values."""
+    read = np.full(rows, -1) if values is None else _matched(values, labels)
+    return by_rule if by_rule is not None and (read < 0).all() else read
 
 
 def _matched(values: pd.Series, labels: list[Any]) -> Ints:
@@ -183,15 +235,6 @@ def _are_clusters(codes: Ints, clusters: Ints | None) -> bool:
         return False
     pairs = pd.DataFrame({"group": codes, "cluster": clusters})[codes >= 0].drop_duplicates()
     return len(pairs) > 0 and pairs["group"].is_unique
-
-
-def _is_covariate(fit: Fit, name: str, labels: list[Any], codes: Ints) -> bool:
-    """A column such as `age > 50` has a covariate's name, and not its values."""
-    encoded = fit.population.encoded
-    if name not in encoded.table:
-        return False
-    agrees = _matched(pd.Series(encoded.table[name]), labels) == codes
-    return bool((agrees | encoded.unseen[name].rows if name in encoded.unseen else agrees).all())
 
 
 def _covariate(fit: Fit, name: str) -> pd.Series:

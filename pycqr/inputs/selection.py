@@ -151,13 +151,14 @@ class Labelled(NamedTuple):
     rows: Population
     counts: RowCounts
     weight_column: str | None
+    frame: pd.DataFrame  # the rows that were used, with all their columns
 
 
 def labelled_rows(
     design: Design, columns: dict[str, str], frame: Any, role: str, fewest: int, weights: Any = None
 ) -> Labelled:
     """Target rows with responses, under the fit's cluster and weight columns if they have them."""
-    selection = Selection(as_frame(frame, role), role)
+    selection = Selection(frame := as_frame(frame, role), role)
     present = {name: x for name, x in columns.items() if x in selection.frame.columns}
     weights = present.get("target_weights") if weights is None else weights
     selection.attach(cluster=present.get("cluster"), target_weights=weights)
@@ -165,7 +166,8 @@ def labelled_rows(
     rows = sample.population
     if len(rows) < fewest:
         raise InputError(f"`{role}` has {len(rows):,} usable rows; at least {fewest} are needed.")
-    return Labelled(rows, counts, weights if isinstance(weights, str) else None)
+    used = frame.iloc[slice(None) if sample.positions is None else sample.positions].copy()
+    return Labelled(rows, counts, weights if isinstance(weights, str) else None, used)
 
 
 def _lacks_response(formula: Formula, rows: Selection, missing: str) -> Flags:

@@ -19,6 +19,7 @@ import pycqr
 from pycqr.design import frames
 from pycqr.design.r_formula import RFormula
 from pycqr.errors import InputError, PycqrWarning
+from pycqr.estimands.groups import SharedColumn
 from pycqr.inference.resampling import Bootstrap
 from pycqr.inputs import arguments
 from pycqr.r import answers, build, linear, nudging, populations
@@ -104,6 +105,8 @@ def _read(value: Any) -> Any:
         return read_frame(value)
     if "pycqr_column" in value:
         return read_frame(value["pycqr_column"]).iloc[:, 0]
+    if "pycqr_shared" in value:
+        return SharedColumn(**_read(value["pycqr_shared"]))
     if "pycqr_margins" in value:
         return populations.read_margins(value["pycqr_margins"])
     if "pycqr_bootstrap" in value:

@@ -104,8 +104,19 @@ pack_by <- function(fit, expr, caller) {
   given <- per_row(expr, value, frame, "by", role)
   if (role == "data" && length(frame)) require_length(list(by = given), NROW(frame[[1]]))
   values <- take_rows(given$values, if (role == "data") fit$frames$rows)
-  column <- stats::setNames(list(values), given$reserved %||% "group")
-  list(pycqr_column = pack_frame(column, length(values)))
+  name <- given$reserved %||% "group"
+  packed <- pack_column(values, name)
+  is_column <- role == "target" && identical(given$column, name)
+  in_source <- if (is_column) session_frames(fit)$data[[name]]
+  if (is.null(in_source)) {
+    return(packed)
+  }
+  in_source <- take_rows(as_variable(in_source), fit$frames$rows)
+  list(pycqr_shared = list(population = packed, source = pack_column(in_source, name)))
+}
+
+pack_column <- function(values, name) {
+  list(pycqr_column = pack_frame(stats::setNames(list(values), name), length(values)))
 }
 
 #' The same source, for another target

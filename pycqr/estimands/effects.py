@@ -15,6 +15,7 @@ from pycqr.errors import InputError
 from pycqr.estimands import rounded
 from pycqr.estimands.contrasts import averaged_rows, changes, compared, unidentified, varied_copies
 from pycqr.estimands.fit import Fit
+from pycqr.estimands.group_model import knowing_groups
 from pycqr.estimands.groups import Groups
 from pycqr.estimands.held_out import held_out_rows
 from pycqr.inference.effects import Placement, Residuals, residuals, score_points
@@ -26,7 +27,7 @@ from pycqr.nets.specs import Inputs
 
 _MOST_VALUES = 2**22  # of the basis, at a time
 SHARE_ON_MASS = 0.25  # of the quantiles, past which errors no longer hold
-_FEWEST_OWN_ROWS, _ROWS_PER_TERM = 20, 3  # for a group to tell its own effects
+_FEWEST_OWN_ROWS, _ROWS_PER_TERM = 20, 2  # for a group to tell its own effects
 
 
 def average_effects(
@@ -50,6 +51,18 @@ def average_effects(
         notes = np.where(np.isnan(values), UNDEFINED, notes)
         notes[is_aliased], values[is_aliased] = ALIASED, np.nan
         yield Estimates(terms, taus, values, Influence(samples), df, notes), is_assumed
+
+
+def group_effects(fit: Fit, taus: Taus, groups: Groups) -> Iterator[tuple[Estimates, Flags]]:
+    """As `average_effects`. Groups outside the formula that have rows get a model that knows them."""
+    has_own = [rows is not None for rows in own_rows(fit, groups, groups.source_codes)]
+    if not (groups.is_outside and any(has_own)):
+        return average_effects(fit, taus, None, groups)
+    knowing = average_effects(knowing_groups(fit, groups), taus, None, groups)
+    if all(has_own):
+        return knowing
+    pairs = zip(average_effects(fit, taus, None, groups), knowing, strict=True)
+    return (pair[has_rows] for pair, has_rows in zip(pairs, has_own, strict=True))
 
 
 def effects_df(rows: Population) -> float:

@@ -1,7 +1,9 @@
 """The two ways to describe a model: by its average effects, or by coefficients if it has them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from pycqr.common.arrays import Flags, Taus
 from pycqr.common.messages import phrase
@@ -10,7 +12,7 @@ from pycqr.estimands import coefficients, contrasts, effects, rounded, thin
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.groups import Groups
 from pycqr.estimands.linear_effects import linear_effects
-from pycqr.inference.estimates import POINT_MASS, Estimates
+from pycqr.inference.estimates import FEW_ROWS, POINT_MASS, Estimates, Tabulated
 from pycqr.inputs import arguments
 from pycqr.learners.linear import LinearModel
 
@@ -50,7 +52,7 @@ class AverageEffects:
         return thin.flag_effects(self.fit, next(effects.average_effects(self.fit, taus, terms))[0])
 
     def effects_by(self, groups: Groups, taus: Taus, errors: str) -> GroupEffects:
-        return effects.average_effects(self.fit, taus, None, groups)
+        return effects.group_effects(self.fit, taus, groups)
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,28 @@ class Coefficients:
 
     def effects_by(self, groups: Groups, taus: Taus, errors: str) -> GroupEffects:
         return linear_effects(self.fit, taus, errors, groups)
+
+
+def effects_by_group(fit: Fit, groups: Groups, taus: Taus, errors: str) -> GroupEffects:
+    """With their variances alone, so that a thousand groups keep no influence values.
+
+    The source's few rows of a group outside the formula say that it may differ, but not how.
+    """
+    own = effects.own_rows(fit, groups, groups.source_codes)
+    has_some = np.isin(np.arange(len(groups)), groups.source_codes) & groups.is_outside
+    for group, (estimates, is_assumed) in enumerate(
+        parameters_of(fit).effects_by(groups, taus, errors)
+    ):
+        estimates = thin.flag_effects(fit, estimates)
+        if has_some[group] and own[group] is None:
+            estimates = replace(
+                estimates,
+                notes=np.where(estimates.note_table == "", FEW_ROWS, estimates.note_table),
+            )
+        yield (
+            replace(estimates, covariance=Tabulated(estimates.errors.T**2, None, None, None)),
+            is_assumed,
+        )
 
 
 def parameters_of(fit: Fit) -> AverageEffects | Coefficients:

@@ -9,10 +9,10 @@ import pandas as pd
 from pycqr.common.arrays import Taus
 from pycqr.design.margins import Margin
 from pycqr.errors import InputError
-from pycqr.estimands import answers, thin
+from pycqr.estimands import answers
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.groups import read_groups
-from pycqr.estimands.parameters import parameters_of
+from pycqr.estimands.parameters import effects_by_group
 from pycqr.estimands.population_quantiles import assumed_groups, population_quantiles
 from pycqr.estimands.quantile_effects import quantile_effects
 from pycqr.inference.estimates import Estimates
@@ -48,11 +48,9 @@ def average_effects_table(
     if by is None:
         return as_table(answers.effects(fit, taus, errors), confidence)
     groups = read_groups(fit, by)
-    tables, is_assumed = [], []
-    for estimates, of_whole in parameters_of(fit).effects_by(groups, taus, errors):
-        tables.append(as_table(thin.flag_effects(fit, estimates), confidence))
-        is_assumed.append(of_whole)
-    return groups.lead(pd.concat(tables, ignore_index=True), np.array(is_assumed))
+    effects, is_assumed = zip(*effects_by_group(fit, groups, taus, errors), strict=True)
+    table = pd.concat([as_table(x, confidence) for x in effects], ignore_index=True)
+    return groups.lead(table, np.array(is_assumed))
 
 
 def banded(estimates: Estimates, confidence: float) -> pd.DataFrame:

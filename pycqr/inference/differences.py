@@ -21,8 +21,8 @@ from pycqr.common.arrays import Floats
 from pycqr.inference.estimates import FEW_ROWS, POINT_MASS, Estimates, Ladder, Tabulated
 from pycqr.inference.population import Quantiles
 
-_ANGLES = np.linspace(0, 2 * np.pi, 96, endpoint=False)
-_FARTHEST_RADIUS, _BISECTIONS = 40.0, 22
+_ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
+_FARTHEST_RADIUS, _BISECTIONS = 40.0, 12
 
 
 @dataclass(frozen=True)
@@ -64,15 +64,27 @@ class _Difference:
         errors = np.sqrt(np.diagonal(variances).T)
         correlation = variances[0, -1] / np.maximum(errors[0] * errors[-1], 1e-300)
         lags = 0 * correlation, np.arccos(correlation.round(12).clip(-1, 1))
-        total = np.zeros(1)
-        for side, error, lag in zip(self.sides, errors, lags, strict=False):
-            quantiles = side.quantiles
-            reach = radii * error[:, None] + quantiles.slack[side.group, :, None]
-            moves = reach[:, :, None] * np.cos(_ANGLES - lag[:, None, None])
-            values = quantiles.inverse(side.group, quantiles.taus[:, None, None] + moves)
-            with np.errstate(invalid="ignore"):  # where both are open, other angles say so
+
+        def at(angles: Floats) -> Floats:
+            total = np.zeros(1)
+            for side, error, lag in zip(self.sides, errors, lags, strict=False):
+                quantiles = side.quantiles
+                reach = radii * error[:, None] + quantiles.slack[side.group, :, None]
+                moves = reach[:, :, None] * np.cos(angles - lag[:, None, None])
+                values = quantiles.inverse(side.group, quantiles.taus[:, None, None] + moves)
                 total = total + side.sign * values.clip(*self.bounds)
-        low, high = np.fmin.reduce(total, axis=2), np.fmax.reduce(total, axis=2)
+            return total
+
+        with np.errstate(invalid="ignore"):  # where both are open, other angles say so
+            around = at(_ANGLES)
+            # The very extreme would pick out the noise of the order statistics. So take the point
+            # where a fitted wave peaks, and those at which each function is farthest out.
+            peak = np.angle(np.where(np.isfinite(around), around, 0) @ np.exp(1j * _ANGLES))
+            angles = np.dstack(np.broadcast_arrays(peak, *(lag[:, None] for lag in lags)))
+            tried = np.dstack(
+                [at(angles), at(angles + np.pi), np.where(np.isinf(around), around, np.nan)]
+            )
+        low, high = np.fmin.reduce(tried, axis=2), np.fmax.reduce(tried, axis=2)
         values = self.values[:, None]
         return np.array([np.minimum(low, values), np.maximum(high, values)])
 
@@ -82,15 +94,19 @@ class _Difference:
             [x.sign * x.quantiles.values[x.group].clip(*self.bounds) for x in self.sides], 0
         )
 
-    def radius_to_zero(self) -> Floats:
-        """The least at which the limits hold zero."""
-        inner, outer = np.zeros(len(self.values)), np.full(len(self.values), _FARTHEST_RADIUS)
+    def radius_to_zero(self, rungs: Floats, low: Floats, high: Floats) -> Floats:
+        """The least at which the limits hold zero, in step with those at these radii."""
+        edges, passed = (
+            np.r_[0, rungs, max(_FARTHEST_RADIUS, rungs[-1])],
+            ((low > 0) | (high < 0)).sum(axis=1),
+        )
+        inner, outer = edges[passed], edges[passed + 1]
         for _ in range(_BISECTIONS):
             middle = (inner + outer) / 2
             low, high = self.limits(middle[:, None])[..., 0]
             holds = ~((low > 0) | (high < 0))
             inner, outer = np.where(holds, inner, middle), np.where(holds, middle, outer)
-        return inner
+        return (inner + outer) / 2 * (self.values != 0)
 
     def correlation(self) -> Floats:
         """Between taus, from the slopes. It only sets the radius of a simultaneous band."""
@@ -118,7 +134,9 @@ def differences(
     is_open, df = np.isnan(df), float(np.nan_to_num(df, nan=1))
     radii = stdtrit(df, (1 + Ladder.CONFIDENCES) / 2)
     low, high = np.stack([x.limits(radii[None]) for x in terms], axis=1)
-    p_values = 2 * stdtr(df, -np.array([x.radius_to_zero() for x in terms]))
+    low, high = np.minimum.accumulate(low, axis=2), np.maximum.accumulate(high, axis=2)
+    to_zero = [x.radius_to_zero(radii, *ends) for x, *ends in zip(terms, low, high, strict=True)]
+    p_values = 2 * stdtr(df, -np.array(to_zero))
     if is_open:  # a single cluster shows nothing of its error
         low[:], high[:], p_values[:] = -np.inf, np.inf, np.nan
     errors = ((high - low) / (2 * radii))[..., Ladder.USUAL]

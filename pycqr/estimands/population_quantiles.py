@@ -1,6 +1,7 @@
 """Quantiles of the response over a whole population, in each group and under each arm."""
 
 from collections.abc import Iterator
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
@@ -117,6 +118,7 @@ def _columns(
     margin = quantiles.margin(confidence)
     ends = [*found.limits(tau, margin)]
     ends += found.limits(tau, quantiles.band_margin(confidence)) if band else ()
+    ends = [side(x, quantiles.values) for x, side in zip(ends, cycle([np.minimum, np.maximum]))]
     with np.errstate(invalid="ignore"):
         errors = np.where(ends[0] < ends[1], (ends[1] - ends[0]) / 2, 0.0)
         errors *= np.where(np.isfinite(errors) & (margin > 0), quantiles.errors / margin, 1)

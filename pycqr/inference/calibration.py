@@ -14,6 +14,8 @@ from pycqr.common.arrays import Flags, Floats, Ints, effective_size
 from pycqr.inference.averages import Averaging, leverage_factor, whitening
 
 _RIDGE = 10.0  # times the squared moments per effective row: a few are matched, many only in part
+# A row's weight is trimmed only past both: a quarter of a decile, and three times the group's mean.
+_HEAVIEST_SHARE, _HEAVIEST_OVER_MEAN = 0.025, 3.0
 
 
 @dataclass(frozen=True)
@@ -73,3 +75,13 @@ class Calibrated:
             tilt = x.whitened @ ((means[x.groups] - x.centre) @ x.transform).T
             moved[np.ix_(x.rows, x.groups)] = x.shares[:, None] * (1 + tilt)
         return cls(moved, weights / weights.sum(), regressions, aims)
+
+    def trimmed(self) -> Floats:
+        """For estimates, not limits: in a group's own rows, one heavy row cannot set a quantile."""
+        trimmed = self.weights.copy()
+        for x in self.regressions:
+            if len(x.rows) < np.count_nonzero(self.shares):
+                cap = max(_HEAVIEST_SHARE, _HEAVIEST_OVER_MEAN / len(x.rows))
+                capped = self.weights[x.rows, x.groups].clip(-cap, cap)
+                trimmed[x.rows, x.groups] = capped + (1 - capped.sum()) / len(capped)
+        return trimmed

@@ -91,6 +91,7 @@ class Distribution:
     aimed: Ints  # the population's rows by draws; with no model, its own responses
     unknown: Floats | None = None  # the part of F that is a guess for unsupported rows
     labelled: "Labelled | None" = None
+    steadied: Floats | None = None  # F under trimmed weights, if any were
 
     @classmethod
     def observed(cls, y: Floats, population: Averaging) -> "Distribution":
@@ -125,14 +126,21 @@ class Distribution:
         modelled = np.r_[_spaced(some, _MODELLED_VALUES), _spaced(beyond, _MODELLED_VALUES)]
         values = np.union1d(_support(y[is_used], population), modelled)
         seen, held, aimed = (_positions(values, x) for x in (y[:, None], held_out, draws))
-        cdf = _cumulated(population.matrix, aimed, len(values))
-        for sign, positions in ((1, seen), (-1, held)):
-            cdf += sign * _cumulated(weights.weights.T, positions, len(values))
+        modelled_cdf = _cumulated(population.matrix, aimed, len(values))
+
+        def corrected(by_row: Floats) -> Floats:
+            of_seen, of_held = (_cumulated(by_row.T, x, len(values)) for x in (seen, held))
+            return modelled_cdf + of_seen - of_held
+
+        trimmed = weights.trimmed()
+        steadied = None if np.allclose(trimmed, weights.weights, 0, 1e-12) else corrected(trimmed)
         unknown = None
         if unsupported is not None:
             unknown = _cumulated(population.matrix * unsupported, aimed, len(values))
         labelled = Labelled(seen, held, weights, clusters, is_shared)
-        return cls(values, cdf, population, aimed, unknown, labelled)
+        return cls(
+            values, corrected(weights.weights), population, aimed, unknown, labelled, steadied
+        )
 
     def quantiles(self, taus: Floats, groups_are_clusters: bool = False) -> Quantiles:
         """If each group is one cluster, its rows are taken as a sample of that cluster."""
@@ -154,6 +162,8 @@ class Distribution:
         )
         guessed = np.zeros(len(df)) if self.unknown is None else self.unknown[:, -1]
         parts = terms, floor, slack / 2, sparsity, reach, df, guessed
+        if self.steadied is not None:
+            positions = _search(_monotone(self.steadied), levels[:, :-1])
         return Quantiles(taus, self.values[positions], *parts, self.values, self._monotone)
 
     def limits(self, taus: Floats, margin: Floats) -> tuple[Floats, Floats]:

@@ -11,6 +11,7 @@ from pycqr.common.arrays import Floats, Taus, pinball
 from pycqr.common.memo import memoised
 from pycqr.common.messages import phrase
 from pycqr.errors import InputError
+from pycqr.estimands import rounded
 from pycqr.estimands.effects import SHARE_ON_MASS
 from pycqr.estimands.fit import Fit
 from pycqr.inference import rank, resampling, sandwich
@@ -174,6 +175,7 @@ def _covariance(
         fit.source.clusters,
         _matching(fit),
         not is_classical(fit),
+        rounded.in_large_mass(fit),
     )
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import GOLDEN, Floats, Ints
+from pycqr.common.arrays import GOLDEN, Flags, Floats, Ints
 from pycqr.common.memo import Memoising, memoised
 from pycqr.design.population import Population
 from pycqr.estimands.fit import Fit
@@ -15,12 +15,22 @@ from pycqr.inference.curves import Curves
 from pycqr.inference.estimates import Estimates, Influence, Summed
 from pycqr.inference.jackknife import Jackknife
 from pycqr.inference.jitter import Cells
+from pycqr.inference.response import ResponseMap
 from pycqr.learners.protocol import Model, Training, TrainingLog
 
 
 @memoised
 def cells(fit: Fit) -> Cells | None:
     return Cells.learn(fit.source.y)
+
+
+@memoised
+def in_large_mass(fit: Fit) -> Flags:
+    """The source's responses in a point mass that is not a rounded value, such as zero spending."""
+    masses = ResponseMap.learn(fit.source.y).masses
+    if rounding := cells(fit):
+        masses = masses[rounding.half_width(masses) == 0]
+    return np.isin(fit.source.y, masses)
 
 
 @memoised

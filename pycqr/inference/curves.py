@@ -67,10 +67,18 @@ class Curves:
     def cdf(self, y: Floats) -> Floats:
         return ndtr(self.latent_score(self.mapping.latent_range(y)[1]))
 
-    def slopes(self, scores: Floats) -> Floats:
-        """Of the response in the score, from the quantiles to either side of each score."""
+    def slopes(self, scores: Floats, beside_masses: bool = False) -> Floats:
+        """Of the response in the score, from the quantiles to either side of each score.
+
+        With `beside_masses`, a side that ends in a point mass does not flatten the other.
+        """
         low, high = (self.at(np.atleast_2d(scores) + step) for step in (-_SLOPE_STEP, _SLOPE_STEP))
-        return (high - low) / (2 * _SLOPE_STEP)
+        rise = (high - low) / 2
+        if beside_masses and len(masses := self.mapping.masses):
+            middle = self.at(np.atleast_2d(scores))
+            steeper = np.maximum(high - middle, middle - low)
+            rise = np.where(np.isin(low, masses) | np.isin(high, masses), steeper, rise)
+        return rise / _SLOPE_STEP
 
     def _columns(self, index: Any) -> Floats:
         if len(index) == 1:

@@ -96,7 +96,7 @@ def residuals(
         below = ndtr((scores[:, [a]] - points) / _SMOOTHING)
         signs[:, a] = mean - below.mean(axis=1)
         variances[a] -= below.var(axis=1).mean()  # what a mass hides is no longer noise
-    slopes = curves.slopes(scores)
+    slopes = curves.slopes(scores, beside_masses=True)
     sparsity = np.minimum(slopes, np.quantile(slopes, _SPARSITY_CAP, axis=0)) / densities
     return Residuals(sparsity * signs, sparsity**2 * np.maximum(variances, 0))
 

@@ -15,6 +15,8 @@ from pycqr.solver.interior_point import gram, scale_rows
 from pycqr.solver.problem import LinearProblem
 from pycqr.solver.simplex import median_fit
 
+_LEAST_DENSITY = 0.002  # of the rows' mean
+
 
 @dataclass(frozen=True)
 class Matching:
@@ -37,11 +39,13 @@ def sandwich(
     clusters: Ints | None,
     matching: Matching | None,
     is_robust: bool,
+    in_mass: Flags,
 ) -> Covariance:
     """Of `contrasts.T @ solution`.
 
     Unless `is_robust`, the middle is tau (1 - tau) X'W^2X, as in quantreg. The robust middle uses
     the residuals' signs, so it holds when the line is only an approximation, and with clusters.
+    `in_mass` marks the responses in a large point mass.
     """
     x, weights = problem.x, problem.weights
     residuals = problem.y[:, None] - x @ solution
@@ -54,7 +58,12 @@ def sandwich(
         # quantreg's kernel overstates the density in the tails, and on the rows that the fit is
         # forced through. Both shrink the errors, so halve its width and discount those rows.
         forced = on_line & (on_line.sum(axis=0) <= x.shape[1])
-        densities = [f * np.where(forced[:, a], 0.1, 1) for a, f in enumerate(densities)]
+        # So does a point mass near the line, which is no density at all.
+        densities = [f * np.where(forced[:, a] | in_mass, 0.1, 1) for a, f in enumerate(densities)]
+        # A level whose rows all lie far from the line is vague, but not infinitely so.
+        densities = [
+            np.maximum(f, _LEAST_DENSITY * np.average(f, weights=weights)) for f in densities
+        ]
     breads = [solve_ridged(gram(x, weights * f), contrasts) for f in densities]
     if not is_robust:
         middle = gram(x, weights**2)

@@ -40,7 +40,7 @@ class Truth:
         """Each gap in means times its slopes in the regression of the recentred influence function.
 
         A heaped response has no density, so the quantile function's slope is read across Hall and
-        Sheather's bandwidth for the sample's size.
+        Sheather's bandwidth for the sample's size, with the middles of its steps joined.
         """
         rows, sides = self.population.rows, (self.population.in_source, self.population.in_target)
         blocks = {}
@@ -56,8 +56,10 @@ class Truth:
         shape = 1.5 * np.exp(-(ndtri(tau) ** 2)) / (2 * np.pi) / (2 * ndtri(tau) ** 2 + 1)
         width, slopes = np.cbrt(1.96**2 * shape / SOURCE_ROWS), 0
         for chances, mean in zip(sides, means, strict=True):
-            low, at, high = (
-                self.quantiles(chances, tau + k * width).to_numpy() for k in (-1, 0, 1)
+            at = self.quantiles(chances).to_numpy()
+            masses = chances.groupby(rows["y"]).sum() / chances.sum()
+            low, high = np.interp(
+                [tau - width, tau + width], masses.cumsum() - masses / 2, masses.index
             )
             recentred = (rows[["y"]].to_numpy() > at) * (high - low) / (2 * width)
             root = np.sqrt(chances.to_numpy())[:, None]
@@ -89,7 +91,9 @@ def checked(question: str, table: pd.DataFrame, truth: Any, *keys: str) -> pd.Da
     cells = table.set_index([*keys, "tau"]).index
     truth = truth.reindex(cells).to_numpy() if isinstance(truth, pd.Series) else truth
     table = table.assign(question=question, cell=list(map(str, cells)), truth=truth)
-    if "effects" in question:  # no limits are promised for a slope inside a point mass
+    if (
+        "effects" in question or question == "contributions"
+    ):  # no limits are promised for a slope inside a point mass
         table = table[table["note"] != "point mass"]
     return table[["question", "cell", "estimate", "conf_low", "conf_high", "truth"]]
 

@@ -141,7 +141,7 @@ class Design:
         """
         numeric: list[Floats] = []
         codes, levels = [], []
-        uses = dict.fromkeys(self.blocks, ()) | self.formula.uses  # a block may be no term's
+        uses = {label: self.formula.uses.get(label, ()) for label in self.blocks}
         for label in sorted(self.blocks, key=lambda label: sorted(uses[label])):
             values, is_hidden = encoded.blocks[label], hidden in uses[label]
             if not isinstance(values, pd.Categorical):

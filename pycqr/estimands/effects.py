@@ -54,7 +54,7 @@ def average_effects(
 
 
 def group_effects(fit: Fit, taus: Taus, groups: Groups) -> Iterator[tuple[Estimates, Flags]]:
-    """As `average_effects`. Groups outside the formula that have rows get a model that knows them."""
+    """As `average_effects`, with a model that knows the groups if the formula does not."""
     has_own = [rows is not None for rows in own_rows(fit, groups, groups.source_codes)]
     if not (groups.is_outside and any(has_own)):
         return average_effects(fit, taus, None, groups)

@@ -96,14 +96,12 @@ def _from_members(
     )
     in_scores = np.hypot(found.errors(scores, typical), recalibration_errors(fit, taus))
     df = min(POOLED_DF, fit.degrees_of_freedom()) if typical else found.members - 1
-    margin, curves = stdtrit(df, (1 + confidence) / 2) * in_scores, found.curves
+    critical = stdtrit(df, (1 + confidence) / 2)
+    low, high = found.limits(scores, critical * in_scores, typical)
+    std_errors = (high - low) / (2 * critical)
     is_own = fit.learner.predicts_any_tau or fit.recalibration
-    return (
-        curves.at(scores[None]) if is_own else fit.model.quantiles(rows, taus),
-        in_scores * curves.slopes(scores),
-        curves.at(scores - margin),
-        curves.at(scores + margin),
-    )
+    estimates = found.curves.at(scores[None]) if is_own else fit.model.quantiles(rows, taus)
+    return estimates, std_errors, low, high
 
 
 def _linear(

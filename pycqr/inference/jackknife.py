@@ -1,10 +1,12 @@
 """The error of a network's curves, from the spread of members that each left a fold out.
 
 A few members give a noisy variance, so it is pooled over levels and drawn towards that of a
-typical row. Errors are in scores: a limit is the row's own curve at a level to either side.
+typical row. Errors are in scores: a limit is the row's own curve at a level to either side, or
+the whole curve moved by as much, whichever is farther. The constants were chosen on the designs of
+`benchmarks/bands.py`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -12,11 +14,16 @@ from scipy.special import ndtri
 
 from pycqr.common.arrays import Floats, weighted_quantile
 from pycqr.inference.curves import Curves
+from pycqr.inference.response import IDENTITY
 
 POOLED_TAUS = np.array([0.1, 0.5, 0.9])
 POOLED_DF = 30.0  # of the pooled variance
 _PRIOR_DF = 1.5  # the weight of the typical variance, against the members' degrees of freedom
-_DISAGREEMENT = 0.25  # the share of the variance between stacked fits that counts as error
+# Members share their bias, and only stacked fits that disagree can show it. The variance between
+# those counts once when it is this large, in scores, and in proportion up to a limit.
+_TELLING_DISAGREEMENT, _MOST_DISAGREEMENT = 0.02, 4.0
+_FLAT_DISAGREEMENT = 0.25  # its fixed share, in a file of format 2
+_STEEP_DAMPING = 0.25  # the power of a steep stretch's excess slope that the error does not follow
 _TAIL_GROWTH = 0.1  # of the variance, times the score's fourth power
 
 
@@ -24,6 +31,7 @@ _TAIL_GROWTH = 0.1  # of the variance, times the score's fourth power
 class Typical:
     variance: float  # at the median, in scores
     spread: float  # of the curve, on the latent scale
+    allows_for_bias: bool = False  # a file of format 2 keeps the bands that it had
 
 
 @dataclass(frozen=True)
@@ -34,18 +42,36 @@ class Jackknife:
     members: int
 
     def typical(self, weights: Floats) -> Typical:
-        variance = np.minimum(self._variance, np.quantile(self._variance, 0.99))
+        variance = self._variance(allows_for_bias=True)
+        variance = np.minimum(variance, np.quantile(variance, 0.99))
         spread = weighted_quantile(self._spread, 0.5, weights)
-        return Typical(float(np.average(variance, weights=weights)), float(spread))
+        return Typical(float(np.average(variance, weights=weights)), float(spread), True)
 
     def errors(self, scores: Floats, typical: Typical | None) -> Floats:
         """Rows by scores."""
-        variance = self._variance
+        variance = self._variance(typical is None or typical.allows_for_bias)
         if typical:
             # A curve that is narrower than usual is not placed any more precisely.
             usual = typical.variance * np.maximum(typical.spread / self._spread, 1) ** 2
             variance = variance + (usual - variance) * _PRIOR_DF / (_PRIOR_DF + self.members - 1)
         return np.sqrt(variance[:, None] * _growth(scores))
+
+    def limits(
+        self, scores: Floats, margins: Floats, typical: Typical | None
+    ) -> tuple[Floats, Floats]:
+        """`margins` are rows by scores.
+
+        Inside a narrow mode the curve is nearly flat, but the mode's place is no better known.
+        """
+        curves = self.curves
+        if typical and not typical.allows_for_bias:
+            return curves.at(scores - margins), curves.at(scores + margins)
+        spread, centre = self._spread[:, None], curves.latent_at(scores[None])
+        slopes = replace(curves, mapping=IDENTITY).slopes(scores)
+        along = margins * (spread / np.maximum(slopes, spread)) ** _STEEP_DAMPING
+        low = np.minimum(curves.latent_at(scores - along), centre - margins * spread)
+        high = np.maximum(curves.latent_at(scores + along), centre + margins * spread)
+        return curves.mapping.response(low), curves.mapping.response(high)
 
     def directions(self, scores: Floats) -> Floats:
         """Members by rows by scores: how errors go together, each with a mean square of about 1."""
@@ -67,11 +93,13 @@ class Jackknife:
         slopes = (latent[:, at + 1] - latent[:, at - 1]) / (scores[at + 1] - scores[at - 1])
         return np.maximum(slopes, 0.1 * self._spread[:, None])
 
-    @cached_property
-    def _variance(self) -> Floats:
+    def _variance(self, allows_for_bias: bool) -> Floats:
         squares = np.einsum("ikj,ikj->ij", self.deviations, self.deviations)
-        variance = squares / self.deviations.shape[1] + _DISAGREEMENT * self.disagreement
-        return (variance / self._slopes**2) @ (1 / len(POOLED_TAUS) / _growth(ndtri(POOLED_TAUS)))
+        pooling = 1 / len(POOLED_TAUS) / _growth(ndtri(POOLED_TAUS))
+        members = (squares / self.deviations.shape[1] / self._slopes**2) @ pooling
+        between = (self.disagreement / self._slopes**2) @ pooling
+        share = np.minimum(between / _TELLING_DISAGREEMENT, _MOST_DISAGREEMENT)
+        return members + between * (share if allows_for_bias else _FLAT_DISAGREEMENT)
 
     @property
     def _columns(self) -> Floats:

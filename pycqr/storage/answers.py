@@ -20,6 +20,7 @@ from pycqr.inference.estimates import Estimates, Ladder, Tabulated
 from pycqr.inference.jackknife import Typical
 from pycqr.inference.support import Cloud
 from pycqr.storage.fields import (
+    FLAG,
     INTEGER,
     NUMBER,
     TEXT,
@@ -136,7 +137,9 @@ STORED = record(
     precision=maybe(
         record(
             Precision,
-            typical=maybe(record(Typical, variance=NUMBER, spread=NUMBER)),
+            typical=maybe(
+                record(Typical, variance=NUMBER, spread=NUMBER, allows_for_bias=added(FLAG))
+            ),
             thin_levels=pairs(items(INTEGER)),
         )
     ),

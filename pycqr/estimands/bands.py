@@ -40,6 +40,9 @@ def band(fit: Fit, rows: Population, taus: Taus, confidence: float, errors: str)
         fit.counts["source"].used, np.array(taus)
     )
     std_errors[is_open], low[is_open], high[is_open] = np.inf, -np.inf, np.inf
+    if precision.precision(fit).is_whole:  # so is the true quantile, which a smooth band could miss
+        np.minimum(low, low.round(), out=low)
+        np.maximum(high, high.round(), out=high)
     found[:, ~fit.design.answerable(rows.encoded)] = np.nan
     return _enclosing(fit, estimates, std_errors, low, high)
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pycqr.common.arrays import thinned
 from pycqr.common.memo import memoised
 from pycqr.estimands import thin
 from pycqr.estimands.fit import Fit
@@ -20,4 +21,6 @@ def precision(fit: Fit) -> Precision:
         rows = fit.population.thinned(_MOST_ROWS)
         rows = rows[np.flatnonzero(fit.design.answerable(rows.encoded))]
         typical = fit.model.jackknife(rows).typical(rows.weights)
-    return Precision(typical, thin.thin_levels(fit))
+    y = fit.source.y[thinned(len(fit.source), _MOST_ROWS)]
+    is_whole = not (y % 1).any() and len(np.unique(y)) <= len(y) / 2
+    return Precision(typical, thin.thin_levels(fit), is_whole)

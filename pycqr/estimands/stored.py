@@ -67,6 +67,7 @@ class StoredEstimates:
 class Precision:
     typical: Typical | None  # of a network's curves, in the fit's population
     thin_levels: dict[str, tuple[int, ...]]
+    is_whole: bool = False  # the responses are whole numbers, and many are tied
 
 
 @dataclass(frozen=True, eq=False)

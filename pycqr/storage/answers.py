@@ -141,6 +141,7 @@ STORED = record(
                 record(Typical, variance=NUMBER, spread=NUMBER, allows_for_bias=added(FLAG))
             ),
             thin_levels=pairs(items(INTEGER)),
+            is_whole=added(FLAG),
         )
     ),
     shares=maybe(SHARES),

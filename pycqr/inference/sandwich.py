@@ -74,7 +74,7 @@ def sandwich(
     # A row that the line passes through counts as below it with the chance tau.
     signs = np.where(on_line, 0, taus - (residuals < 0))
     # For the rows' leverage, which grows as the thinner tail empties.
-    inflation = 1 + x.shape[1] / (effective_size(weights) * np.minimum(taus, 1 - taus))
+    inflation = np.sqrt(1 + x.shape[1] / (effective_size(weights) * np.minimum(taus, 1 - taus)))
 
     @cache
     def scores(a: int) -> Any:

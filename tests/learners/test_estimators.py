@@ -116,7 +116,7 @@ def test_temper_is_a_power_of_the_ratio(draw):
     half, full = (
         pycqr.cqr(
             draw.formula, draw.source, target=draw.target, temper=power, control=QUICK
-        ).weights
+        ).training_weights
         for power in (0.5, 1)
     )
     np.testing.assert_allclose(half, full**0.5 / (full**0.5).mean())

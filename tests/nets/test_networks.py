@@ -112,7 +112,10 @@ def test_the_gradient_in_training_is_that_of_a_smoothed_and_balanced_check_loss(
     quantiles = outputs[:, :1] + steps - steps[:, [spec.middle]]
     spread = (quantiles[:, [spec.nearest(0.75)]] - quantiles[:, [spec.nearest(0.25)]]).detach()
     precision = (spread + 0.1 * spread.mean(2, True)) ** -spec.balance
-    width, errors = spec.smoothing * spread, quantiles - y
+    below, above = (np.clip(np.arange(len(GRID)) + k, 0, len(GRID) - 1) for k in (-1, 1))
+    runs = torch.tensor(ndtri(GRID[above]) - ndtri(GRID[below]))[:, None]
+    local = (quantiles[:, above] - quantiles[:, below]).detach() / runs * 2 * ndtri(0.75)
+    width, errors = spec.smoothing * torch.minimum(spread, local), quantiles - y
     huber = torch.where(errors.abs() < width, errors**2 / (2 * width), errors.abs() - width / 2)
     losses = (huber / 2 + (0.5 - taus) * errors) * precision / precision.mean(2, True)
     (expected,) = torch.autograd.grad(losses.sum(), outputs)

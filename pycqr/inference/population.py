@@ -22,7 +22,7 @@ _ROWS_IN_TAIL = 10
 _MOST_DRAWS = 1_000_000  # from one sample's modelled distributions, in all
 _MOST_CELLS = 1_000_000  # of F: values by groups
 _MODELLED_VALUES = 1_000  # at which F is kept, beside the observed ones
-_MOST_SINGLETONS = 0.1  # the share of rows with a value of their own, in a discrete response
+_ROWS_PER_VALUE = 5  # on average, from which a response counts as discrete
 _EDGE_FACTORS = 0.5, 3.0  # the most that an error is rescaled from the edge of a step to tau
 
 
@@ -115,8 +115,8 @@ class Distribution:
     ) -> "Distribution":
         """`held_out` and `draws` come from the model, at the labelled and the population's rows."""
         is_used = weights.weights.any(axis=1)
-        observed, counts = np.unique(y[is_used], return_counts=True)
-        if np.sum(counts == 1) <= _MOST_SINGLETONS * counts.sum():  # no 9.4 visits, then
+        observed = np.unique(y[is_used])
+        if is_used.sum() >= _ROWS_PER_VALUE * len(observed):  # no 9.4 visits, then
             held_out, draws = (_on_observed(x, observed) for x in (held_out, draws))
         some, top = (
             held_out[:: max(len(held_out) // 2_000, 1)].ravel(),

@@ -39,9 +39,9 @@ def linear_effects(
         return
     by_row = _design_differences(fit, rows)
     means = _group_means(rows, by_row)
-    directions = np.nan_to_num(means)
+    directions, stacked = np.nan_to_num(means), sparse.vstack(by_row, format="csr")
     whole = _smooth_enough(fit, taus)
-    of_whole = _Lines(whole, taus, errors, effects_df(held_out_rows(fit, fit.population)), by_row)
+    of_whole = _Lines(whole, taus, errors, effects_df(held_out_rows(fit, fit.population)), stacked)
     for group, members in enumerate(rows.averaging.members):
         is_told, parts = np.zeros(len(terms), dtype=bool), []
         if groups and (source_rows := own[group]) is not None:
@@ -49,7 +49,7 @@ def linear_effects(
             if len(source_rows) < len(fit.source):
                 alone = _smooth_enough(_fitted_to(fit, source_rows, groups.are_clusters), taus)
                 df = effects_df(alone.source)
-                lines = _Lines(alone, taus, errors, min(df, of_whole.df), by_row)
+                lines = _Lines(alone, taus, errors, min(df, of_whole.df), stacked)
             is_told = lines.can_tell(directions[group])
             parts.append((lines, is_told))
         if not is_told.all():
@@ -88,7 +88,8 @@ def _group_means(rows: Population, by_row: list[Any]) -> Floats:
 class _Lines:
     """One linear fit at some taus, ready to give the effects of many groups."""
 
-    def __init__(self, fit: Fit, taus: Taus, errors: Any, df: float, by_row: list[Any]) -> None:
+    def __init__(self, fit: Fit, taus: Taus, errors: Any, df: float, by_row: Any) -> None:
+        """`by_row` holds the design's differences, for one term after another."""
         self.fit, self.model, self.df, self.by_row = fit, coefficients.linear_model(fit), df, by_row
         self.beta = self.model.coefficients(taus)
         axes = np.eye(self.model.problem.x.shape[1])
@@ -116,8 +117,9 @@ class _Lines:
         """Zero, with no variance, for the terms that are not `used`."""
         along = self.model.problem.transform.T @ (directions * used)
         values = np.zeros((len(self.beta.T), len(rows), len(used)))
-        for k in np.flatnonzero(used):
-            values[:, members, k] = np.nan_to_num(self.by_row[k][members] @ self.beta).T
+        of_members = self.by_row[(members[:, None] + len(rows) * np.arange(len(used))).ravel()]
+        slopes = np.nan_to_num(of_members @ self.beta).T
+        values[:, members] = slopes.reshape(len(slopes), len(members), -1) * used
         means = [rows.averaging.influence(x, members) for x in values]
         covariance = Summed(
             Analytic(lambda a, b: along.T @ self.block(a, b) @ along),

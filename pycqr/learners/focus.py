@@ -26,6 +26,7 @@ _FEWEST_ROWS = 100  # in the region, to train and to judge on
 _THRESHOLD = 1 / 3  # of the target's geometric mean ratio; rows under it are kept only by chance
 _KNOTS, _SHARPNESS = 32, 20.0  # steps added to each input: enough for the days of a month
 _LOCAL_KNOTS = 16
+_FINE_KNOTS, _FINE_SHARPNESS = 64, 60.0  # added to those: steep enough to part neighbouring days
 _STEPS = 400
 _EVIDENCE = 1.5  # the standard errors by which the held-out target loss must fall
 
@@ -123,6 +124,7 @@ def _local(
     stack = trainer.start(
         plan.width, plan.depth, STEPS.gain, basis_size=_LOCAL_KNOTS, **STEPS.options
     )
+    stack = refined(stack, trainer.inputs, _FINE_KNOTS, _FINE_SHARPNESS, trainer.rng)
     run = trainer.run("local", stack, plan.schedule(STEPS, plan.steps), plan.batch, sampling)
     return trainer.calibrated(run), trainer.histories[0]
 

@@ -41,6 +41,7 @@ def narrow():
 def test_the_weights_resolve_a_narrow_target(narrow):
     focused, plain = (loss(found, daily(5_000, 3, days=25)) for found in narrow)
     assert focused < 0.7 * plain
+    assert focused < 1.4 * 0.3 * np.mean([0.1755, 0.3989, 0.1755])  # the true quantiles' loss
     assert "lower (error" in narrow[0].summary().facts["Weights"]
     assert "weighting helped" in narrow[0].compare(quiet=True).attrs["verdict"]
 

@@ -23,7 +23,9 @@ _PRIOR_DF = 1.5  # the weight of the typical variance, against the members' degr
 # those counts once when it is this large, in scores, and in proportion up to a limit.
 _TELLING_DISAGREEMENT, _MOST_DISAGREEMENT = 0.02, 4.0
 _FLAT_DISAGREEMENT = 0.25  # its fixed share, in a file of format 2
-_STEEP_DAMPING = 0.25  # the power of a steep stretch's excess slope that the error does not follow
+# A fit shrinks a weak signal. The variance grows with the square of its ratio to the signal's.
+_WEAK_SIGNAL, _MOST_SHRINKAGE = 0.075, 0.25
+_STEEP_DAMPING = 0.35  # the power of a steep stretch's excess slope that the error does not follow
 _TAIL_GROWTH = 0.1  # of the variance, times the score's fourth power
 
 
@@ -32,6 +34,7 @@ class Typical:
     variance: float  # at the median, in scores
     spread: float  # of the curve, on the latent scale
     allows_for_bias: bool = False  # a file of format 2 keeps the bands that it had
+    shrinkage: float = 0.0  # the squared bias, as a share of any row's variance
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,10 @@ class Jackknife:
         variance = self._variance(allows_for_bias=True)
         variance = np.minimum(variance, np.quantile(variance, 0.99))
         spread = weighted_quantile(self._spread, 0.5, weights)
-        return Typical(float(np.average(variance, weights=weights)), float(spread), True)
+        usual = float(np.average(variance, weights=weights))
+        weakness = usual * spread**2 / max(float(self.curves.medians.var()), 1e-300) / _WEAK_SIGNAL
+        shrinkage = min(float(weakness), _MOST_SHRINKAGE**0.5) ** 2
+        return Typical(usual, float(spread), True, shrinkage)
 
     def errors(self, scores: Floats, typical: Typical | None) -> Floats:
         """Rows by scores."""
@@ -54,6 +60,7 @@ class Jackknife:
             # A curve that is narrower than usual is not placed any more precisely.
             usual = typical.variance * np.maximum(typical.spread / self._spread, 1) ** 2
             variance = variance + (usual - variance) * _PRIOR_DF / (_PRIOR_DF + self.members - 1)
+            variance *= 1 + typical.shrinkage
         return np.sqrt(variance[:, None] * _growth(scores))
 
     def limits(

@@ -138,7 +138,13 @@ STORED = record(
         record(
             Precision,
             typical=maybe(
-                record(Typical, variance=NUMBER, spread=NUMBER, allows_for_bias=added(FLAG))
+                record(
+                    Typical,
+                    variance=NUMBER,
+                    spread=NUMBER,
+                    allows_for_bias=added(FLAG),
+                    shrinkage=added(NUMBER),
+                )
             ),
             thin_levels=pairs(items(INTEGER)),
             is_whole=added(FLAG),

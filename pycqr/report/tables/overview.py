@@ -88,7 +88,7 @@ def summary(fit: Fit, confidence: float, errors: str, by: Any = None) -> Summary
         equality=equality,
         performance=answers.performance(fit),
         notes=(
-            *populations.notes(fit, bool(tables)),
+            *populations.notes(fit, tables),
             *_reading_notes(fit),
             *_cautions(fit, table, equality),
         ),

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from pycqr.common.arrays import Taus
+from pycqr.design.frames import listing
 from pycqr.design.margins import Margin
 from pycqr.errors import InputError
 from pycqr.estimands import answers
 from pycqr.estimands.fit import Fit
-from pycqr.estimands.groups import read_groups
+from pycqr.estimands.groups import ASSUMED, read_groups
 from pycqr.estimands.parameters import effects_by_group
 from pycqr.estimands.population_quantiles import assumed_groups, population_quantiles
 from pycqr.estimands.quantile_effects import quantile_effects
@@ -83,7 +84,7 @@ def facts(fit: Fit) -> Iterator[tuple[str, str]]:
             yield f"Arm {k}", text + f"; {numbers.share(x.unsupported)} unsupported"
 
 
-def notes(fit: Fit, has_tables: bool) -> Iterator[str]:
+def notes(fit: Fit, tables: dict[str, pd.DataFrame]) -> Iterator[str]:
     if raked := fit.raked:
         known = {fit.design.treatment, *(x.variable for x in raked.margins)}
         others = [name for name in fit.design.variables if name not in known]
@@ -99,7 +100,15 @@ def notes(fit: Fit, has_tables: bool) -> Iterator[str]:
             "first. It is causal if the covariates precede the treatment and hold all that "
             "affects both it and the response."
         )
-    if has_tables:
+    for table in tables.values():
+        if "note" in table and len(names := table.iloc[:, 0][table["note"] == ASSUMED].unique()):
+            yield (
+                f"Groups {ASSUMED}: {listing(names, 8)}. It has no rows known to be theirs, or too "
+                "few, so their responses are taken to follow from their covariates as everyone's "
+                "do. The limits do not allow for a difference."
+            )
+            break
+    if tables:
         yield "A band holds all the levels of its curve at once."
 
 

@@ -20,7 +20,7 @@ from pycqr.common.arrays import Covariates, Floats, Ints
 MOST_ROWS = 40_000  # to learn from; more would not move a knot by a visible amount
 MEDIAN = -1  # the variable that is the model's own median
 # Even in normal scores, so that they crowd at the ends, where models fail most.
-_KNOT_RANKS = ndtr(np.linspace(-2.5, 2.5, 11))
+_KNOT_RANKS = ndtr(np.linspace(-2.5, 2.5, 15))
 _FEWEST_AT_KNOT = 10  # rows; each knot is their mean, and so is no one row's value
 _FEWEST_IN_LEVEL, _MOST_LEVELS = 20, 30
 _MOST_VARIABLES = 100  # beyond this, chance would outweigh them, and only the median is tried

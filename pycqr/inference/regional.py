@@ -25,10 +25,14 @@ _ROWS_AT_END, _ROWS_TO_FADE = 10, 40
 
 @dataclass(frozen=True)
 class Correction:
-    """A row's quantile at the normal score z becomes its old one at shift(x) + scale(x) z."""
+    """A row's quantile at the normal score z becomes its old one at shift(x) + scale(x) z.
+
+    The scale below the median and that above it share one part, and may differ by a skew.
+    """
 
     shift: Additive
     log_scale: Additive
+    skew: Additive  # added to the logarithm of the scale above the median, and taken off below
 
     @classmethod
     def learn(
@@ -40,19 +44,25 @@ class Correction:
         shift = candidates.fit(of_location, _EVIDENCE_FOR_CURVES)
         centred = scores - shift.at(x, curves.medians, candidates.folds)
 
-        def of_scale(log_scale: Floats) -> tuple[Floats, float]:
-            sizes = np.minimum(np.abs(centred) / np.exp(log_scale), _FARTHEST_SCORE)
-            return _with_information(sizes**2 / (2 * np.mean(sizes**2) + 1e-12))
+        def excess_spread(log_scale: Floats) -> Floats:
+            squares = np.minimum(np.abs(centred) / np.exp(log_scale), _FARTHEST_SCORE) ** 2
+            return (squares / (squares.mean() + 1e-12) - 1) / 2
 
-        log_scale = candidates.fit(of_scale, _EVIDENCE_FOR_CURVES)
-        return cls(shift, log_scale) if shift or log_scale else None
+        log_scale = candidates.fit(
+            lambda x: _with_information(excess_spread(x)), _EVIDENCE_FOR_CURVES
+        )
+        logs, sides = log_scale.at(x, curves.medians, candidates.folds), np.sign(centred)
+        skew = candidates.fit(
+            lambda x: _with_information(sides * excess_spread(logs + sides * x)),
+            _EVIDENCE_FOR_CURVES,
+        )
+        return cls(shift, log_scale, skew) if shift or log_scale or skew else None
 
     def corrected(self, curves: Curves, x: Covariates, folds: Ints | None) -> Floats:
         """The latent quantiles."""
-        shift, logs = (
-            f.at(x, curves.medians, folds)[:, None] for f in (self.shift, self.log_scale)
-        )
-        return curves.latent_at(shift + np.exp(logs) * curves.scores)
+        parts, scores = (self.shift, self.log_scale, self.skew), curves.scores
+        shift, logs, skew = (f.at(x, curves.medians, folds)[:, None] for f in parts)
+        return curves.latent_at(shift + np.exp(logs + np.sign(scores) * skew) * scores)
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ _LINE = record(
     values=array("f", "knots", "folds").then(np.transpose, np.transpose),
 )
 _ADDITIVE = record(Additive, lines=items(_LINE), mean=NUMBER)
-CORRECTION = record(Correction, shift=_ADDITIVE, log_scale=_ADDITIVE)
+CORRECTION = record(Correction, shift=_ADDITIVE, log_scale=_ADDITIVE, skew=_ADDITIVE)
 STRETCH = record(
     Stretch,
     log_down=_ADDITIVE,

@@ -1,4 +1,4 @@
-"""Each variance against a plain, slow reference: a jackknife, a simulation or a textbook formula."""
+"""Each variance against a plain, slow reference: a jackknife, a simulation or a formula."""
 
 import numpy as np
 import pandas as pd

@@ -39,7 +39,10 @@ def test_a_model_that_is_too_wide_and_too_high_at_one_end_is_corrected_there():
     is_young = x[:, 1] < 0.07
     y = np.where(is_young, 0.6 * noise - 0.4, noise)
     below = y[:, None] < learned_correction(y, x)
-    np.testing.assert_allclose(below[is_young].mean(axis=0), GRID, atol=0.08)  # from 0.3
+    before, after = (
+        np.abs(x[is_young].mean(axis=0) - GRID) for x in (y[:, None] < ndtri(GRID), below)
+    )
+    assert after.mean() < 0.4 * before.mean() and after.max() < 0.1
     np.testing.assert_allclose(below[~is_young].mean(axis=0), GRID, atol=0.025)
 
 

@@ -38,7 +38,7 @@ class Decomposition(Weighted):
         """Each `variable`'s part of the composition, with its limits and its `share` of the whole.
 
         With the row `"(remainder)"` they add up to the composition. A share is NaN where the
-        composition is within two standard errors of zero.
+        composition is within two standard errors of zero. A `note` says why a row has no error.
         """
         return tables.contributions(self._fit, arguments.probability(level, "level"))
 

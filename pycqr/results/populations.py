@@ -27,7 +27,8 @@ class Populations(Parameters):
 
         `by` gives them for each group, in a leading column. It names a column of the target, in
         the formula or not, or has a value for each row. If the target has no rows, it is the
-        source's. `band` adds `band_low` and `band_high`, which hold all the levels at once.
+        source's. A group's own source rows correct the model, and a last column, `note`, says if it
+        has none and was assumed to be like the source. `band` adds `band_low` and `band_high`, which hold all the levels at once.
         """
         level, band = (
             arguments.probability(level, "level"),
@@ -42,7 +43,8 @@ class Populations(Parameters):
 
         Columns: `term`, `tau`, `estimate`, `std_error`, `conf_low`, `conf_high`, `p_value`, the
         simultaneous `band_low` and `band_high`, and a `note` that says why a row has no standard
-        error. `by` is as in `population_quantiles`.
+        error. The limits invert the two distribution functions, so they need not be symmetric.
+        `by` is as in `population_quantiles`.
         """
         level = arguments.probability(level, "level")
         return populations.effects_table(self._fit, self._taus(tau), level, by)

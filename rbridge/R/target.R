@@ -12,6 +12,7 @@
 #' @param tau Levels. By default, the fitted ones.
 #' @param by Groups to answer for, in a leading column: a column of the target, in the formula or
 #'   not, or an expression evaluated there. If the target has no rows, it is read in `data`.
+#'   A group's own source rows correct the model, and `note` says if it has none.
 #' @param band Add `band_low` and `band_high`, which hold all the levels at once.
 #' @return A data frame with `tau`, `estimate`, `std_error`, `conf_low` and `conf_high`. Effects
 #'   also have `term`, `p_value` and a `note` that says why a standard error is missing.

@@ -83,7 +83,7 @@ def arm_diagnostics(fit: Fit) -> ArmDiagnostics | None:
 
 def performance(fit: Fit) -> pd.DataFrame:
     stored = fit.stored.performance
-    return (held_out.performance(fit, fit.population) if stored is None else stored).copy()
+    return (held_out.performance(fit) if stored is None else stored).copy()
 
 
 def diagnostics(fit: Fit) -> Diagnostics:
@@ -92,7 +92,7 @@ def diagnostics(fit: Fit) -> Diagnostics:
 
 def comparison(fit: Fit, baseline: comparing.Baseline | None) -> Comparison:
     stored = fit.stored.comparisons.get(baseline.name if baseline else "exact")
-    return stored or comparing.cross_fitted(fit, fit.population, baseline)
+    return stored or comparing.cross_fitted(fit, baseline)
 
 
 def to_store(fit: Fit) -> Stored:

@@ -81,7 +81,7 @@ def choose_baseline(fit: Fit, baseline: object) -> Baseline | None:
 
 
 @memoised
-def cross_fitted(fit: Fit, population: Population, baseline: Baseline | None) -> Comparison:
+def cross_fitted(fit: Fit, baseline: Baseline | None) -> Comparison:
     tau, folds, held = np.array(fit.taus), fit.samples.folds, fit.training.held_rows
     if isinstance(fit.model, LinearModel):  # refitted exactly, as its rivals are
         quantiles = {THIS_FIT: fit.model.problem.held_out(tau, folds)[held]}
@@ -89,10 +89,10 @@ def cross_fitted(fit: Fit, population: Population, baseline: Baseline | None) ->
         quantiles = {THIS_FIT: fit.model.held_out_quantiles(fit.taus)}
     if name := _twin_name(fit):
         quantiles[name] = _twin(fit).held_out_quantiles(fit.taus)
-    for name, (problem, solver) in _linear_rivals(fit, population, baseline).items():
+    for name, (problem, solver) in _linear_rivals(fit, baseline).items():
         quantiles[name] = problem.held_out(tau, folds, solver)[held]
     where = "weighted held-out rows" if WEIGHTED_LINEAR in quantiles else "held-out rows"
-    return _compare(fit, quantiles, held_out_rows(fit, population), where)
+    return _compare(fit, quantiles, held_out_rows(fit), where)
 
 
 def on_test(fit: Fit, test: Population, baseline: Baseline | None) -> Comparison:
@@ -100,7 +100,7 @@ def on_test(fit: Fit, test: Population, baseline: Baseline | None) -> Comparison
     quantiles = {THIS_FIT: predictions.predict(fit, test, fit.taus)}
     if name := _twin_name(fit):
         quantiles[name] = _twin(fit).quantiles(test, fit.taus)
-    for name, (problem, solver) in _linear_rivals(fit, fit.population, baseline).items():
+    for name, (problem, solver) in _linear_rivals(fit, baseline).items():
         solution = solver(problem, np.array(fit.taus), problem.weights)
         quantiles[name] = np.asarray(matrix @ (problem.transform @ solution))
     return _compare(fit, quantiles, test, "the test rows")
@@ -118,13 +118,11 @@ def _twin(fit: Fit) -> Model:
     return fit.model.unweighted() or fit.learner.fit(fit.training.unweighted())
 
 
-def _linear_rivals(
-    fit: Fit, population: Population, baseline: Baseline | None
-) -> dict[str, tuple[LinearProblem, Solver]]:
+def _linear_rivals(fit: Fit, baseline: Baseline | None) -> dict[str, tuple[LinearProblem, Solver]]:
     rivals: dict[str, tuple[LinearProblem, Solver]] = {}
-    plain, ratio = conditioned(fit.source), fit.ratio_to(population)
+    plain, ratio = conditioned(fit.source), fit.ratio
     if ratio.raw is not None:
-        is_own = parameters_of(fit).are_coefficients and fit.temper == 1 and ratio is fit.ratio
+        is_own = parameters_of(fit).are_coefficients and fit.temper == 1
         weights = fit.training_weights if is_own else ratio.inference_weights(fit.source)
         rivals[WEIGHTED_LINEAR] = replace(plain, weights=weights), LinearProblem.solve
     name = f"linear, unweighted ({baseline.name})" if baseline else "linear, unweighted"

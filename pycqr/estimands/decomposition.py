@@ -100,7 +100,7 @@ def _contributions(
     (start, of_start), (end, of_end) = own.averaging.influence(x), other.averaging.influence(aimed)
     gaps = (end - start)[:, None] * owners
     slopes, of_slopes, of_sparsity = np.zeros((len(gaps), len(tau))), [], []
-    for part, rows in zip(parts, (own, held_out_rows(fit, fit.population)), strict=False):
+    for part, rows in zip(parts, (own, held_out_rows(fit)), strict=False):
         shares = rows.averaging.shares
         centred, recentred = x - shares @ x, (own.y[:, None] > part.values) * part.sparsity / 2
         transform = whitening(centred, shares)

@@ -73,7 +73,7 @@ class Check:
 def source_shares(fit: Fit) -> Shares:
     if fit.stored.shares:
         return fit.stored.shares
-    rows = held_out_rows(fit, fit.population)
+    rows = held_out_rows(fit)
     ranges = fit.model.held_out().score_range(rows.y)
     drawn = drawn_scores(*ranges, fit.settings.rng("source scores"))
     return Shares.count(checked_taus(fit.taus), drawn, rows.weights, rows.clusters)

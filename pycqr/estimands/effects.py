@@ -99,7 +99,7 @@ class _Corrector:
 
     @classmethod
     def learn(cls, fit: Fit, model: Model, taus: Floats, groups: Groups | None) -> "_Corrector":
-        rows, held = held_out_rows(fit, fit.population), fit.training.held_rows
+        rows, held = held_out_rows(fit), fit.training.held_rows
         # A network was trained with each mass spread out, so it needs no jitter.
         scored = fit if isinstance(model, rounded.Smoothed) else rounded.jittered(fit)
         points = score_points(scored.model.held_out(), scored.source.y[held])

@@ -19,7 +19,7 @@ _MOST_VALUES = 20_000_000  # of the moments
 @memoised
 def population_weights(fit: Fit, arm: Arm | None) -> Calibrated:
     """At the source's `held_rows`, in one column, and zero outside the arm. It needs no model."""
-    rows, population = held_out_rows(fit, fit.population), fit.population.thinned(MOST_HELD_OUT)
+    rows, population = held_out_rows(fit), fit.population.thinned(MOST_HELD_OUT)
     weights = arm.weights[fit.training.held_rows] if arm else rows.weights
     one_group = np.ones((len(rows), 1), dtype=bool)
     return Calibrated.learn(

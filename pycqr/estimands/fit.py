@@ -107,13 +107,6 @@ class Fit(Memoising):
         """The ratio, if the target is known only by its margins. It then has no rows."""
         return self.ratio if isinstance(self.ratio, RakedRatio) else None
 
-    @memoised
-    def ratio_to(self, population: Population) -> Ratio:
-        """The fit's own ratio for its own population or its groups, and else a new estimate."""
-        if population is self.population or population.groups is not None:
-            return self.ratio
-        return ratio_to(population, self.samples, self.settings)
-
     @property
     def taus(self) -> Taus:
         return self.settings.taus

@@ -13,26 +13,26 @@ from pycqr.inference.estimates import mean_and_error
 
 
 @memoised
-def held_out_rows(fit: Fit, population: Population) -> Population:
-    """The rows that the model has held-out curves for, weighted to stand for `population`."""
+def held_out_rows(fit: Fit) -> Population:
+    """The rows that the model has held-out curves for, weighted to stand for the population."""
     rows = fit.training.held_rows
-    return fit.source[rows].weighted(fit.ratio_to(population).inference_weights(fit.source)[rows])
+    return fit.source[rows].weighted(fit.ratio.inference_weights(fit.source)[rows])
 
 
 def held_out_coverage(fit: Fit, taus: Taus, weights: Floats) -> tuple[Floats, Floats]:
     """Of the jittered response, if it is rounded: on its own values nearly any quantile passes."""
     smooth = jittered(fit)
     rows, quantiles = (
-        held_out_rows(smooth, smooth.population),
+        held_out_rows(smooth),
         smooth.model.held_out_quantiles(taus),
     )
     return scoring.coverage(quantiles, rows.y, np.array(taus), weights, rows.clusters)
 
 
 @memoised
-def performance(fit: Fit, population: Population) -> pd.DataFrame:
+def performance(fit: Fit) -> pd.DataFrame:
     """Cross-fitted loss, pseudo R-squared and coverage at the fitted taus."""
-    rows, tau = held_out_rows(fit, population), np.array(fit.taus)
+    rows, tau = held_out_rows(fit), np.array(fit.taus)
     quantiles = fit.model.held_out_quantiles(fit.taus)
     loss, error = mean_and_error(
         pinball(rows.y[:, None] - quantiles, tau), rows.weights, rows.clusters

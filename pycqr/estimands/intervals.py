@@ -19,7 +19,7 @@ _ROWS_FOR_DISAGREEMENT = 2_000
 def calibration(fit: Fit) -> Calibration:
     if fit.stored.calibration:
         return fit.stored.calibration
-    rows, target = held_out_rows(fit, fit.population), fit.target
+    rows, target = held_out_rows(fit), fit.target
     # The target's are the only rows that no member has trained on.
     disagreement = fit.model.disagreement(target.thinned(_ROWS_FOR_DISAGREEMENT)) if target else 0.0
     low, high = stretched_scores(fit)

@@ -41,7 +41,7 @@ def linear_effects(
     means = _group_means(rows, by_row)
     directions, stacked = np.nan_to_num(means), sparse.vstack(by_row, format="csr")
     whole = _smooth_enough(fit, taus)
-    of_whole = _Lines(whole, taus, errors, effects_df(held_out_rows(fit, fit.population)), stacked)
+    of_whole = _Lines(whole, taus, errors, effects_df(held_out_rows(fit)), stacked)
     for group, members in enumerate(rows.averaging.members):
         is_told, parts = np.zeros(len(terms), dtype=bool), []
         if groups and (source_rows := own[group]) is not None:

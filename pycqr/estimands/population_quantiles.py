@@ -55,7 +55,7 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
             rows = rows.weighted(fit.ratio.inference_weights(rows))
         return Distribution.observed(rows.y, rows.averaging)
 
-    rows, aimed = labelled or held_out_rows(fit, fit.population), population.thinned(MOST_HELD_OUT)
+    rows, aimed = labelled or held_out_rows(fit), population.thinned(MOST_HELD_OUT)
     weights = arm.weights[fit.training.held_rows] if arm else rows.weights
     held_out = fit.model.member_curves(rows) if labelled else fit.model.held_out()
     curves = fit.model.member_curves(arm.given_to(aimed) if arm else aimed)

@@ -31,7 +31,7 @@ def calibration_data(
         tau = fit.taus if is_limited else (*fit.taus, *_CALIBRATION_TAUS)
     taus = arguments.taus(tau)
     if test is None:
-        held = held_out_rows(fit, fit.population)
+        held = held_out_rows(fit)
         find = partial(held_out_coverage, fit, taus)
         sides = {"source": fit.source.weights[fit.training.held_rows]}
         if fit.ratio.raw is not None:

@@ -57,11 +57,13 @@ dependencies:
   - r-mice
   - r-modelsummary
   - r-parsnip
+  - r-performance
   - r-quantreg
   - r-reticulate>=1.45
   - r-roxygen2
   - r-rsample
   - r-survey
+  - r-survival
   - r-testthat>=3.2
   - r-tibble
   - r-withr

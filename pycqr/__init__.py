@@ -15,7 +15,7 @@ from pycqr.results.result import Result
 from pycqr.results.weighted import DensityRatio, Shift
 from pycqr.studies import study
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 __all__ = [
     "Bootstrap",
     "Check",

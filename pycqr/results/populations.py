@@ -28,7 +28,8 @@ class Populations(Parameters):
         `by` gives them for each group, in a leading column. It names a column of the target, in
         the formula or not, or has a value for each row. If the target has no rows, it is the
         source's. A group's own source rows correct the model, and a last column, `note`, says if it
-        has none and was assumed to be like the source. `band` adds `band_low` and `band_high`, which hold all the levels at once.
+        has none and was assumed to be like the source. `band` adds `band_low` and `band_high`,
+        which hold all the levels at once.
         """
         level, band = (
             arguments.probability(level, "level"),

@@ -118,5 +118,5 @@ head(predict(fit, engel$target))
 \dontshow{\}) # examplesIf}
 }
 \seealso{
-\code{\link[=summary.cqr]{summary.cqr()}}, \code{\link[=predict.cqr]{predict.cqr()}}, \code{\link[=plot.cqr]{plot.cqr()}}, \code{\link[=compare]{compare()}}, \code{\link[=shift_report]{shift_report()}}
+\code{\link[=summary.cqr]{summary.cqr()}}, \code{\link[=predict.cqr]{predict.cqr()}}, \code{\link[=plot.cqr]{plot.cqr()}}, \code{\link[testthat:compare]{compare()}}, \code{\link[=shift_report]{shift_report()}}
 }

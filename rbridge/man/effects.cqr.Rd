@@ -27,7 +27,8 @@ or \code{"wxy"} with a target, clusters or design weights. With \code{"rank"}, \
 density differ from row to row.}
 
 \item{by}{Groups to answer for, in a leading column: a column of the target, in the formula or
-not, or an expression evaluated there. If the target has no rows, it is read in \code{data}.}
+not, or an expression evaluated there. If the target has no rows, it is read in \code{data}.
+A group's own source rows correct the model, and \code{note} says if it has none.}
 
 \item{band}{Add \code{band_low} and \code{band_high}, which hold all the levels at once.}
 }

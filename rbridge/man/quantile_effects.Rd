@@ -14,7 +14,8 @@ quantile_effects(object, tau = NULL, level = 0.95, by = NULL)
 \item{level}{The probability of the confidence limits.}
 
 \item{by}{Groups to answer for, in a leading column: a column of the target, in the formula or
-not, or an expression evaluated there. If the target has no rows, it is read in \code{data}.}
+not, or an expression evaluated there. If the target has no rows, it is read in \code{data}.
+A group's own source rows correct the model, and \code{note} says if it has none.}
 }
 \value{
 A data frame with \code{term}, \code{tau}, \code{estimate}, \code{std_error}, \code{conf_low}, \code{conf_high},

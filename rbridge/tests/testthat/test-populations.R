@@ -95,3 +95,14 @@ test_that("a saved fit holds no column from outside its formula", {
   kept <- serialize(fit[c("frames", "rows", "handle", "bytes")], NULL)
   expect_length(grepRaw("HiddenName", kept), 0)
 })
+
+test_that("a group outside the formula is corrected by its own rows, under a subset too", {
+  smoking <- function(frame) transform(frame, smoker = seq_along(x) %% 3 == 0)
+  source <- transform(smoking(rows), y = y + 20 * smoker)
+  fit <- linear(y ~ x, data = source, target = transform(smoking(aim), ward = x > 0 | g == "a"),
+                subset = seq_along(x) > 4)
+  table <- population_quantiles(fit, by = smoker)
+  expect_equal(diff(table$estimate), 20, tolerance = 0.1)
+  expect_equal(table$note, c("", ""))
+  expect_equal(unique(population_quantiles(fit, by = ward)$note), "assumed like the source")
+})

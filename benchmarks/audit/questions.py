@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
+from scipy.special import ndtr, ndtri
 
 import pycqr
 from benchmarks.audit.populations import Population
@@ -39,8 +39,7 @@ class Truth:
     def contributions(self) -> pd.Series:
         """Each gap in means times its slopes in the regression of the recentred influence function.
 
-        A heaped response has no density, so the quantile function's slope is read across Hall and
-        Sheather's bandwidth for the sample's size, with the middles of its steps joined.
+        The function is that of the quantiles' mean within a quarter of a normal score of tau.
         """
         rows, sides = self.population.rows, (self.population.in_source, self.population.in_target)
         blocks = {}
@@ -53,15 +52,10 @@ class Truth:
                 blocks[name] = pd.get_dummies(x, dtype=float)
         x, tau = pd.concat(blocks, axis=1), np.array(TAUS)
         means = [np.average(x, 0, chances) for chances in sides]
-        shape = 1.5 * np.exp(-(ndtri(tau) ** 2)) / (2 * np.pi) / (2 * ndtri(tau) ** 2 + 1)
-        width, slopes = np.cbrt(1.96**2 * shape / SOURCE_ROWS), 0
+        window, slopes = ndtr(ndtri(tau) + np.array([[-0.25], [0.25]])), 0
         for chances, mean in zip(sides, means, strict=True):
-            at = self.quantiles(chances).to_numpy()
-            masses = chances.groupby(rows["y"]).sum() / chances.sum()
-            low, high = np.interp(
-                [tau - width, tau + width], masses.cumsum() - masses / 2, masses.index
-            )
-            recentred = (rows[["y"]].to_numpy() > at) * (high - low) / (2 * width)
+            low, high = (self.quantiles(chances, taus).to_numpy() for taus in window)
+            recentred = rows[["y"]].to_numpy().clip(low, high) / (window[1] - window[0])
             root = np.sqrt(chances.to_numpy())[:, None]
             slopes += np.linalg.lstsq((x - mean) * root, recentred * root, 1e-7)[0] / 2
         parts = pd.DataFrame((means[1] - means[0])[:, None] * slopes, x.columns, TAUS)

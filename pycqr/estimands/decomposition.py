@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, ndtri
 
 from pycqr.common.arrays import Floats, Ints, effective_size
 from pycqr.design.population import Population
@@ -18,7 +19,14 @@ from pycqr.estimands.population_quantiles import distribution
 from pycqr.estimands.stored import StoredEstimates
 from pycqr.inference.averages import leverage_factor, whitening
 from pycqr.inference.differences import differences
-from pycqr.inference.estimates import POINT_MASS, UNDEFINED, Estimates, Influence, cluster_sums
+from pycqr.inference.estimates import (
+    FEW_ROWS,
+    POINT_MASS,
+    UNDEFINED,
+    Estimates,
+    Influence,
+    cluster_sums,
+)
 from pycqr.inference.population import Distribution, Quantiles
 from pycqr.learners.protocol import MOST_HELD_OUT
 
@@ -26,6 +34,7 @@ PARTS, CURVES, SHARES = "decomposition", "group quantiles", "contributions"
 REMAINDER = "(remainder)"
 # Of the reference's, the counterfactual and the other group's quantiles.
 _SIGNS = {"total": (-1, 0, 1), "composition": (-1, 1, 0), "structure": (0, -1, 1)}
+_WINDOW = 0.25  # normal scores to either side of tau: from 0.4 to 0.6 at the median
 _MOST_LEVELS = 50  # of one factor; rarer ones are pooled
 
 
@@ -90,8 +99,10 @@ def _contributions(
     """Each variable's gap in means times its slopes in a regression of the recentred influence
     function (Firpo, Fortin and Lemieux, 2009).
 
-    The slopes are the mean of those at both ends, the reference group and the counterfactual one,
-    which leaves a smaller remainder than either does.
+    The function is that of the quantiles' mean over a fixed window around tau: the response, kept
+    within the window's two quantiles, over the window's length. It needs no density, which a heaped
+    response lacks. The slopes are the mean of those at both ends, the reference group and the
+    counterfactual one, which leaves a smaller remainder than either does.
     """
     names, tau = list(fit.design.variables), np.array(fit.taus)
     blocks = [_columns(own.encoded.table[x], other.encoded.table[x]) for x in names]
@@ -99,23 +110,19 @@ def _contributions(
     owners = np.repeat(np.eye(len(names)), [block.shape[1] for block, _ in blocks], axis=0)
     (start, of_start), (end, of_end) = own.averaging.influence(x), other.averaging.influence(aimed)
     gaps = (end - start)[:, None] * owners
-    slopes, of_slopes, of_sparsity = np.zeros((len(gaps), len(tau))), [], []
+    slopes, of_slopes, of_windows = np.zeros((len(gaps), len(tau))), [], []
     for part, rows in zip(parts, (own, held_out_rows(fit)), strict=False):
         shares = rows.averaging.shares
-        centred, recentred = x - shares @ x, (own.y[:, None] > part.values) * part.sparsity / 2
+        centred, (recentred, *changes) = x - shares @ x, _recentred(own.y, part, shares) / 2
         transform = whitening(centred, shares)
         whitened = centred @ transform
-        found = whitened.T @ (recentred * shares[:, None])
-        residuals = recentred - shares @ recentred - whitened @ found
+        projection, to_terms = whitened.T * shares, gaps.T @ transform
+        residuals = recentred - shares @ recentred - whitened @ (projection @ recentred)
         residuals *= (shares * leverage_factor(whitened, shares))[:, None]
-        slopes += transform @ found
-        of_slopes.append((whitened @ (transform.T @ gaps))[:, :, None] * residuals[:, None])
-        # A sparsity is read from the rows between two limits, and errs by the root of their number.
-        of_sparsity.append(
-            gaps.T @ transform @ found / np.sqrt(1 + 2 * part.reach * effective_size(shares))
-        )
-    slopes[:, whole.note_table[1] == POINT_MASS] = 0  # no gap in means moves such a quantile
-    values, samples = gaps.T @ slopes, dict[str, list[Floats]](both=[], sparsity=[])
+        slopes += transform @ (projection @ recentred)
+        of_slopes.append((whitened @ to_terms.T)[:, :, None] * residuals[:, None])
+        of_windows.append([to_terms @ (projection @ change) for change in changes])
+    values, samples = gaps.T @ slopes, dict[str, list[Floats]](both=[], windows=[])
     for a in range(len(tau)):
         direction = slopes[:, [a]] * owners
         source = cluster_sums(of_slopes[0][..., a] + of_slopes[1][..., a], own.clusters)
@@ -123,12 +130,30 @@ def _contributions(
             {"source": source - of_start @ direction, "target": of_end @ direction}
         )
         samples["both"].append(np.pad(terms, ((0, 0), (0, 1))))
-        samples["sparsity"].append(np.pad(np.array(of_sparsity)[..., a], ((0, 0), (0, 1))))
+        # Both windows are read from the same rows, and so err together.
+        samples["windows"].append(np.pad(np.sum(of_windows, axis=0)[..., a], ((0, 0), (0, 1))))
+    is_flat = ~np.array([terms.any() for terms in samples["both"]])
     values = np.vstack([values, whole.values[1] - values.sum(axis=0)])
-    notes = np.vstack([*[whole.note_table[1]] * len(names), [UNDEFINED] * len(tau)])
+    notes = np.where(is_flat, POINT_MASS, np.where(whole.note_table[1] == FEW_ROWS, FEW_ROWS, ""))
+    notes = np.vstack([*[notes] * len(names), [UNDEFINED] * len(tau)])
     return Estimates(
         (*names, REMAINDER), fit.taus, values, Influence(samples), whole.df, notes
     ).tabulated()
+
+
+def _recentred(y: Floats, quantiles: Quantiles, shares: Floats) -> Floats:
+    """Three arrays of rows by taus: the function, less a constant, and its changes when the
+    window's place and its length err by one standard error. Those are read across two."""
+    low, high = ndtr(ndtri(quantiles.taus) + np.array([[-_WINDOW], [_WINDOW]]))
+
+    def within(down: Floats | float, up: Floats | float) -> Floats:
+        ends = quantiles.inverse(0, np.array([low + down, high + up])).clip(y.min(), y.max())
+        return (y[:, None].clip(ends[0], ends.max(axis=0)) - ends[0]) / (high - low)
+
+    place = 2 * quantiles.errors[0]
+    length = np.sqrt((high - low) * (1 - high + low) / effective_size(shares))
+    moved = (within(place, place) - within(-place, -place)) / 4
+    return np.array([within(0, 0), moved, (within(-length, length) - within(length, -length)) / 4])
 
 
 def _columns(own: Values, other: Values) -> tuple[Floats, Floats]:

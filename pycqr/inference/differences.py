@@ -42,6 +42,16 @@ class _Side:
         """The unsupported rows' part of F could be anything from none of them to all."""
         return self.quantiles.floor[self.group] + self.quantiles.guessed[self.group] ** 2 / 12
 
+    @property
+    def slopes(self) -> Floats:
+        """Of the quantile function, across two errors each way or half of the nearer tail."""
+        taus = self.quantiles.taus
+        reach = np.clip(
+            2 * self.quantiles.errors[self.group], 1e-12, np.minimum(taus, 1 - taus) / 2
+        )
+        low, high = self.quantiles.inverse(self.group, np.array([taus - reach, taus + reach]))
+        return (high - low) / (2 * reach)
+
     def covariance(self, other: "_Side") -> Floats:
         """Of the two distribution functions: taus by taus."""
         shared = sum(x.T @ other.terms[name] for name, x in self.terms.items())
@@ -110,7 +120,7 @@ class _Difference:
 
     def correlation(self) -> Floats:
         """Between taus, from the slopes. It only sets the radius of a simultaneous band."""
-        slopes = np.array([x.sign * x.quantiles.sparsity[x.group] for x in self.sides])
+        slopes = np.array([x.sign * x.slopes for x in self.sides])
         covariance = np.einsum("at,abtu,bu->tu", slopes, self.blocks, slopes)
         errors = np.sqrt(np.maximum(np.diag(covariance), 0))
         errors[errors == 0] = np.inf

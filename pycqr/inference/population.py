@@ -51,8 +51,6 @@ class Quantiles:
     terms: dict[str, Floats]  # for each independent sample
     floor: Floats  # variance added where few rows lie in the tail
     slack: Floats  # a continuity correction there
-    sparsity: Floats  # the slope of the quantile function
-    reach: Floats  # how far to either side of tau it was read
     df: Floats  # for each group
     guessed: Floats  # the share of each group that is unsupported
     support: Floats  # the values that a quantile can take
@@ -154,14 +152,8 @@ class Distribution:
         is_thin, variance = size * tail < _ROWS_IN_TAIL, sum(map(_variance, terms.values()))
         floor = np.maximum((taus * (1 - taus) / size - variance) * is_thin, apart[:, :-1])
         slack = is_thin / size
-        reach = _reach(taus, variance + floor, df)
-        # Against normal scores the quantile function is nearly straight, also in the tails.
-        run = (ndtri(taus + reach) - ndtri(taus - reach)) * _normal_density(taus)
-        sparsity = (self._smooth(taus + reach) - self._smooth(taus - reach)) / np.maximum(
-            run, 1e-300
-        )
         guessed = np.zeros(len(df)) if self.unknown is None else self.unknown[:, -1]
-        parts = terms, floor, slack / 2, sparsity, reach, df, guessed
+        parts = terms, floor, slack / 2, df, guessed
         if self.steadied is not None:
             positions = _search(_monotone(self.steadied), levels[:, :-1])
         return Quantiles(taus, self.values[positions], *parts, self.values, self._monotone)
@@ -189,15 +181,6 @@ class Distribution:
 
     def _at(self, cdf: Floats, chances: Floats) -> Floats:
         return self.values[_search(cdf, chances)]
-
-    def _smooth(self, chances: Floats) -> Floats:
-        """Quantiles with each step's middle joined to the next (Ma, Genton and Parzen, 2011)."""
-        quantiles = []
-        for cdf, wanted in zip(self._monotone, chances, strict=True):
-            masses = np.diff(cdf, prepend=0)
-            has_mass = masses > 0
-            quantiles.append(np.interp(wanted, (cdf - masses / 2)[has_mass], self.values[has_mass]))
-        return np.array(quantiles)
 
     def _edges(self, positions: Ints, taus: Floats) -> tuple[Ints, Floats]:
         """Where F's error is read, and the factor that carries it to tau as in Wilson's interval.
@@ -270,22 +253,6 @@ class Labelled:
             terms[np.ix_(rows, groups)] = shares * residuals.reshape(shape)
             slopes[:, groups] = on_moments.reshape(len(on_moments), len(groups), count)
         return terms, slopes
-
-
-def _reach(taus: Floats, variance: Floats, df: Floats) -> Floats:
-    """How far to either side of each tau the slope of the quantile function is read.
-
-    It is across the 95% limits, or Hall and Sheather's (1988) steadier bandwidth
-    for a sample of this precision if that is wider, and never up to the end of a tail.
-    """
-    score, tail = ndtri(taus), np.minimum(taus, 1 - taus)
-    shape = 1.96**2 * 1.5 * _normal_density(taus) ** 2 / (2 * score**2 + 1)
-    steady = np.minimum(np.cbrt(shape * variance / (taus * (1 - taus))), tail / 2)
-    return np.minimum(np.fmax(stdtrit(df, 0.975)[:, None] * np.sqrt(variance), steady), 0.95 * tail)
-
-
-def _normal_density(taus: Floats) -> Floats:
-    return np.exp(-(ndtri(taus) ** 2) / 2) / np.sqrt(2 * np.pi)
 
 
 def _support(y: Floats, population: Averaging) -> Floats:

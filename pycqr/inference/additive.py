@@ -119,19 +119,23 @@ class Candidates:
 
     def _scored(self, columns: Floats, residuals: Residuals) -> tuple[Floats, Floats, Floats]:
         """Fisher scoring: f at the rows, each fold's coefficients, and the working response."""
-        weighted, ridge = columns.T * self.weights, np.eye(columns.shape[1])
-        products, coefficients = weighted @ columns, np.zeros(columns.shape[1])
+        folds = [np.flatnonzero(self.folds == fold) for fold in range(int(self.folds.max()) + 1)]
+        of_folds = [(x := columns[rows]).T @ (x * self.weights[rows, None]) for rows in folds]
+        products, ridge = np.sum(of_folds, axis=0), np.eye(columns.shape[1])
+        coefficients = np.zeros(columns.shape[1])
         for _ in range(_SCORING_STEPS):
             gaps, information = self._centred(residuals, columns @ coefficients)
             working = columns @ coefficients + gaps
-            step = (
-                np.linalg.solve(products + ridge / information, weighted @ working) - coefficients
-            )
+            pulls = (self.weights * working) @ columns
+            step = np.linalg.solve(products + ridge / information, pulls) - coefficients
             coefficients += step / max(np.abs(columns @ step).max() / _LONGEST_STEP, 1)
-        by_fold = []
-        for fold in range(int(self.folds.max()) + 1):
-            kept = weighted * (self.folds != fold)
-            by_fold.append(np.linalg.solve(kept @ columns + ridge / information, kept @ working))
+        by_fold = [
+            np.linalg.solve(
+                products - of_fold + ridge / information,
+                pulls - (self.weights * working)[rows] @ columns[rows],
+            )
+            for rows, of_fold in zip(folds, of_folds, strict=True)
+        ]
         return columns @ coefficients, np.array(by_fold), working
 
 

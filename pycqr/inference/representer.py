@@ -21,7 +21,7 @@ MOST_CONTRASTED_LEVELS = 50  # of one factor, for contrasts and for the basis
 _MOST_STEPS = 5  # along each number
 _MOST_BENDS, _ROWS_PER_BEND = 200, 4  # functions that are not linear
 _STEP_SLOPE = 1.5  # per standard deviation
-_LINEAR_RIDGE, _BEND_RIDGE = 1e-3, 0.5
+_LINEAR_RIDGE, _BEND_RIDGE = 1e-3, 0.15
 _BEND = 0.6  # curves this far from straight, in their own spreads, get twice the least ridge
 _MOST_MISSED = 0.1  # of a linear difference; beyond it, the rows do not vary enough to tell
 

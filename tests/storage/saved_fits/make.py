@@ -42,6 +42,7 @@ QUESTIONS = {
     "population at 0.3": lambda fit: fit.population_quantiles(0.3, 0.8),
     "band": lambda fit: fit.confidence_band(NEW_ROWS[:2])["conf_low"],
     "quantile_effects": lambda fit: fit.quantile_effects()[["estimate", "band_low"]],
+    "limits of parts": lambda gap: gap.table(0.9)[["conf_low", "conf_high", "p_value"]],
     "parts": lambda gap: gap.table()[["estimate", "std_error"]],
 }
 # A file with data holds the models alone, and a later release may improve what is inferred.
@@ -61,10 +62,15 @@ def other_kinds(control):
     assert focused.temper > 0
     table = pycqr.margins({"x": {"mean": 0.3, "sd": 0.9}}, n=400)
     trial = pycqr.cqr("y ~ x + z", rows[:300], target=table, treatment="b", **options)
+    skewed = rows.assign(y=rows["y"] * np.where(rows["z"] < 4, 0.3, 1))
+    corrected = pycqr.cqr("y ~ x + z", skewed, **options)
+    assert corrected._fit.model.blend.correction
+    gap = pycqr.decompose("y ~ x", rows[:300], group="b", **options)
     return {
+        "corrected": (corrected, ("predict", "predict_interval", "band")),
         "focused": (focused, ("predict", "predict_interval", "band", "temper")),
         "trial": (trial, ("predict", "density_ratio", "quantile_effects")),
-        "decomposition": (pycqr.decompose("y ~ x", rows[:300], group="b", **options), ("parts",)),
+        "decomposition": (gap, ("parts", "limits of parts")),
     }
 
 

@@ -11,7 +11,7 @@ from pycqr.inference.regional import Stretch
 
 @memoised
 def stretch(fit: Fit) -> Stretch:
-    if fit.stored.calibration:  # an old file's was made without one
+    if fit.stored.stretch or fit.stored.calibration:  # an old file has none
         return fit.stored.stretch or Stretch()
     held, curves = fit.training.held_rows, fit.model.held_out()
     chosen = thinned(len(curves), additive.MOST_ROWS)

@@ -14,6 +14,7 @@ import pandas as pd
 
 from pycqr.errors import InputError
 from pycqr.estimands.fit import Fit
+from pycqr.inference.regional import Stretch
 from pycqr.storage import format1, format3
 from pycqr.storage.fields import Written, require
 from pycqr.storage.replacing import replacing
@@ -64,10 +65,10 @@ def read(path: str | os.PathLike[str] | IO[bytes]) -> Fit:
 
             if description["version"] > 1:  # format 2 is format 3 without its added fields
                 fit = format3.build(_from_json(description["fit"], read_array))
-                return _with_training_weights(fit) if description["version"] == 2 else fit
+                return _as_released(fit) if description["version"] == 2 else fit
             converted, per_row = format1.convert(description["state"], read_array)
             fit = format3.build(converted)
-            return _with_training_weights(replace(fit, stored=replace(fit.stored, **per_row)))
+            return _as_released(replace(fit, stored=replace(fit.stored, **per_row)))
     except (InputError, FileNotFoundError, IsADirectoryError, PermissionError, ImportError):
         raise
     except Exception as error:  # damage can surface anywhere in zip, JSON or array decoding
@@ -77,12 +78,12 @@ def read(path: str | os.PathLike[str] | IO[bytes]) -> Fit:
         ) from None
 
 
-def _with_training_weights(fit: Fit) -> Fit:
-    """Files of formats 1 and 2 answer `weights` with those of training, as they always did."""
+def _as_released(fit: Fit) -> Fit:
+    """In formats 1 and 2, `weights` were those of training, and no interval was stretched."""
     if fit.kept_samples is None:
         return fit
     weights = pd.Series(fit.training_weights, fit.samples.source.labels, name="weight")
-    return replace(fit, stored=replace(fit.stored, weights=weights))
+    return replace(fit, stored=replace(fit.stored, weights=weights, stretch=Stretch()))
 
 
 def _as_json(value: Any, arrays: list[Any]) -> Any:

@@ -14,7 +14,9 @@ from pycqr.estimands import answers, overlap, precision, quantiles, thin
 from pycqr.estimands.fit import Fit
 from pycqr.estimands.parameters import DEFAULT_ERRORS, parameters_of
 from pycqr.inference.estimates import POINT_MASS
-from pycqr.inference.jackknife import POOLED_DF
+from pycqr.inference.jackknife import POOLED_DF, Jackknife
+
+_USUAL = float(ndtri(0.975))
 
 
 class Band(NamedTuple):
@@ -77,8 +79,14 @@ def replicates(fit: Fit, encoded: Encoded, taus: Taus) -> Floats:
 
 def _deviations(fit: Fit, rows: Population, taus: Taus) -> Floats:
     found, scores = fit.model.jackknife(rows), quantiles.scores_of(fit, taus)
-    errors = found.errors(scores, precision.precision(fit).typical) * found.curves.slopes(scores)
-    return errors * found.directions(scores)
+    return _member_errors(fit, found, scores) * found.directions(scores)
+
+
+def _member_errors(fit: Fit, jackknife: Jackknife, scores: Floats) -> Floats:
+    """In the response's units, from the width of 95% limits."""
+    typical = precision.precision(fit).typical
+    low, high = jackknife.limits(scores, _USUAL * jackknife.errors(scores, typical), typical)
+    return (high - low) / (2 * _USUAL)
 
 
 def _lacks_rows(fit: Fit, rows: Population) -> Flags:
@@ -97,11 +105,15 @@ def _from_members(
         precision.precision(fit).typical,
         quantiles.scores_of(fit, taus),
     )
-    in_scores = np.hypot(found.errors(scores, typical), recalibration_errors(fit, taus))
+    in_scores = np.hypot(found.errors(scores, typical), _recalibration_errors(fit, taus))
     df = min(POOLED_DF, fit.degrees_of_freedom()) if typical else found.members - 1
     critical = stdtrit(df, (1 + confidence) / 2)
     low, high = found.limits(scores, critical * in_scores, typical)
-    std_errors = (high - low) / (2 * critical)
+    std_errors = _member_errors(fit, found, scores)
+    if fit.recalibration:
+        std_errors = np.hypot(std_errors, recalibration_shifts(fit, rows, taus))
+    # Inside a point mass, only wider limits may leave it.
+    std_errors = np.where(std_errors > 0, std_errors, (high - low) / (2 * critical))
     is_own = fit.learner.predicts_any_tau or fit.recalibration
     estimates = found.curves.at(scores[None]) if is_own else fit.model.quantiles(rows, taus)
     return estimates, std_errors, low, high
@@ -112,8 +124,7 @@ def _linear(
 ) -> tuple[Floats, ...]:
     found, df = linear_errors(fit, fit.design.matrix(rows.encoded), taus, errors)
     if fit.recalibration:
-        slopes = fit.model.interval_curves(rows).slopes(quantiles.scores_of(fit, taus))
-        found = np.hypot(found, slopes * recalibration_errors(fit, taus))
+        found = np.hypot(found, recalibration_shifts(fit, rows, taus))
     estimates, margin = (
         quantiles.predict(fit, rows, taus),
         stdtrit(df, (1 + confidence) / 2) * found,
@@ -132,7 +143,13 @@ def linear_errors(fit: Fit, x: Matrix, taus: Taus, errors: str) -> tuple[Floats,
     return np.sqrt(np.maximum(variances, 0)), found.df
 
 
-def recalibration_errors(fit: Fit, taus: Taus) -> Floats | float:
+def recalibration_shifts(fit: Fit, rows: Population, taus: Taus) -> Floats:
+    """Rows by taus: how far one standard error of the recalibration moves each quantile."""
+    slopes = fit.model.interval_curves(rows).slopes(quantiles.scores_of(fit, taus))
+    return slopes * _recalibration_errors(fit, taus)
+
+
+def _recalibration_errors(fit: Fit, taus: Taus) -> Floats | float:
     """In scores: those of the labelled sample's own quantiles."""
     if not fit.recalibration:
         return 0.0

@@ -7,8 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from pycqr.common.arrays import Flags, Floats, Taus
-from pycqr.design.population import Population
-from pycqr.estimands import bands, quantiles, thin
+from pycqr.estimands import thin
 from pycqr.estimands.fit import Fit
 from pycqr.inference.estimates import FEW_ROWS, Estimates
 
@@ -39,12 +38,6 @@ def coefficient_covariance(fit: Fit, coefficients: Estimates) -> Floats:
         )
     is_void = (is_noted & ~is_bounded).ravel()
     return np.where(is_void[:, None] | is_void, np.nan, whole)
-
-
-def recalibration_shifts(fit: Fit, rows: Population, taus: Taus) -> Floats:
-    """Rows by taus: how far one standard error of the recalibration moves each quantile."""
-    slopes = fit.model.interval_curves(rows).slopes(quantiles.scores_of(fit, taus))
-    return slopes * bands.recalibration_errors(fit, taus)
 
 
 def recalibration_correlation(taus: Taus) -> Floats:

@@ -9,7 +9,7 @@ from scipy.linalg import block_diag
 
 from pycqr.common.arrays import Floats
 from pycqr.errors import InputError
-from pycqr.estimands import answers, coefficients, delta_method, process, quantiles
+from pycqr.estimands import answers, bands, coefficients, delta_method, process, quantiles
 from pycqr.inference.smoothing import quantile_density
 from pycqr.results.result import Result
 
@@ -62,7 +62,7 @@ def linear_basis(fit: Result, newdata: Any, tau: Any = None, se: Any = None) -> 
         # error in the recalibration has the expected value 0.
         rows = fit._encode(newdata)[1]
         steps = quantiles.predict(core, rows, taus).T.ravel() - matrix @ values
-        shifts = delta_method.recalibration_shifts(core, rows, taus)
+        shifts = bands.recalibration_shifts(core, rows, taus)
         matrix = np.column_stack([matrix, steps, block_diag(*shifts.T).T])
         values = np.concatenate([values, [1], np.zeros(len(taus))])
         covariance = block_diag(covariance, 0, delta_method.recalibration_correlation(taus))

@@ -63,7 +63,7 @@ def nudged_predictions(
         change = np.zeros(values.shape)
         if fit._fit.recalibration:
             nudge, of_recalibration = np.split(nudge, [-len(fit.tau)])
-            change += of_recalibration * delta_method.recalibration_shifts(core, rows, fit.tau)
+            change += of_recalibration * bands.recalibration_shifts(core, rows, fit.tau)
         if is_linear:
             change += design_matrix(fit, newdata) @ nudge.reshape(len(fit.tau), -1).T
         else:

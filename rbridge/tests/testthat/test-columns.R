@@ -112,7 +112,7 @@ test_that("transforms keep the source's state, so that a row predicts alike alon
     expect_warning(alone <- predict(fit, beyond[1, ]), "extrapolations")
     expect_equal(alone, together[1], tolerance = 1e-6)
   }
-  expect_named(coef(fit), c("x", "z", "w", "gb", "gc"))
+  expect_named(coef(fit), c("x", "z", "w", "ga", "gc"))
   shifted <- make_rows(200, 3, shift = 1)
   expect_gt(shift_report(suppressWarnings(density_ratio(~ scale(x), rows, shifted)))$auc, 0.65)
 })

@@ -19,10 +19,10 @@ from pycqr.inference.response import IDENTITY
 POOLED_TAUS = np.array([0.1, 0.5, 0.9])
 POOLED_DF = 30.0  # of the pooled variance
 _PRIOR_DF = 1.5  # the weight of the typical variance, against the members' degrees of freedom
-# Members share their bias, and only stacked fits that disagree can show it. The variance between
-# those counts once when it is this large, in scores, and in proportion up to a limit.
-_TELLING_DISAGREEMENT, _MOST_DISAGREEMENT = 0.02, 4.0
-_FLAT_DISAGREEMENT = 0.25  # its fixed share, in a file of format 2
+_DISAGREEMENT = 0.25  # the share of a row's variance between stacked fits that counts as error
+# Members share their bias, and only families of networks that disagree in most rows can show it. The
+# median row's variance between them counts once at this size, and in proportion up to a limit.
+_TELLING_DISAGREEMENT, _MOST_DISAGREEMENT = 0.002, 6.0
 # A fit shrinks a weak signal. The variance grows with the square of its ratio to the signal's.
 _WEAK_SIGNAL, _MOST_SHRINKAGE = 0.075, 0.25
 _STEEP_DAMPING = 0.35  # the power of a steep stretch's excess slope that the error does not follow
@@ -34,6 +34,7 @@ class Typical:
     variance: float  # at the median, in scores
     spread: float  # of the curve, on the latent scale
     allows_for_bias: bool = False  # a file of format 2 keeps the bands that it had
+    shared_bias: float = 0.0  # its square, in scores
     shrinkage: float = 0.0  # the squared bias, as a share of any row's variance
 
 
@@ -43,24 +44,26 @@ class Jackknife:
     deviations: Floats  # rows by members by pooled taus; their mean square is the variance
     disagreement: Floats  # rows by pooled taus: the variance between the stacked fits
     members: int
+    between_networks: Floats  # the part of it that lies between the families of networks
 
     def typical(self, weights: Floats) -> Typical:
-        variance = self._variance(allows_for_bias=True)
-        variance = np.minimum(variance, np.quantile(variance, 0.99))
+        variance = np.minimum(self._variance, np.quantile(self._variance, 0.99))
+        between = float(weighted_quantile(self._pooled(self.between_networks), 0.5, weights))
+        bias = between * min(between / _TELLING_DISAGREEMENT, _MOST_DISAGREEMENT)
         spread = weighted_quantile(self._spread, 0.5, weights)
         usual = float(np.average(variance, weights=weights))
         weakness = usual * spread**2 / max(float(self.curves.medians.var()), 1e-300) / _WEAK_SIGNAL
         shrinkage = min(float(weakness), _MOST_SHRINKAGE**0.5) ** 2
-        return Typical(usual, float(spread), True, shrinkage)
+        return Typical(usual, float(spread), True, bias, shrinkage)
 
     def errors(self, scores: Floats, typical: Typical | None) -> Floats:
         """Rows by scores."""
-        variance = self._variance(typical is None or typical.allows_for_bias)
+        variance = self._variance
         if typical:
             # A curve that is narrower than usual is not placed any more precisely.
             usual = typical.variance * np.maximum(typical.spread / self._spread, 1) ** 2
             variance = variance + (usual - variance) * _PRIOR_DF / (_PRIOR_DF + self.members - 1)
-            variance *= 1 + typical.shrinkage
+            variance = variance * (1 + typical.shrinkage) + typical.shared_bias
         return np.sqrt(variance[:, None] * _growth(scores))
 
     def limits(
@@ -100,13 +103,14 @@ class Jackknife:
         slopes = (latent[:, at + 1] - latent[:, at - 1]) / (scores[at + 1] - scores[at - 1])
         return np.maximum(slopes, 0.1 * self._spread[:, None])
 
-    def _variance(self, allows_for_bias: bool) -> Floats:
+    @cached_property
+    def _variance(self) -> Floats:
         squares = np.einsum("ikj,ikj->ij", self.deviations, self.deviations)
-        pooling = 1 / len(POOLED_TAUS) / _growth(ndtri(POOLED_TAUS))
-        members = (squares / self.deviations.shape[1] / self._slopes**2) @ pooling
-        between = (self.disagreement / self._slopes**2) @ pooling
-        share = np.minimum(between / _TELLING_DISAGREEMENT, _MOST_DISAGREEMENT)
-        return members + between * (share if allows_for_bias else _FLAT_DISAGREEMENT)
+        return self._pooled(squares / self.deviations.shape[1] + _DISAGREEMENT * self.disagreement)
+
+    def _pooled(self, variances: Floats) -> Floats:
+        """Over the pooled taus, in scores."""
+        return (variances / self._slopes**2) @ (1 / len(POOLED_TAUS) / _growth(ndtri(POOLED_TAUS)))
 
     @property
     def _columns(self) -> Floats:

@@ -80,12 +80,13 @@ class Blend:
         values, parts = self._blended(rows, None, with_deviations)
         middles = np.array([x[:, columns] for x in parts])
         shares = np.array([part.share for part in self.general], dtype=middles.dtype)
-        apart = np.square(middles - np.tensordot(shares, middles, 1))
+        of_networks = shares * [isinstance(part.fit, Ensemble) for part in self.general]
         return Jackknife(
             Curves(ndtri(self.taus), np.sort(values[:, :size]), self.mapping),
             values[:, size:].reshape(len(rows), max(counts), len(columns)),
-            np.tensordot(shares, apart, 1),
+            _variance_between(middles, shares),
             min(counts),
+            _variance_between(middles, of_networks),
         )
 
     def _blended(
@@ -188,6 +189,12 @@ class Judge:
             np.column_stack([old, old - new]), self.rows.weights, self.rows.clusters
         )
         return (float(means[1] / means[0]), float(errors[1] / means[0])) if means[0] else (0.0, 0.0)
+
+
+def _variance_between(fits: Floats, shares: Floats) -> Floats:
+    """Times the total of their shares."""
+    centre = np.tensordot(shares, fits, 1) / (shares.sum() or 1)
+    return np.tensordot(shares, np.square(fits - centre), 1)
 
 
 def _simplex(parts: int) -> Floats:

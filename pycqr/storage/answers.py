@@ -143,6 +143,7 @@ STORED = record(
                     variance=NUMBER,
                     spread=NUMBER,
                     allows_for_bias=added(FLAG),
+                    shared_bias=added(NUMBER),
                     shrinkage=added(NUMBER),
                 )
             ),

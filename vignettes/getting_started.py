@@ -42,7 +42,8 @@ Read it from the top.
 and {income["target"]:,.0f} in the target. pycqr estimates how much likelier each source row is in
 the target, and weighting by that ratio moves the source's mean to {income["weighted"]:,.0f}. It has
 a price: the {fit.nobs} households are then worth {shift.ess:.0f}, the *effective size*. Of the
-target's {len(target)}, {shift.unsupported.sum()} are *unsupported*: the source has none like them.
+target's {len(target)}, the *unsupported* ones number {shift.unsupported.sum()}: the source has no
+household like them.
 
 **Were the weights used?** Always for the effects and the scores, which describe the target. They
 enter the predictions only if that clearly lowers the held-out loss. *Temper* is their share of the

@@ -69,8 +69,8 @@ effect = -10 * effects.set_index("tau")["estimate"]
 r_squared = fit.summary().performance["pseudo_r2"].max()
 Markdown(f"""
 Ten more points of coinsurance, the family's share of the bill, go with {effect[0.5]:.0f} dollars
-less at the median and {effect[0.9]:.0f} less at the level 0.9, where the limits are much wider. At
-0.1 most fitted quantiles sit on zero, so pycqr notes a point mass and gives no standard error.
+less at the median. At the level 0.9 the limits are much wider, and do not show which way it goes.
+At 0.1 most fitted quantiles sit on zero, so pycqr notes a point mass and gives no standard error.
 Most of a year's spending is beyond these covariates: the summary's pseudo R-squared is at most
 {r_squared:.2f}.
 
@@ -79,7 +79,8 @@ The insurer's question is about the whole population of the new sites:
 
 # %% tags=["hidden"]
 by_level = effects.set_index("tau")
-assert by_level.loc[0.1, "note"] == "point mass" and 0 < effect[0.5] < effect[0.9]
+assert by_level.loc[0.1, "note"] == "point mass" and 0 < effect[0.5]
+assert by_level.loc[0.9, "conf_low"] < 0 < by_level.loc[0.9, "conf_high"]
 assert by_level.loc[0.9, "std_error"] > 3 * by_level.loc[0.5, "std_error"] and r_squared < 0.2
 
 # %%

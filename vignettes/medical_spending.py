@@ -79,7 +79,7 @@ The insurer's question is about the whole population of the new sites:
 
 # %% tags=["hidden"]
 by_level = effects.set_index("tau")
-assert by_level.loc[0.1, "note"] == "point mass" and 0 < effect[0.5]
+assert by_level.loc[0.1, "note"] == "point mass" and effect[0.5] > 0
 assert by_level.loc[0.9, "conf_low"] < 0 < by_level.loc[0.9, "conf_high"]
 assert by_level.loc[0.9, "std_error"] > 3 * by_level.loc[0.5, "std_error"] and r_squared < 0.2
 

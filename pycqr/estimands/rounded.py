@@ -41,7 +41,8 @@ def jittered(fit: Fit) -> Fit:
     source = replace(fit.source, responses=found.jittered(fit.source.y, _uniforms(fit.source)))
     samples = replace(fit.samples, source=replace(fit.samples.source, population=source))
     twin = replace(fit, kept_samples=samples, stored=Stored())
-    if len(fit.model.held_out().mapping.masses):  # it was trained with each mass spread out
+    mapping = fit.model.interval_curves(fit.source[:1]).mapping
+    if len(mapping.masses):  # it was trained with each mass spread out
         return replace(twin, trained=Smoothed(fit.model, found, fit.model.log, twin.training))
     return twin.train()
 

@@ -145,3 +145,9 @@ def test_many_groups_keep_little_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1_200 * 150 * 8 * 8 and len(fit._fit.memo) == kept
+
+
+def test_a_count_in_groups_that_are_clusters_has_effects():
+    rows = people(360, 10).assign(site=np.arange(360) % 6, y=np.arange(360) // 6 % 3)
+    table = pycqr.cqr("y ~ x", rows, method="linear", cluster="site", tau=LEVELS).effects(by="site")
+    assert (table.estimate.abs() < 3.5 * table.std_error).all()

@@ -18,6 +18,7 @@ from pycqr.estimands.groups import Groups
 from pycqr.estimands.held_out import held_out_rows
 from pycqr.estimands.stored import Stored
 from pycqr.inference.estimates import POINT_MASS, UNDEFINED, Analytic, Estimates, Influence, Summed
+from pycqr.inference.resampling import Bootstrap
 from pycqr.inputs.samples import Sample, Samples
 from pycqr.learners.linear import with_terms
 from pycqr.ratio.protocol import AbsentRatio
@@ -49,7 +50,9 @@ def linear_effects(
             if len(source_rows) < len(fit.source):
                 alone = _smooth_enough(_fitted_to(fit, source_rows, groups.are_clusters), taus)
                 df = effects_df(alone.source)
-                lines = _Lines(alone, taus, errors, min(df, of_whole.df), stacked)
+                lines = _Lines(
+                    alone, taus, _among(errors, source_rows), min(df, of_whole.df), stacked
+                )
             is_told = lines.can_tell(directions[group])
             parts.append((lines, is_told))
         if not is_told.all():
@@ -133,6 +136,14 @@ def _smooth_enough(fit: Fit, taus: Taus) -> Fit:
     """Where the lines stick to a rounded response's values, only a jittered fit has slopes."""
     notes = coefficients.mass_notes(coefficients.linear_model(fit), taus)
     return rounded.jittered(fit) if (notes == POINT_MASS).any() else fit
+
+
+def _among(errors: Any, rows: Ints) -> Any:
+    """A bootstrap's options for the whole source, as they apply to some of its rows."""
+    if not isinstance(errors, Bootstrap):
+        return errors
+    clusters = None if errors.cluster is None else np.array(errors.cluster)[rows]
+    return replace(errors, cluster=clusters, size=None, variates=None)
 
 
 def _fitted_to(fit: Fit, rows: Ints, is_one_cluster: bool) -> Fit:

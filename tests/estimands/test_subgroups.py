@@ -151,3 +151,14 @@ def test_a_count_in_groups_that_are_clusters_has_effects():
     rows = people(360, 10).assign(site=np.arange(360) % 6, y=np.arange(360) // 6 % 3)
     table = pycqr.cqr("y ~ x", rows, method="linear", cluster="site", tau=LEVELS).effects(by="site")
     assert (table.estimate.abs() < 3.5 * table.std_error).all()
+
+
+def test_a_bootstraps_own_clusters_follow_each_group():
+    rows = people(150, 11)
+    copied = rows.loc[rows.index.repeat(3)]
+    fits = (pycqr.cqr("y ~ x + z", frame, method="linear") for frame in (rows, copied))
+    plain, clustered = (
+        fit.effects(se=pycqr.Bootstrap(60, cluster=frame.index), by="smoker").std_error
+        for fit, frame in zip(fits, (rows, copied), strict=True)
+    )
+    np.testing.assert_allclose(clustered, plain, rtol=0.05)

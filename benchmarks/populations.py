@@ -14,7 +14,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 import pycqr
 from benchmarks.population_designs import DESIGNS, Design
@@ -50,12 +49,12 @@ def scored(question, table, truth, curves=1, alone=np.nan):
 
 
 def weighting_alone(y, weights, clusters):
-    """Weighted sample quantiles' standard errors and widths, with the weights taken as fixed."""
+    """The widths of weighted sample quantiles' limits, with the weights taken as fixed."""
     tau = np.array(TAUS)
     distribution = Distribution.observed(y, Averaging(weights, clusters))
     found = distribution.quantiles(tau)
     low, high = distribution.limits(tau, found.margin(0.95))
-    return found, (high - low)[0]
+    return (high - low)[0]
 
 
 def published(design, rng):
@@ -74,7 +73,7 @@ def one_repeat(design, seed):
     # Under margins no outcome model enters the quantiles, so the quickest one is fitted.
     table = published(design, rng)
     fit = pycqr.cqr(design.formula, source, target=table, **options | {"method": "linear"})
-    alone = weighting_alone(source.y.to_numpy(), fit.weights.to_numpy(), clusters)[1]
+    alone = weighting_alone(source.y.to_numpy(), fit.weights.to_numpy(), clusters)
     yield scored("margins", fit.population_quantiles(band=True), truth["target"][0])
     exact = pycqr.margins(table.table)  # weighting alone knows nothing of the table's error
     found = fit.retarget(exact).population_quantiles()
@@ -90,7 +89,7 @@ def one_repeat(design, seed):
     sites = fit.population_quantiles(by="site", band=True)
     yield scored("subgroups", sites, truth["sites"], curves=sites.site.nunique())
     weights = parts._fit.ratio.inference_weights(parts._fit.source)
-    alone = weighting_alone(source.y.to_numpy(), weights, clusters)[1]
+    alone = weighting_alone(source.y.to_numpy(), weights, clusters)
     yield scored("target", fit.population_quantiles(band=True), truth["target"][0], alone=alone)
 
     trial = design.draw(rng, ROWS, 0, arm=None)
@@ -98,12 +97,11 @@ def one_repeat(design, seed):
         design.options.get("method") == "linear" and not design.is_skewed
     )
     fit = pycqr.cqr(formula, trial, treatment="arm", **options)
-    found = [
-        weighting_alone(x.fit.source.y, x.weights[x.members], x.fit.source.clusters)[0]
+    widths = [
+        weighting_alone(x.fit.source.y, x.weights[x.members], x.fit.source.clusters)
         for x in arms(fit._fit)
     ]
-    errors = np.hypot(*(x.errors[0] * x.sparsity[0] for x in found))
-    alone = 2 * stdtrit(min(x.df[0] for x in found), 0.975) * errors
+    alone = np.hypot(*widths)
     effect = truth["source"][1] - truth["source"][0]
     yield scored("quantile effects", fit.quantile_effects(), effect, alone=alone)
 

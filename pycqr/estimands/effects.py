@@ -27,6 +27,7 @@ from pycqr.nets.specs import Inputs
 
 _MOST_VALUES = 2**22  # of the basis, at a time
 SHARE_ON_MASS = 0.25  # of the quantiles, past which errors no longer hold
+_ERRORS_FROM_MASS = 1.0  # a quantile this near to a mass counts as on it
 _FEWEST_OWN_ROWS, _ROWS_PER_TERM = 20, 2  # for a group to tell its own effects
 
 
@@ -40,7 +41,10 @@ def average_effects(
     scores = corrector.scores[rows.averaging.codes]
     differences, basis_differences = _differences(fit, model, rows, scores, terms)
     curves = model.curves(rows)
-    on_mass = rows.averaging.matrix @ np.isin(curves.at(scores), curves.mapping.masses)
+    # Chance can lift a fitted quantile off a mass, and its error would then be far too small.
+    reach = _ERRORS_FROM_MASS * corrector.score_errors[rows.averaging.codes]
+    nearby = [np.isin(curves.at(scores + x), curves.mapping.masses) for x in (-reach, 0, reach)]
+    on_mass = rows.averaging.matrix @ np.any(nearby, axis=0)
     is_aliased = unidentified(fit)[pd.Index(list(compared(fit))).get_indexer(terms)]
     for group, members in enumerate(rows.averaging.members):
         values, samples, df, is_assumed = corrector.corrections(group, basis_differences[group])
@@ -96,6 +100,7 @@ class _Corrector:
     own: list[Ints | None]
     are_clusters: bool
     scores: Floats  # groups by taus
+    score_errors: Floats
 
     @classmethod
     def learn(cls, fit: Fit, model: Model, taus: Floats, groups: Groups | None) -> "_Corrector":
@@ -129,6 +134,7 @@ class _Corrector:
             own,
             bool(groups and groups.are_clusters),
             np.array([placement.scores for placement in placed]),
+            np.array([placement.errors for placement in placed]),
         )
 
     @cached_property

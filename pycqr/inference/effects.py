@@ -59,6 +59,7 @@ class Placement:
     """
 
     scores: Floats
+    errors: Floats  # of those scores
     densities: Floats  # of the smoothed scores
 
     @classmethod
@@ -71,8 +72,8 @@ class Placement:
         usual = _normal_density(nominal / _STRETCH) / _STRETCH
         seen = [weights @ _normal_density((x - points) / _SMOOTHING).mean(axis=1) for x in scores]
         logs = np.log(np.maximum(np.array(seen) / weights.sum() / _SMOOTHING / usual, 0.1))
-        errors = np.sqrt(np.maximum(1 / (2 * np.sqrt(np.pi) * _SMOOTHING * usual) - 1, 0) / size)
-        return cls(scores, usual * np.exp(_beyond_chance(logs, errors)))
+        of_logs = np.sqrt(np.maximum(1 / (2 * np.sqrt(np.pi) * _SMOOTHING * usual) - 1, 0) / size)
+        return cls(scores, errors, usual * np.exp(_beyond_chance(logs, of_logs)))
 
 
 def score_points(curves: Curves, y: Floats) -> Floats:

@@ -16,7 +16,7 @@ def stretch(fit: Fit) -> Stretch:
     held, curves = fit.training.held_rows, fit.model.held_out()
     chosen = thinned(len(curves), additive.MOST_ROWS)
     rows, folds, curves = fit.source[held][chosen], fit.samples.folds[held][chosen], curves[chosen]
-    candidates = additive.Candidates(rows.x, curves.medians, rows.weights, folds)
+    candidates = additive.Candidates(rows.x, curves.medians, rows.weights, folds, rows.clusters)
     return Stretch.learn(candidates, rows.x, curves, rows.y)
 
 

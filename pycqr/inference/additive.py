@@ -64,7 +64,15 @@ class Additive:
 class Candidates:
     """The variables along which some rows may show a model to be off."""
 
-    def __init__(self, x: Covariates, medians: Floats, weights: Floats, folds: Ints) -> None:
+    def __init__(
+        self,
+        x: Covariates,
+        medians: Floats,
+        weights: Floats,
+        folds: Ints,
+        clusters: Ints | None = None,
+    ) -> None:
+        self.clusters = clusters
         count = len(x.numeric) + len(x.codes)
         variables = [*range(count if count <= _MOST_VARIABLES else 0), MEDIAN]
         knots = {j: _knots(x, medians, j) for j in variables}
@@ -96,7 +104,7 @@ class Candidates:
             means = np.average(columns, 0, self.weights)
             columns -= means
             fitted, by_fold, working = self._scored(columns, residuals)
-            # Rows of one cluster can fake the evidence, but not a gain on other folds.
+            # The evidence rests on a prior. A gain on other folds does not.
             held_out = np.vecdot(columns, by_fold[self.folds])
             if (loss := self.weights @ (held_out * (held_out - 2 * working))) >= least_loss:
                 break
@@ -108,7 +116,12 @@ class Candidates:
 
     def _centred(self, residuals: Residuals, fitted: Floats) -> tuple[Floats, float]:
         gaps, information = residuals(fitted)
-        return gaps - np.average(gaps, weights=self.weights), information
+        gaps = gaps - np.average(gaps, weights=self.weights)
+        if self.clusters is not None:  # rows that err together say less than their number
+            terms = self.weights * gaps
+            together = np.square(np.bincount(self.clusters, terms)).sum()
+            information /= max(together / (np.square(terms).sum() + 1e-300), 1)
+        return gaps, information
 
     def _log_factors(self, variable: int, gaps: Floats, information: float) -> Floats:
         """For each amplitude."""

@@ -85,7 +85,9 @@ def _corrected(blend: Blend, training: Training) -> Blend:
     rows, members = training.source[chosen], held_out_members(training)[chosen]
     curves = blend.curves(rows, members)
     scores = drawn_scores(*curves.score_range(rows.y), training.settings.rng("correction"))
-    candidates = additive.Candidates(rows.x, curves.medians, rows.weights, members.folds)
+    candidates = additive.Candidates(
+        rows.x, curves.medians, rows.weights, members.folds, rows.clusters
+    )
     return replace(blend, correction=Correction.learn(candidates, rows.x, curves, scores))
 
 

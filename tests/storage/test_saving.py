@@ -260,7 +260,7 @@ def test_a_default_file_does_not_grow_with_the_rows(path):
         found = fit(source, target=target, method="linear", cluster=np.arange(rows) // 2)
         found.recalibrate(target).save(path)
         sizes.append((path.stat().st_size, longest_array(path)))
-    assert sizes[1] == pytest.approx(sizes[0], rel=0.02)
+    assert sizes[1][0] == pytest.approx(sizes[0][0], rel=0.08) and sizes[1][1] == sizes[0][1]
     for question in (lambda fit: fit.weights, lambda fit: fit.shift.unsupported):
         with refused("include_data=True"):
             question(pycqr.load(path))

@@ -20,8 +20,8 @@ POOLED_TAUS = np.array([0.1, 0.5, 0.9])
 POOLED_DF = 30.0  # of the pooled variance
 _PRIOR_DF = 1.5  # the weight of the typical variance, against the members' degrees of freedom
 _DISAGREEMENT = 0.25  # the share of a row's variance between stacked fits that counts as error
-# Members share their bias, and only families of networks that disagree in most rows can show it. The
-# median row's variance between them counts once at this size, and in proportion up to a limit.
+# Members share their bias, and only families of networks that disagree in most rows can show it.
+# The median row's variance between them counts once at this size, and in proportion up to a limit.
 _TELLING_DISAGREEMENT, _MOST_DISAGREEMENT = 0.002, 6.0
 # A fit shrinks a weak signal. The variance grows with the square of its ratio to the signal's.
 _WEAK_SIGNAL, _MOST_SHRINKAGE = 0.075, 0.25

@@ -143,3 +143,12 @@ def test_too_many_levels_are_refused_by_every_question(source):
     ):
         with refused("100,000 levels; the limit is"):
             question(taus)
+
+
+def test_weights_computed_from_a_covariate_leave_it_in_the_dot():
+    rows = normal(100, 2)
+    named, unnamed = (
+        pycqr.cqr("y ~ .", rows, weights=weights, method="linear").params
+        for weights in (np.exp(rows.x0), np.exp(rows.x0).to_numpy())
+    )
+    assert "x0" in named.index and named.equals(unnamed)

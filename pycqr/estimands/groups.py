@@ -1,6 +1,7 @@
 """The subgroups of a fit's population that `by` names."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -167,7 +168,7 @@ class _Rule:
     labels: list[Any]
     codes: Ints
 
-    @property
+    @cached_property
     def is_covariate(self) -> bool:
         """A column such as `age > 50` has a covariate's name, and not its values."""
         encoded, name = self.fit.population.encoded, self.name

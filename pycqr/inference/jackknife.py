@@ -44,7 +44,7 @@ class Jackknife:
     deviations: Floats  # rows by members by pooled taus; their mean square is the variance
     disagreement: Floats  # rows by pooled taus: the variance between the stacked fits
     members: int
-    between_networks: Floats  # the part of it that lies between the families of networks
+    between_networks: Floats  # the part of `disagreement` between the families of networks
 
     def typical(self, weights: Floats) -> Typical:
         variance = np.minimum(self._variance, np.quantile(self._variance, 0.99))

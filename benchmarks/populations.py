@@ -17,9 +17,9 @@ import pandas as pd
 
 import pycqr
 from benchmarks.population_designs import DESIGNS, Design
-from pycqr.estimands.arms import arms
-from pycqr.inference.averages import Averaging
-from pycqr.inference.population import Distribution
+from pycqr.fit.arms import arms
+from pycqr.inference.distribution import Distribution
+from pycqr.inference.sampling import Averaging
 
 TAUS = (0.1, 0.25, 0.5, 0.75, 0.9)
 ROWS = 1_000  # in each sample

@@ -7,12 +7,12 @@ from pycqr import datasets
 from pycqr.api import cqr, density_ratio, load, margins
 from pycqr.common.settings import Control
 from pycqr.decomposing import decompose
+from pycqr.decomposition import Decomposition
 from pycqr.errors import ConvergenceWarning, DataWarning, InputError, OverlapWarning
-from pycqr.estimands.drift import Check
-from pycqr.inference.resampling import Bootstrap
-from pycqr.results.decomposition import Decomposition
-from pycqr.results.result import Result
-from pycqr.results.weighted import DensityRatio, Shift
+from pycqr.linear.resampling import Bootstrap
+from pycqr.questions.drift import Check
+from pycqr.ratio_result import DensityRatio, Shift
+from pycqr.result import Result
 from pycqr.studies import study
 
 __version__ = "0.2.1"

@@ -11,20 +11,20 @@ from typing import IO, Any, Literal
 from numpy.typing import ArrayLike
 
 from pycqr.common.settings import Control, Method
+from pycqr.decomposition import Decomposition
 from pycqr.design.expressions import unknown_function
 from pycqr.design.formulas import PythonFormula
 from pycqr.design.margins import Margins
 from pycqr.errors import ConvergenceWarning, warn
-from pycqr.estimands.arms import check_arms
-from pycqr.estimands.fit import Fit
-from pycqr.estimands.imbalance import check_balance
-from pycqr.estimands.overlap import check_overlap
+from pycqr.fit.arms import check_arms
+from pycqr.fit.imbalance import check_balance
+from pycqr.fit.overlap import check_overlap
+from pycqr.fit.state import Fit
 from pycqr.inputs import arguments
 from pycqr.inputs.call import read_call
-from pycqr.ratio.protocol import KnownRatio
-from pycqr.results.decomposition import Decomposition
-from pycqr.results.result import Result
-from pycqr.results.weighted import DensityRatio
+from pycqr.ratio_result import DensityRatio
+from pycqr.result import Result
+from pycqr.shift.ratios import KnownRatio
 from pycqr.storage import archive
 
 

@@ -10,19 +10,19 @@ from numpy.typing import ArrayLike
 
 from pycqr.api import caller_scope, cqr
 from pycqr.common.arrays import Flags
+from pycqr.decomposition import Decomposition
 from pycqr.design.formulas import Formula
 from pycqr.design.frames import as_frame
 from pycqr.design.schema import factorize
 from pycqr.design.specification import Design, read_response
 from pycqr.errors import InputError
-from pycqr.estimands.decomposition import decomposed
-from pycqr.estimands.fit import Fit
+from pycqr.fit.state import Fit
 from pycqr.inputs import arguments
 from pycqr.inputs.call import read_formula
 from pycqr.inputs.selection import Selection
 from pycqr.inputs.two_groups import TwoGroups
-from pycqr.learners.registry import LEARNERS
-from pycqr.results.decomposition import Decomposition
+from pycqr.models.registry import LEARNERS
+from pycqr.questions.counterfactual import decomposed
 
 _DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _SET_HERE = ("target", "target_weights", "target_counts", "unlabeled", "treatment")

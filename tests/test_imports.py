@@ -15,13 +15,15 @@ LAYERS = [
     {TOP},
     {"results"},
     {"storage", "report"},
-    {"estimands"},
+    {"questions"},
+    {"fit"},
     {"inputs"},
-    {"learners"},
-    {"ratio"},
+    {"models"},
+    {"shift"},
     {"design"},
+    {"linear"},
     {"inference"},
-    {"solver", "nets"},
+    {"response", "nets"},
     {"errors", "common"},
 ]
 
@@ -91,4 +93,4 @@ def test_imports_point_down():
 def test_no_files_import_each_other_in_a_cycle():
     graph = import_graph()
     order = list(TopologicalSorter(graph).static_order())
-    assert order.index("pycqr.storage.archive") < order.index("pycqr.results.result")
+    assert order.index("pycqr.storage.archive") < order.index("pycqr.result")

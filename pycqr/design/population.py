@@ -8,7 +8,7 @@ import numpy as np
 from pycqr.common.arrays import Covariates, Floats, Ints, mean_one, renumbered, thinned
 from pycqr.common.memo import Memoising, memoised
 from pycqr.design.specification import Design, Encoded
-from pycqr.inference.averages import Averaging, Raking
+from pycqr.inference.sampling import Averaging, Raking
 
 _FEWEST_KEPT = 30  # of a group's rows
 

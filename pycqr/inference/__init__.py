@@ -1,1 +1,1 @@
-"""Effects, intervals, diagnostics and comparisons: arrays in, arrays out."""
+"""Influence values, variances and conformal scores. Arrays in, arrays out."""

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pycqr.common.arrays import Flags, Floats, Ints, effective_size
-from pycqr.inference.averages import Averaging, leverage_factor, whitening
+from pycqr.inference.sampling import Averaging, leverage_factor, whitening
 
 _RIDGE = 10.0  # times the squared moments per effective row: a few are matched, many only in part
 # A row's weight is trimmed only past both: a quarter of a decile, and three times the group's mean.

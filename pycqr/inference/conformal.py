@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from pycqr.common.arrays import Floats, weighted_quantile
-from pycqr.inference.curves import GRID
+from pycqr.response.curves import GRID
 
 # Scores are counted in fixed bins, 0.5% apart wherever a reasonable model puts them. Format 2
 # saves the counts alone, so the bins must not change.

@@ -18,8 +18,8 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from pycqr.common.arrays import Floats
+from pycqr.inference.distribution import Quantiles
 from pycqr.inference.estimates import FEW_ROWS, POINT_MASS, Estimates, Ladder, Tabulated
-from pycqr.inference.population import Quantiles
 
 _ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 _FARTHEST_RADIUS, _BISECTIONS = 40.0, 12

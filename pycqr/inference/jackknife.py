@@ -13,8 +13,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from pycqr.common.arrays import Floats, weighted_quantile
-from pycqr.inference.curves import Curves
-from pycqr.inference.response import IDENTITY
+from pycqr.response.curves import Curves
+from pycqr.response.latent_scale import IDENTITY
 
 POOLED_TAUS = np.array([0.1, 0.5, 0.9])
 POOLED_DF = 30.0  # of the pooled variance

@@ -7,7 +7,7 @@ from scipy.special import expit
 
 from pycqr.common.arrays import Covariates, Floats, Ints, robust_spread, weighted_quantile
 from pycqr.inference.additive import Additive, Candidates
-from pycqr.inference.curves import Curves
+from pycqr.response.curves import Curves
 
 # Log Bayes factors. A false move costs a quantile accuracy, but an interval only a little width.
 _EVIDENCE_FOR_CURVES, _EVIDENCE_FOR_INTERVALS = 2.0, -1.0

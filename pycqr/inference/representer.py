@@ -14,8 +14,8 @@ import numpy as np
 from scipy import linalg
 
 from pycqr.common.arrays import Flags, Floats, Ints, chunks, thinned
-from pycqr.inference.curves import Curves
 from pycqr.nets.specs import Inputs
+from pycqr.response.curves import Curves
 
 MOST_CONTRASTED_LEVELS = 50  # of one factor, for contrasts and for the basis
 _MOST_STEPS = 5  # along each number

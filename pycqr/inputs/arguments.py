@@ -15,7 +15,7 @@ from pycqr.design.expressions import NO_CENSORING
 from pycqr.design.frames import column, from_polars, listing, suggestion
 from pycqr.design.schema import Column
 from pycqr.errors import InputError
-from pycqr.learners.registry import LEARNERS
+from pycqr.models.registry import LEARNERS
 
 _MISSING = ("keep", "drop", "raise")
 MOST_TAUS = 2_000  # in one question, since bands need the covariance of every pair

@@ -28,8 +28,8 @@ from pycqr.inputs.selection import Selection, select_rows, select_source
 from pycqr.inputs.table_checks import refuse_grand_total, require_cells
 from pycqr.inputs.tables import spread_out
 from pycqr.inputs.treatment import arms, assigned, treated, with_treatment
-from pycqr.learners.protocol import FEWEST_ROWS
-from pycqr.learners.registry import LEARNERS
+from pycqr.models.learner import FEWEST_ROWS
+from pycqr.models.registry import LEARNERS
 from pycqr.nets.folds import assign_folds
 
 FEWEST_CLUSTERS = 5

@@ -8,7 +8,7 @@ from pycqr.common.arrays import Floats
 from pycqr.design.population import Population
 from pycqr.errors import DataWarning, InputError, warn
 from pycqr.inputs.samples import RowCounts, Sample
-from pycqr.learners.protocol import FEWEST_ROWS
+from pycqr.models.learner import FEWEST_ROWS
 
 # A table that counts more people than this is so exact that the source's error is all that shows.
 _MOST_ROWS, _ROWS_PER_SOURCE_ROW, _FEWEST_ROWS = 200_000, 10, 20_000

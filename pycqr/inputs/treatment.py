@@ -13,7 +13,7 @@ from pycqr.design.frames import column, listing
 from pycqr.design.population import Population
 from pycqr.design.schema import Values, is_missing
 from pycqr.errors import InputError
-from pycqr.learners.protocol import FEWEST_ROWS
+from pycqr.models.learner import FEWEST_ROWS
 
 _MOST_ARMS = 20
 

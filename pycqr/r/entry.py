@@ -19,15 +19,15 @@ import pycqr
 from pycqr.design import frames
 from pycqr.design.r_formula import RFormula
 from pycqr.errors import InputError, PycqrWarning
-from pycqr.estimands.groups import SharedColumn
-from pycqr.inference.resampling import Bootstrap
+from pycqr.fit.groups import SharedColumn
 from pycqr.inputs import arguments
-from pycqr.r import answers, build, linear, nudging, populations
+from pycqr.linear.resampling import Bootstrap
+from pycqr.r import build, calls, gap_calls, nudging, rq_calls
 from pycqr.r.linking import protect_torch
 from pycqr.r.values import plain, read_frame
 from pycqr.r.wording import for_r
-from pycqr.results.result import Result
-from pycqr.results.weighted import Weighted
+from pycqr.ratio_result import Weighted
+from pycqr.result import Result
 from pycqr.storage import archive
 
 _open: dict[str, Weighted] = {}
@@ -108,7 +108,7 @@ def _read(value: Any) -> Any:
     if "pycqr_shared" in value:
         return SharedColumn(**_read(value["pycqr_shared"]))
     if "pycqr_margins" in value:
-        return populations.read_margins(value["pycqr_margins"])
+        return gap_calls.read_margins(value["pycqr_margins"])
     if "pycqr_bootstrap" in value:
         return Bootstrap(**value["pycqr_bootstrap"])
     if "pycqr_control" in value:
@@ -162,9 +162,9 @@ def _require_column(name: str, available: Sequence[str], role: str) -> None:
 
 
 _CALLS: dict[str, Callable[..., Any]] = {
-    **answers.CALLS,
-    **linear.CALLS,
-    **populations.CALLS,
+    **calls.CALLS,
+    **rq_calls.CALLS,
+    **gap_calls.CALLS,
     **nudging.CALLS,
     "fit": _train,
     "load": _load,

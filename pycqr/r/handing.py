@@ -9,7 +9,7 @@ import pandas as pd
 from pycqr.design.frames import as_frame
 from pycqr.r import entry, session
 from pycqr.r.values import plain, write_vector
-from pycqr.results.result import Result
+from pycqr.result import Result
 
 
 def from_r(frame: Any) -> pd.DataFrame:

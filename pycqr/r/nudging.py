@@ -14,10 +14,11 @@ from scipy.linalg import block_diag
 
 from pycqr.common.arrays import Floats
 from pycqr.errors import OverlapWarning, silenced
-from pycqr.estimands import answers, bands, delta_method, quantiles, rounded
-from pycqr.estimands.fit import Fit
-from pycqr.r.linear import design_matrix
-from pycqr.results.result import Result
+from pycqr.fit import jittered
+from pycqr.fit.state import Fit
+from pycqr.questions import answers, bands, delta_method, predictions
+from pycqr.r.rq_calls import design_matrix
+from pycqr.result import Result
 
 # For a tau that has no errors. An estimate that involves it gets the root of a negative number,
 # NaN, while NaN in the covariance would reach the other taus too, even times zero.
@@ -57,7 +58,7 @@ def nudged_predictions(
         is_linear = fit.method == "linear"
         if is_contrast and not is_linear and len(core.model.curves(rows[:1]).mapping.masses):
             core = _smoothed(core)
-            values = quantiles.predict(core, rows, fit.tau)
+            values = predictions.predict(core, rows, fit.tau)
         if nudge is None:
             return values
         change = np.zeros(values.shape)
@@ -78,8 +79,8 @@ def _replicate_count(fit: Result) -> int:
 
 def _smoothed(fit: Fit) -> Fit:
     """A rounded response's quantiles are steps, which have no slope. Its effects are jittered."""
-    twin = rounded.jittered(fit)
-    return twin if isinstance(twin.model, rounded.Smoothed) else fit
+    twin = jittered.jittered(fit)
+    return twin if isinstance(twin.model, jittered.Smoothed) else fit
 
 
 CALLS: dict[str, Callable[..., Any]] = {

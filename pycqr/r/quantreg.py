@@ -10,11 +10,11 @@ from numpy.typing import ArrayLike
 from pycqr.common.arrays import Floats
 from pycqr.design.frames import as_frame
 from pycqr.errors import DataWarning, InputError, warn
-from pycqr.estimands.comparison import Baseline
 from pycqr.inputs import arguments
+from pycqr.questions.comparison import Baseline
 from pycqr.r import session
 from pycqr.r.handing import write_frame
-from pycqr.results.result import Result
+from pycqr.result import Result
 
 # The formula sees only the frame and R's packages, never a variable of the R session.
 _FIT = """function(formula, data, tau, weights, method) {

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 
 from pycqr.design.frames import listing, suggestion
 from pycqr.errors import InputError
-from pycqr.estimands.fit import Fit
+from pycqr.fit.state import Fit
 from pycqr.inputs import arguments
-from pycqr.report.tables.curves import fit_data
-from pycqr.report.tables.diagnostics import calibration_data, compare_data, training_data
-from pycqr.report.tables.populations import effects_data, quantiles_data
-from pycqr.report.tables.process import process_data
+from pycqr.report.tables.fit_plot import fit_data
+from pycqr.report.tables.judging_plots import calibration_data, compare_data, training_data
+from pycqr.report.tables.marginal import effects_data, quantiles_data
+from pycqr.report.tables.process_plot import process_data
 from pycqr.report.tables.records import PlotData
-from pycqr.report.tables.shift import shift_data
+from pycqr.report.tables.shift_plot import shift_data
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 
 from pycqr.common.arrays import Taus
 from pycqr.errors import InputError
-from pycqr.estimands import answers, coefficients, hypotheses
-from pycqr.estimands.parameters import Coefficients, parameters_of
 from pycqr.inference.estimates import MOST_COMPARED_TAUS, Estimates
-from pycqr.inference.rank import SCORES
-from pycqr.inference.resampling import Bootstrap
 from pycqr.inputs import arguments
-from pycqr.report.tables.estimates import as_table, equality_table
-from pycqr.results.weighted import Weighted
+from pycqr.linear.rank import SCORES
+from pycqr.linear.resampling import Bootstrap
+from pycqr.questions import answers, coefficients, hypotheses
+from pycqr.questions.long_tables import as_table, equality_table
+from pycqr.questions.parameters import Coefficients, parameters_of
+from pycqr.ratio_result import Weighted
 
 Errors = Literal["ker", "nid", "iid", "boot", "rank", "rank-nid"] | Bootstrap | None
 

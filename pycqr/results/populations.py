@@ -6,7 +6,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pycqr.inputs import arguments
-from pycqr.report.tables import populations
+from pycqr.report.tables import marginal
 from pycqr.results.parameters import Parameters
 
 
@@ -35,7 +35,7 @@ class Populations(Parameters):
             arguments.probability(level, "level"),
             arguments.choice(band, "band", [True, False]),
         )
-        return populations.quantiles_table(self._fit, self._taus(tau), level, by, band)
+        return marginal.quantiles_table(self._fit, self._taus(tau), level, by, band)
 
     def quantile_effects(
         self, tau: ArrayLike | None = None, level: float = 0.95, *, by: Any = None
@@ -48,4 +48,4 @@ class Populations(Parameters):
         `by` is as in `population_quantiles`.
         """
         level = arguments.probability(level, "level")
-        return populations.effects_table(self._fit, self._taus(tau), level, by)
+        return marginal.effects_table(self._fit, self._taus(tau), level, by)

@@ -12,11 +12,11 @@ from typing import IO, Any
 import numpy as np
 import pandas as pd
 
+from pycqr.common.fields import Written, require
 from pycqr.errors import InputError
-from pycqr.estimands.fit import Fit
+from pycqr.fit.state import Fit
 from pycqr.inference.regional import Stretch
 from pycqr.storage import format1, format3
-from pycqr.storage.fields import Written, require
 from pycqr.storage.replacing import replacing
 
 FORMAT = "pycqr fit"

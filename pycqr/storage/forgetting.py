@@ -17,15 +17,15 @@ from pycqr.design.margins import moments
 from pycqr.design.population import Population
 from pycqr.design.schema import Values, is_missing
 from pycqr.design.specification import Design, Encoded
-from pycqr.inference.null_space import NullSpace
-from pycqr.learners.ensemble import Ensemble
-from pycqr.learners.linear import LinearModel
-from pycqr.learners.lines import Lines, columns
-from pycqr.learners.protocol import Training
+from pycqr.linear.null_space import NullSpace
+from pycqr.models.ensemble import Ensemble
+from pycqr.models.learner import Training
+from pycqr.models.linear_learner import LinearModel
+from pycqr.models.lines import Lines, columns
 from pycqr.nets.scaling import Scaling
 from pycqr.nets.specs import Stack
-from pycqr.ratio.classifier import RatioModel
-from pycqr.ratio.raking import RakedRatio
+from pycqr.shift.classifier import RatioModel
+from pycqr.shift.raking import RakedRatio
 
 # So many are made up that chance leaves out no level or cell, and ties no inputs together.
 _ROWS_PER_LEVEL, _ROWS_PER_INPUT = 40, 4

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from pycqr.inference.checking import Shares
-from pycqr.storage.answers import SHARES
+from pycqr.storage.answers_form import SHARES
 
 Node = dict[str, Any]
 _OPEN = [-np.inf, np.inf]

@@ -5,17 +5,17 @@ from typing import Any
 
 import numpy as np
 
+from pycqr.common.fields import TEXT, maybe, pairs, refuse_unknown_parts, require
 from pycqr.design.population import Population
 from pycqr.design.specification import Design, Encoded
-from pycqr.estimands.fit import Fit, ratio_to
-from pycqr.learners.paper import PaperModel
-from pycqr.learners.registry import LEARNERS
-from pycqr.ratio.protocol import AbsentRatio
-from pycqr.storage import models
-from pycqr.storage.answers import RECALIBRATION, STORED
-from pycqr.storage.design import COUNTS, DESIGN, SETTINGS
-from pycqr.storage.fields import TEXT, maybe, pairs, refuse_unknown_parts, require
-from pycqr.storage.samples import samples_field
+from pycqr.fit.state import Fit, ratio_to
+from pycqr.models.paper_learner import PaperModel
+from pycqr.models.registry import LEARNERS
+from pycqr.shift.ratios import AbsentRatio
+from pycqr.storage import model_form
+from pycqr.storage.answers_form import RECALIBRATION, STORED
+from pycqr.storage.design_form import COUNTS, DESIGN, SETTINGS
+from pycqr.storage.rows_form import samples_field
 from pycqr.storage.withholding import without_rows
 
 _PARTS = "design settings counts columns ratio model recalibration answers samples"
@@ -29,8 +29,8 @@ def describe(fit: Fit, with_rows: bool) -> dict[str, Any]:
         "settings": SETTINGS.write(fit.settings),
         "counts": COUNTS.write(fit.counts),
         "columns": pairs(TEXT).write(fit.columns),
-        "ratio": models.write_ratio(fit.ratio, with_rows),
-        "model": fit.trained and models.write_model(fit.trained),
+        "ratio": model_form.write_ratio(fit.ratio, with_rows),
+        "model": fit.trained and model_form.write_model(fit.trained),
         "recalibration": maybe(RECALIBRATION).write(fit.recalibration),
         "answers": STORED.write(fit.stored),
         "samples": samples_field(fit.design).write(fit.samples) if with_rows else None,
@@ -50,7 +50,7 @@ def build(node: dict[str, Any]) -> Fit:
         settings,
         COUNTS.read(node["counts"], {}),
         pairs(TEXT).read(node["columns"], {}),
-        models.read_ratio(
+        model_form.read_ratio(
             node["ratio"], ratio_to(target, samples, settings) if samples else AbsentRatio()
         ),
         None,
@@ -59,7 +59,7 @@ def build(node: dict[str, Any]) -> Fit:
         STORED.read(node["answers"], {}),
     )
     if node["model"]:
-        fit = replace(fit, trained=models.read_model(node["model"], samples and fit.training))
+        fit = replace(fit, trained=model_form.read_model(node["model"], samples and fit.training))
     _require_row_counts(fit, node["ratio"])
     _try_models(fit, has_estimate=node["ratio"]["estimate"] is not None)
     return fit

@@ -8,15 +8,15 @@ import pandas as pd
 from pycqr.common.arrays import Flags
 from pycqr.design.cells import MISSING, OTHER, Cells, usual_value
 from pycqr.design.population import Population
-from pycqr.estimands import answers
-from pycqr.estimands.arms import arms
-from pycqr.estimands.contrasts import compared
-from pycqr.estimands.fit import Fit
-from pycqr.estimands.linear_effects import mean_differences
-from pycqr.estimands.parameters import parameters_of
-from pycqr.estimands.stored import Stored, StoredEstimates
+from pycqr.fit.arms import arms
+from pycqr.fit.contrasts import compared
+from pycqr.fit.keeping import Stored, StoredEstimates
+from pycqr.fit.state import Fit
 from pycqr.inference.estimates import FEW_ROWS, Estimates, Tabulated
-from pycqr.inference.null_space import NullSpace
+from pycqr.linear.null_space import NullSpace
+from pycqr.questions import answers
+from pycqr.questions.linear_effects import mean_differences
+from pycqr.questions.parameters import parameters_of
 from pycqr.storage.forgetting import Forgetting
 
 _WEIGHTED = ["source", "weighted", "smd_before", "smd_after"]  # of a balance table's columns

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import pycqr
-from pycqr.estimands.arms import arms
-from pycqr.estimands.population_quantiles import distribution
+from pycqr.fit.arms import arms
+from pycqr.questions.population_quantiles import distribution
 from tests.samples import fit, normal, tolerant
 
 pytestmark = tolerant

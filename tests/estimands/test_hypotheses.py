@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 import pycqr
-from pycqr.inference.resampling import METHODS, Bootstrap
+from pycqr.linear.resampling import METHODS, Bootstrap
 
 
 @pytest.fixture(scope="module")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.special import expit, ndtri
 
 import pycqr
-from pycqr.estimands import population_quantiles
+from pycqr.questions import population_quantiles
 from tests.samples import LEVELS, QUICK, assert_same, draw, fit, put, refused, tolerant
 
 pytestmark = tolerant

@@ -6,9 +6,9 @@ from scipy.optimize import linprog
 from statsmodels.datasets import stackloss
 
 from pycqr.common.arrays import pinball
-from pycqr.inference import rank
-from pycqr.solver.process import trace
-from pycqr.solver.simplex import median_fit
+from pycqr.linear import rank
+from pycqr.linear.quantile_process import trace
+from pycqr.linear.simplex import median_fit
 
 
 def least_loss(x, y, tau):

@@ -7,16 +7,17 @@ from scipy.special import ndtri
 from scipy.stats import norm
 
 import pycqr
-from pycqr.inference import effects, sandwich
-from pycqr.inference.averages import Averaging, Raking
+from pycqr.inference import one_step
 from pycqr.inference.calibration import Calibrated
-from pycqr.inference.curves import GRID, Curves
 from pycqr.inference.differences import differences
-from pycqr.inference.population import Distribution
+from pycqr.inference.distribution import Distribution
 from pycqr.inference.representer import Basis, Representer
-from pycqr.inference.response import IDENTITY, UNBOUNDED
+from pycqr.inference.sampling import Averaging, Raking
+from pycqr.linear import sandwich
+from pycqr.linear.problem import LinearProblem
 from pycqr.nets.specs import Inputs
-from pycqr.solver.problem import LinearProblem
+from pycqr.response.curves import GRID, Curves
+from pycqr.response.latent_scale import IDENTITY, UNBOUNDED
 from tests.samples import tolerant
 
 pytestmark = tolerant
@@ -171,10 +172,10 @@ def test_an_effects_correction_removes_the_bias_and_varies_as_its_error_says():
     weights = representer.solve((high - low).mean(axis=0, dtype=float)[:, None] / 0.4)[0]
     corrections, variances = [], []
     for _ in range(300):
-        points = effects.score_points(curves, 0.1 * x[:, 0] + spread * rng.normal(size=rows))
-        placed = effects.Placement.learn(points, np.ones(rows), TAUS)
+        points = one_step.score_points(curves, 0.1 * x[:, 0] + spread * rng.normal(size=rows))
+        placed = one_step.Placement.learn(points, np.ones(rows), TAUS)
         scores, densities = (np.tile(v, (rows, 1)) for v in (placed.scores, placed.densities))
-        residuals = effects.residuals(curves, points, TAUS, scores, densities)
+        residuals = one_step.residuals(curves, points, TAUS, scores, densities)
         correction, influence = residuals.corrections(weights, None)
         corrections.append(correction[0])
         variances.append([np.square(terms).sum() for terms in influence])

@@ -8,9 +8,9 @@ from scipy.special import ndtri
 import pycqr
 from pycqr.common.arrays import Covariates
 from pycqr.inference.additive import Candidates
-from pycqr.inference.curves import GRID, Curves
 from pycqr.inference.regional import Correction
-from pycqr.inference.response import IDENTITY
+from pycqr.response.curves import GRID, Curves
+from pycqr.response.latent_scale import IDENTITY
 from tests.samples import normal, tolerant
 
 pytestmark = tolerant

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import pycqr
-from pycqr.inference.response import ResponseMap
 from pycqr.nets.optimiser import Optimiser
+from pycqr.response.latent_scale import ResponseMap
 
 LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
 QUICK = pycqr.Control(steps=300, ratio_steps=60)

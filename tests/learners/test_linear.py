@@ -14,8 +14,8 @@ from statsmodels.regression.quantile_regression import QuantReg
 
 import pycqr
 from pycqr.common.arrays import pinball
-from pycqr.inference.sandwich import one_step_held_out
-from pycqr.solver.problem import LinearProblem
+from pycqr.linear.problem import LinearProblem
+from pycqr.linear.sandwich import one_step_held_out
 
 REFERENCE = pd.read_csv(Path(__file__).with_name("rq_reference.csv"))
 

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import ndtri
 
 import pycqr
-from pycqr.inference.curves import GRID, Curves
-from pycqr.inference.response import IDENTITY
-from pycqr.learners.protocol import Learner, Model, Training, TrainingLog
-from pycqr.learners.registry import LEARNERS
+from pycqr.models.learner import Learner, Model, Training, TrainingLog
+from pycqr.models.registry import LEARNERS
+from pycqr.response.curves import GRID, Curves
+from pycqr.response.latent_scale import IDENTITY
 from tests.samples import assert_same, draw
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import pycqr
 from pycqr.common.arrays import pinball
 from pycqr.common.warp import Warp
-from pycqr.inference.response import ResponseMap
+from pycqr.response.latent_scale import ResponseMap
 from tests.samples import LEVELS, assert_same, draw, fit, refused
 
 pytestmark = pytest.mark.filterwarnings(

@@ -5,13 +5,13 @@ import pytest
 import torch
 from scipy.special import ndtri
 
-from pycqr.inference.curves import GRID
 from pycqr.nets.folds import assign_folds, batches
 from pycqr.nets.heads import make_head
 from pycqr.nets.initial import initial_stack
 from pycqr.nets.network import Network
 from pycqr.nets.optimiser import Optimiser
 from pycqr.nets.specs import Architecture, Inputs, QuantileHead, RatioHead, Schedule
+from pycqr.response.curves import GRID
 
 LEVELS = (4, 300)
 

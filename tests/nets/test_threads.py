@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import pycqr
-from pycqr.learners import general, plan
+from pycqr.models import general, plan
 from tests.samples import draw, fit, tolerant
 
 pytestmark = tolerant

@@ -5,9 +5,9 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
-from pycqr.report.figures.curves import draw_curves
-from pycqr.report.figures.diagnostics import draw_calibration, draw_compare, draw_training
-from pycqr.report.figures.process import draw_process
+from pycqr.report.figures.judging_panels import draw_calibration, draw_compare, draw_training
+from pycqr.report.figures.marginal_panels import draw_curves
+from pycqr.report.figures.process_panels import draw_process
 from pycqr.report.figures.variables import draw_fit, draw_shift
 from pycqr.report.tables import records as tables
 

@@ -9,7 +9,7 @@ import pandas as pd
 from pycqr.common.arrays import Floats, thinned
 from pycqr.design.population import Population
 from pycqr.errors import InputError
-from pycqr.estimands.fit import Fit
+from pycqr.fit.state import Fit
 from pycqr.inputs import arguments
 from pycqr.report.tables.records import Spread
 

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 
 from pycqr.common.arrays import effective_size
-from pycqr.estimands import answers
-from pycqr.estimands.fit import Fit
-from pycqr.estimands.parameters import parameters_of
+from pycqr.fit.state import Fit
 from pycqr.inference.estimates import ALIASED, FEW_ROWS, MOST_COMPARED_TAUS, POINT_MASS, UNDEFINED
 from pycqr.inference.representer import MOST_CONTRASTED_LEVELS
 from pycqr.inputs.samples import RowCounts
+from pycqr.questions import answers
+from pycqr.questions.long_tables import as_table, equality_table
+from pycqr.questions.parameters import parameters_of
 from pycqr.report import markup, numbers
 from pycqr.report.summary import Summary
-from pycqr.report.tables import populations
-from pycqr.report.tables.estimates import as_table, equality_table
+from pycqr.report.tables import marginal
 
 _FLAGS = {
     POINT_MASS: (
@@ -64,12 +64,12 @@ def summary(fit: Fit, confidence: float, errors: str, by: Any = None) -> Summary
         **model_facts(fit),
         **dict(_stack_facts(fit)),
         **{_SAMPLES[role]: describe_rows(counts) for role, counts in fit.counts.items()},
-        **dict(populations.facts(fit)),
+        **dict(marginal.facts(fit)),
         "Weights": _weights(fit),
         **dict(shift_facts(fit)),
         "Std errors": _errors(fit, errors),
     }
-    tables = populations.summary_tables(fit, confidence, by)
+    tables = marginal.summary_tables(fit, confidence, by)
     return Summary(
         title=_title(fit),
         facts=facts,
@@ -88,7 +88,7 @@ def summary(fit: Fit, confidence: float, errors: str, by: Any = None) -> Summary
         equality=equality,
         performance=answers.performance(fit),
         notes=(
-            *populations.notes(fit, tables),
+            *marginal.notes(fit, tables),
             *_reading_notes(fit),
             *_cautions(fit, table, equality),
         ),

@@ -1,1 +1,0 @@
-"""One file for each question that a fit answers about a population."""

@@ -1,0 +1,97 @@
+"""A fit to a counted or rounded response, seen as a fit to that response jittered."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycqr.common.arrays import GOLDEN, Flags, Floats, Ints
+from pycqr.common.memo import Memoising, memoised
+from pycqr.design.population import Population
+from pycqr.fit.keeping import Stored
+from pycqr.fit.state import Fit
+from pycqr.inference.estimates import Estimates, Influence, Summed
+from pycqr.inference.jackknife import Jackknife
+from pycqr.models.learner import Model, Training, TrainingLog
+from pycqr.response.curves import Curves
+from pycqr.response.latent_scale import ResponseMap
+from pycqr.response.rounding import Cells
+
+
+@memoised
+def cells(fit: Fit) -> Cells | None:
+    return Cells.learn(fit.source.y)
+
+
+@memoised
+def in_large_mass(fit: Fit) -> Flags:
+    """The source's responses in a point mass that is not a rounded value, such as zero spending."""
+    masses = ResponseMap.learn(fit.source.y).masses
+    if rounding := cells(fit):
+        masses = masses[rounding.half_width(masses) == 0]
+    return np.isin(fit.source.y, masses)
+
+
+@memoised
+def jittered(fit: Fit) -> Fit:
+    """The fit itself if its response is not rounded."""
+    if not (found := cells(fit)):
+        return fit
+    source = replace(fit.source, responses=found.jittered(fit.source.y, _uniforms(fit.source)))
+    samples = replace(fit.samples, source=replace(fit.samples.source, population=source))
+    twin = replace(fit, kept_samples=samples, stored=Stored())
+    mapping = fit.model.interval_curves(fit.source[:1]).mapping
+    if len(mapping.masses):  # it was trained with each mass spread out
+        return replace(twin, trained=Smoothed(fit.model, found, fit.model.log, twin.training))
+    return twin.train()
+
+
+def with_errors_of(smooth: Estimates, values: Floats) -> Estimates:
+    """rq's coefficients, with a jittered fit's errors.
+
+    On a rounded response they move in whole steps, so their distance from the jittered fit's
+    counts as error too.
+    """
+    steps = Influence({"steps": list((values - smooth.values).T[:, None])})
+    return replace(smooth, values=values, covariance=Summed(smooth.covariance, steps))
+
+
+def _uniforms(rows: Population) -> Floats:
+    """One for each row, evenly spread among those of one response, whatever order the rows have.
+
+    They follow a hash of each row's ranks, in which the columns' names and units play no part.
+    """
+
+    def hashed(values: Any) -> Ints:
+        return pd.util.hash_array(np.unique(values, return_inverse=True)[1])
+
+    keys = of_response = hashed(rows.y)
+    for column in map(hashed, (*rows.x.numeric, *rows.x.codes, rows.weights)):
+        keys = keys + pd.util.hash_array(column + (column * of_response).sum())
+    if rows.clusters is not None:
+        totals = np.zeros(rows.cluster_count, dtype=keys.dtype)
+        np.add.at(totals, rows.clusters, pd.util.hash_array(keys))
+        keys = keys + totals[rows.clusters]
+    return (0.5 + GOLDEN * np.lexsort((keys, rows.y)).argsort()) % 1
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothed(Memoising, Model):
+    model: Model
+    cells: Cells
+    log: TrainingLog
+    training: Training | None
+
+    def curves(self, rows: Population) -> Curves:
+        return self._smoothed(self.model.curves(rows))
+
+    def jackknife(self, rows: Population) -> Jackknife:
+        found = self.model.jackknife(rows)
+        return replace(found, curves=self._smoothed(found.curves))
+
+    def held_out(self) -> Curves:
+        return self._smoothed(self.model.held_out())
+
+    def _smoothed(self, curves: Curves) -> Curves:
+        return replace(curves, mapping=self.cells.smoothed(curves.mapping))

@@ -1,0 +1,1 @@
+"""Stage 2: what a learner provides, and the default, published and linear learners."""

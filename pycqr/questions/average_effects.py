@@ -1,0 +1,224 @@
+"""Each raw variable's effect on the quantiles of any model, averaged over a population."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from pycqr.common.arrays import Flags, Floats, Ints, Taus, chunks, effective_size, renumbered
+from pycqr.common.memo import memoised
+from pycqr.design.population import Population
+from pycqr.errors import InputError
+from pycqr.fit import jittered
+from pycqr.fit.contrasts import averaged_rows, changes, compared, unidentified, varied_copies
+from pycqr.fit.group_model import knowing_groups
+from pycqr.fit.groups import Groups
+from pycqr.fit.held_out import held_out_rows
+from pycqr.fit.state import Fit
+from pycqr.inference.estimates import ALIASED, POINT_MASS, UNDEFINED, Estimates, Influence
+from pycqr.inference.one_step import Placement, Residuals, residuals, score_points
+from pycqr.inference.representer import Basis, Representer, indicated_levels
+from pycqr.models.learner import Model
+from pycqr.nets.scaling import Scaling
+from pycqr.nets.specs import Inputs
+
+_MOST_VALUES = 2**22  # of the basis, at a time
+SHARE_ON_MASS = 0.25  # of the quantiles, past which errors no longer hold
+_ERRORS_FROM_MASS = 1.0  # a quantile this near to a mass counts as on it
+_FEWEST_OWN_ROWS, _ROWS_PER_TERM = 20, 2  # for a group to tell its own effects
+
+
+def average_effects(
+    fit: Fit, taus: Taus, terms: tuple[str, ...] | None = None, groups: Groups | None = None
+) -> Iterator[tuple[Estimates, Flags]]:
+    """For each group in turn, with the terms that the whole source had to tell for it."""
+    terms = tuple(compared(fit)) if terms is None else terms
+    rows, model = averaged_rows(fit, groups), jittered.jittered(fit).model
+    corrector = _Corrector.learn(fit, model, np.array(taus), groups)
+    scores = corrector.scores[rows.averaging.codes]
+    differences, basis_differences = _differences(fit, model, rows, scores, terms)
+    curves = model.curves(rows)
+    # Chance can lift a fitted quantile off a mass, and its error would then be far too small.
+    reach = _ERRORS_FROM_MASS * corrector.score_errors[rows.averaging.codes]
+    nearby = [np.isin(curves.at(scores + x), curves.mapping.masses) for x in (-reach, 0, reach)]
+    on_mass = rows.averaging.matrix @ np.any(nearby, axis=0)
+    is_aliased = unidentified(fit)[pd.Index(list(compared(fit))).get_indexer(terms)]
+    for group, members in enumerate(rows.averaging.members):
+        values, samples, df, is_assumed = corrector.corrections(group, basis_differences[group])
+        means = [rows.averaging.influence(x, members) for x in differences]
+        values += np.column_stack([mean for mean, _ in means])
+        samples["target"] = [influence for _, influence in means]
+        notes = np.where(on_mass[group] > SHARE_ON_MASS, POINT_MASS, "")
+        notes = np.where(np.isnan(values), UNDEFINED, notes)
+        notes[is_aliased], values[is_aliased] = ALIASED, np.nan
+        yield Estimates(terms, taus, values, Influence(samples), df, notes), is_assumed
+
+
+def group_effects(fit: Fit, taus: Taus, groups: Groups) -> Iterator[tuple[Estimates, Flags]]:
+    """As `average_effects`, with a model that knows the groups if the formula does not."""
+    has_own = [rows is not None for rows in own_rows(fit, groups, groups.source_codes)]
+    if not (groups.is_outside and any(has_own)):
+        return average_effects(fit, taus, None, groups)
+    knowing = average_effects(knowing_groups(fit, groups), taus, None, groups)
+    if all(has_own):
+        return knowing
+    pairs = zip(average_effects(fit, taus, None, groups), knowing, strict=True)
+    return (pair[has_rows] for pair, has_rows in zip(pairs, has_own, strict=True))
+
+
+def effects_df(rows: Population) -> float:
+    """Of errors from these weighted rows."""
+    units = rows.cluster_count or len(rows)
+    return float(min(max(units - 1, 1), max(effective_size(rows.weights), 2)))
+
+
+def own_rows(fit: Fit, groups: Groups, codes: Ints) -> list[Ints | None]:
+    """The positions in `codes` of each group, if they are enough to tell its effects."""
+    positions = pd.Series(codes).groupby(codes).indices
+    fewest = min(max(_FEWEST_OWN_ROWS, _ROWS_PER_TERM * len(compared(fit))), len(codes))
+    clusters = None if groups.are_clusters else fit.source.clusters
+    enough = {
+        code: rows
+        for code, rows in positions.items()
+        if len(rows) >= fewest and (clusters is None or np.ptp(clusters[rows]))
+    }
+    return [enough.get(code) for code in range(len(groups))]
+
+
+@dataclass(frozen=True)
+class _Corrector:
+    """The held-out rows, placed group by group."""
+
+    basis: Basis
+    basis_values: Floats
+    rows: Population  # weighted to the population
+    weights: Floats  # for the representer
+    residuals: Residuals
+    own: list[Ints | None]
+    are_clusters: bool
+    scores: Floats  # groups by taus
+    score_errors: Floats
+
+    @classmethod
+    def learn(cls, fit: Fit, model: Model, taus: Floats, groups: Groups | None) -> "_Corrector":
+        rows, held = held_out_rows(fit), fit.training.held_rows
+        # A network was trained with each mass spread out, so it needs no jitter.
+        scored = fit if isinstance(model, jittered.Smoothed) else jittered.jittered(fit)
+        points = score_points(scored.model.held_out(), scored.source.y[held])
+        # Any weights remove the bias along the basis. The root of the ratio leaves little outside
+        # it, at less variance than the whole ratio would add.
+        weights = fit.ratio.inference_weights(fit.source, 0.5)[held]
+        own: list[Ints | None] = [None]
+        if groups:
+            is_held = np.zeros(len(fit.source), dtype=bool)
+            is_held[held] = True
+            positions = np.cumsum(is_held) - 1
+            own = own_rows(fit, groups, np.where(is_held, groups.source_codes, -1))
+            own = [None if x is None else positions[x] for x in own]
+        whole = Placement.learn(points, weights, taus)
+        placed = [whole if x is None else Placement.learn(points[x], weights[x], taus) for x in own]
+        scores, densities = (np.tile(x, (len(rows), 1)) for x in (whole.scores, whole.densities))
+        for members, placement in zip(own, placed, strict=True):
+            if members is not None:
+                scores[members], densities[members] = placement.scores, placement.densities
+        _, inputs, basis = _basis(fit)
+        return cls(
+            basis,
+            basis(inputs),
+            rows,
+            weights,
+            residuals(model.held_out(), points, taus, scores, densities),
+            own,
+            bool(groups and groups.are_clusters),
+            np.array([placement.scores for placement in placed]),
+            np.array([placement.errors for placement in placed]),
+        )
+
+    @cached_property
+    def _whole(self) -> Representer:
+        return Representer(self.basis, self.basis_values, self.weights)
+
+    def corrections(
+        self, group: int, differences: Floats
+    ) -> tuple[Floats, dict[str, list[Floats]], float, Flags]:
+        """Terms by taus, their influence values and degrees of freedom, and the terms for which
+        the whole source stood in: those that do not vary within the group, or all of a small one's.
+        """
+        values: Floats = np.zeros((differences.shape[1], self.scores.shape[1]))
+        samples, is_told, df = {}, np.zeros(len(values), dtype=bool), effects_df(self.rows)
+        if (members := self.own[group]) is not None:
+            own = Representer(self.basis, self.basis_values[members], self.weights[members])
+            representer, is_told = own.solve(differences)
+            clusters = None if self.are_clusters else renumbered(self.rows.clusters, members)
+            values, samples["group"] = self.residuals[members].corrections(
+                representer * is_told, clusters
+            )
+            df = min(df, effects_df(replace(self.rows[members], clusters=clusters)))
+        if not is_told.all():
+            representer = self._whole.solve(differences)[0] * ~is_told
+            of_whole, samples["source"] = self.residuals.corrections(
+                representer, self.rows.clusters
+            )
+            values += of_whole
+        return values, samples, df, ~is_told
+
+
+def _differences(
+    fit: Fit, model: Model, rows: Population, scores: Floats, terms: tuple[str, ...]
+) -> tuple[Floats, Floats]:
+    """The model's, as taus by rows by terms; and the basis's means, as groups by basis by terms."""
+    scaling, _, basis = _basis(fit)
+    moves, width = list(changes(fit, rows, terms)), len(basis.penalty)
+    ends = {id(x): (move.name, x) for move in moves for x in (move.low, move.high)}
+    is_shared = not np.ptp(scores, axis=0).any()
+
+    def evaluate(chosen: list[int]) -> Iterator[tuple[Floats, Floats]]:
+        try:
+            copies = varied_copies(rows, [ends[end] for end in chosen])
+        except InputError:  # a change takes a transform out of its domain
+            if len(chosen) > 1:
+                yield from (pair for end in chosen for pair in evaluate([end]))
+            else:
+                yield np.full(scores.shape, np.nan), np.zeros((1, width))
+            return
+        at = scores[:1] if is_shared else np.tile(scores, (len(chosen), 1))
+        values = model.curves(copies).at(at), basis(scaling.apply(copies.x))
+        yield from zip(*(np.split(x, len(chosen)) for x in values), strict=True)
+
+    order, size = list(ends), max(_MOST_VALUES // (len(rows) * width), 1)
+    evaluated = (x for part in chunks(len(order), size) for x in evaluate(order[part]))
+    of_model, of_basis, last_low = [], [], None
+    for move in moves:
+        if move.low is not last_low:  # a factor's contrasts share their low end
+            last_low, (low, low_basis) = move.low, next(evaluated)
+        high, high_basis = next(evaluated)
+        of_model.append((high - low).T * move.scale)
+        shares = rows.averaging.matrix * np.nan_to_num(move.scale)
+        of_basis.append(shares @ np.broadcast_to(high_basis - low_basis, (len(rows), width)))
+    return np.stack(of_model, axis=2), np.stack(of_basis, axis=2)
+
+
+@memoised
+def _basis(fit: Fit) -> tuple[Scaling, Inputs, Basis]:
+    """On the inputs or on the logs of skewed ones, whichever the curves are straighter in."""
+    scalings = [Scaling.learn(fit.source.x, may_warp=True)]
+    if any(scalings[0].warps):
+        scalings.append(Scaling.learn(fit.source.x))
+    return min((_basis_on(fit, x) for x in scalings), key=lambda found: found[2].bend)
+
+
+def _basis_on(fit: Fit, scaling: Scaling) -> tuple[Scaling, Inputs, Basis]:
+    """On the held-out rows' inputs, with an indicator for every level that a contrast names."""
+    inputs, first = scaling.apply(fit.source.x[fit.training.held_rows]), fit.source[:1]
+    named = [term for term, (_, code) in compared(fit).items() if code is not None]
+    moves = list(changes(fit, first, named))
+    codes = np.empty((0, inputs.codes.shape[1]), dtype=int)
+    with suppress(InputError):
+        ends = [(move.name, x) for move in moves for x in (move.low, move.high)]
+        codes = scaling.apply(varied_copies(first, ends).x).codes if ends else codes
+    indicated = indicated_levels(inputs.codes, codes)
+    basis = Basis.learn(inputs, scaling.continuous, indicated)
+    return scaling, inputs, basis.bent(inputs, jittered.jittered(fit).model.held_out())

@@ -1,0 +1,173 @@
+"""Confidence limits for a row's fitted quantile."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import ndtri, stdtrit
+
+from pycqr.common.arrays import Flags, Floats, Matrix, Taus
+from pycqr.design.population import Population
+from pycqr.design.specification import Encoded
+from pycqr.fit import overlap, thin
+from pycqr.fit.state import Fit
+from pycqr.inference.estimates import POINT_MASS
+from pycqr.inference.jackknife import POOLED_DF, Jackknife
+from pycqr.questions import answers, precision, predictions
+from pycqr.questions.parameters import DEFAULT_ERRORS, parameters_of
+
+_USUAL = float(ndtri(0.975))
+
+
+class Band(NamedTuple):
+    """Each is rows by taus."""
+
+    estimates: Floats
+    errors: Floats
+    low: Floats
+    high: Floats
+
+
+def band(fit: Fit, rows: Population, taus: Taus, confidence: float, errors: str) -> Band:
+    """Open, as far as `bounds` allow, where the source has too few rows to tell."""
+    find = _linear if parameters_of(fit).are_coefficients else _from_members
+    found = np.empty((4, len(rows), len(taus)))
+
+    def fill(chunk: Population, part: slice) -> None:
+        found[:, part] = find(fit, chunk, taus, confidence, errors)
+
+    fit.in_chunks(fill, rows)
+    estimates, std_errors, low, high = found
+    is_open = _lacks_rows(fit, rows)[:, None] | thin.too_few(
+        fit.counts["source"].used, np.array(taus)
+    )
+    std_errors[is_open], low[is_open], high[is_open] = np.inf, -np.inf, np.inf
+    if precision.precision(fit).is_whole:  # so is the true quantile, which a smooth band could miss
+        np.minimum(low, low.round(), out=low)
+        np.maximum(high, high.round(), out=high)
+    found[:, ~fit.design.answerable(rows.encoded)] = np.nan
+    return _enclosing(fit, estimates, std_errors, low, high)
+
+
+def averaged_band(
+    fit: Fit, copies: Population, weights: Floats, taus: Taus, confidence: float
+) -> Band:
+    """For the weighted mean over each block of `copies`, whose rows line up with `weights`."""
+    shares, count = weights / weights.sum(), len(copies) // len(weights)
+    averaging = sparse.kron(sparse.eye_array(count), shares[None], format="csr")
+    estimates = averaging @ predictions.predict(fit, copies, taus)
+    if parameters_of(fit).are_coefficients:
+        x = averaging @ fit.design.matrix(copies.encoded)
+        errors, df = linear_errors(fit, x, taus, DEFAULT_ERRORS)
+    else:
+        means = np.array([averaging @ x for x in _deviations(fit, copies, taus)])
+        variances = np.square(means).mean(axis=0)
+        errors, df = np.sqrt((variances + np.nanmean(variances, axis=0)) / 2), 2 * len(means)
+    errors[averaging @ _lacks_rows(fit, copies) > 0.5] = np.inf
+    margin = stdtrit(df, (1 + confidence) / 2) * errors
+    return _enclosing(fit, estimates, errors, estimates - margin, estimates + margin)
+
+
+def replicates(fit: Fit, encoded: Encoded, taus: Taus) -> Floats:
+    """A network's predictions as other samples might give them: members by rows by taus.
+
+    The mean square of any contrast's replicates about its estimate is its variance.
+    """
+    rows = Population(fit.design, encoded)
+    return predictions.predict(fit, rows, taus) + _deviations(fit, rows, taus)
+
+
+def _deviations(fit: Fit, rows: Population, taus: Taus) -> Floats:
+    found, scores = fit.model.jackknife(rows), predictions.scores_of(fit, taus)
+    return _member_errors(fit, found, scores) * found.directions(scores)
+
+
+def _member_errors(fit: Fit, jackknife: Jackknife, scores: Floats) -> Floats:
+    """In the response's units, from the width of 95% limits."""
+    typical = precision.precision(fit).typical
+    low, high = jackknife.limits(scores, _USUAL * jackknife.errors(scores, typical), typical)
+    return (high - low) / (2 * _USUAL)
+
+
+def _lacks_rows(fit: Fit, rows: Population) -> Flags:
+    """Unsupported rows, and those of a level that has too few for a standard error."""
+    found = overlap.beyond_source(fit, rows).rows
+    for name, codes in precision.precision(fit).thin_levels.items():
+        found = found | np.isin(pd.Categorical(rows.encoded.table[name]).codes, codes)
+    return found
+
+
+def _from_members(
+    fit: Fit, rows: Population, taus: Taus, confidence: float, errors: str
+) -> tuple[Floats, ...]:
+    found, typical, scores = (
+        fit.model.jackknife(rows),
+        precision.precision(fit).typical,
+        predictions.scores_of(fit, taus),
+    )
+    in_scores = np.hypot(found.errors(scores, typical), _recalibration_errors(fit, taus))
+    df = min(POOLED_DF, fit.degrees_of_freedom()) if typical else found.members - 1
+    critical = stdtrit(df, (1 + confidence) / 2)
+    low, high = found.limits(scores, critical * in_scores, typical)
+    std_errors = _member_errors(fit, found, scores)
+    if fit.recalibration:
+        std_errors = np.hypot(std_errors, recalibration_shifts(fit, rows, taus))
+    # Inside a point mass, only wider limits may leave it.
+    std_errors = np.where(std_errors > 0, std_errors, (high - low) / (2 * critical))
+    is_own = fit.learner.predicts_any_tau or fit.recalibration
+    estimates = found.curves.at(scores[None]) if is_own else fit.model.quantiles(rows, taus)
+    return estimates, std_errors, low, high
+
+
+def _linear(
+    fit: Fit, rows: Population, taus: Taus, confidence: float, errors: str
+) -> tuple[Floats, ...]:
+    found, df = linear_errors(fit, fit.design.matrix(rows.encoded), taus, errors)
+    if fit.recalibration:
+        found = np.hypot(found, recalibration_shifts(fit, rows, taus))
+    estimates, margin = (
+        predictions.predict(fit, rows, taus),
+        stdtrit(df, (1 + confidence) / 2) * found,
+    )
+    return estimates, found, estimates - margin, estimates + margin
+
+
+def linear_errors(fit: Fit, x: Matrix, taus: Taus, errors: str) -> tuple[Floats, float]:
+    found = answers.parameters(fit, taus, errors)
+    variances = np.full((x.shape[0], len(taus)), np.nan)
+    for a in np.flatnonzero(~(found.note_table == POINT_MASS).any(axis=0)).tolist():
+        products = x @ found.covariance.between(a, a)
+        variances[:, a] = (
+            (x * products).sum(axis=1) if sparse.issparse(x) else np.vecdot(x, products)
+        )
+    return np.sqrt(np.maximum(variances, 0)), found.df
+
+
+def recalibration_shifts(fit: Fit, rows: Population, taus: Taus) -> Floats:
+    """Rows by taus: how far one standard error of the recalibration moves each quantile."""
+    slopes = fit.model.interval_curves(rows).slopes(predictions.scores_of(fit, taus))
+    return slopes * _recalibration_errors(fit, taus)
+
+
+def _recalibration_errors(fit: Fit, taus: Taus) -> Floats | float:
+    """In scores: those of the labelled sample's own quantiles."""
+    if not fit.recalibration:
+        return 0.0
+    tau = np.array(taus)
+    error = np.sqrt(tau * (1 - tau) / fit.recalibration.lows.total * 2 * np.pi) * np.exp(
+        ndtri(tau) ** 2 / 2
+    )
+    adjust = fit.recalibration.adjust
+    return (adjust(ndtri(tau) + error) - adjust(ndtri(tau) - error)) / 2
+
+
+def _enclosing(fit: Fit, estimates: Floats, errors: Floats, low: Floats, high: Floats) -> Band:
+    """Limits keep to `bounds`, unless the estimate itself, as on a line, does not."""
+    low, high = (x.clip(*fit.settings.bounds, out=x) for x in (low, high))
+    return Band(
+        estimates,
+        errors,
+        np.minimum(low, estimates, out=low),
+        np.maximum(high, estimates, out=high),
+    )

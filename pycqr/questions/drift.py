@@ -1,0 +1,155 @@
+"""What labelled target rows can show, and mend: a change in the response given the covariates."""
+
+from dataclasses import dataclass, replace
+
+import pandas as pd
+
+from pycqr.common.arrays import Floats, effective_size
+from pycqr.common.memo import Memo, memoised
+from pycqr.design.frames import listing
+from pycqr.errors import InputError
+from pycqr.fit import overlap
+from pycqr.fit.held_out import held_out_rows
+from pycqr.fit.state import Fit
+from pycqr.inference.checking import Shares, checked_taus, compare_shares, drawn_scores
+from pycqr.inference.conformal import Recalibration
+from pycqr.inputs import arguments
+from pycqr.inputs.samples import Sample
+from pycqr.inputs.selection import Labelled
+from pycqr.response.latent_scale import unrefuted
+
+FEWEST_TO_CHECK = 10
+FEWEST_TO_RECALIBRATE = 20
+
+
+@dataclass(frozen=True)
+class Check:
+    """A test that the response depends on the covariates in the target as in the source.
+
+    Attributes
+    ----------
+    statistic, df, p_value
+        An F test of all the levels together; the p-value also allows for the worst single one.
+        A small p-value says that more than the covariates has shifted.
+    table
+        At 0.1, 0.5, 0.9 and the fitted levels, the share of responses below their quantile:
+        `expected` from held-out source rows, `observed` in the labelled rows, and the
+        `std_error` of the difference.
+    nobs
+        The labelled rows used.
+    left_out
+        The numbers of the others, by reason. Beyond the source a miss says nothing of a change.
+    weights
+        In words, how the labelled rows and the source's were weighted.
+    """
+
+    statistic: float
+    df: int
+    p_value: float
+    table: pd.DataFrame
+    nobs: int
+    left_out: dict[str, int]
+    weights: str
+
+    @property
+    def rejected(self) -> bool:
+        """At the 5% level."""
+        return self.p_value < 0.05
+
+    def __repr__(self) -> str:
+        verdict = (
+            "The response behaves differently in the target: use recalibrate()."
+            if self.rejected
+            else "No sign that the response behaves differently in the target."
+        )
+        table = self.table.to_string(index=False, float_format="{:.3f}".format)
+        test = f"F = {self.statistic:.2f} on {self.df} df, p = {self.p_value:.3g}"
+        others = [f"Left out: {count:,} {why}." for why, count in self.left_out.items()]
+        heading = f"Check on {self.nobs:,} labelled rows: {test}"
+        return "\n".join([heading, f"Weights: {self.weights}.", table, *others, verdict])
+
+
+@memoised
+def source_shares(fit: Fit) -> Shares:
+    if fit.stored.shares:
+        return fit.stored.shares
+    rows = held_out_rows(fit)
+    ranges = fit.model.held_out().score_range(rows.y)
+    drawn = drawn_scores(*ranges, fit.settings.rng("source scores"))
+    return Shares.count(checked_taus(fit.taus), drawn, rows.weights, rows.clusters)
+
+
+def check(fit: Fit, sample: Labelled) -> Check:
+    labelled, dropped = sample.rows, sample.counts.dropped
+    source, ranges = source_shares(fit), fit.model.member_curves(labelled).score_range(labelled.y)
+    drawn = drawn_scores(*ranges, fit.settings.rng("check"))
+    # Beyond the source, a miss shows that the model extrapolates badly, not that anything changed.
+    outside = overlap.beyond_source(fit, labelled)
+    kept = ~outside.rows
+    left_out = {f"with {reason}": count for reason, count in dropped.items()}
+    left_out[f"outside the source in {listing(outside.causes)}"] = int(outside.rows.sum())
+    if kept.sum() < FEWEST_TO_CHECK:
+        raise InputError(
+            f"Only {kept.sum()} labelled rows lie where the source has rows to compare them with; "
+            f"at least {FEWEST_TO_CHECK} are needed."
+        )
+    rows = labelled[kept]
+    target = Shares.count(source.taus, drawn[kept], rows.weights, rows.clusters)
+    errors, test = compare_shares(source, target)
+    columns = {
+        "tau": source.taus,
+        "expected": source.shares,
+        "observed": target.shares,
+        "std_error": errors,
+    }
+    return Check(
+        *test,
+        pd.DataFrame(columns),
+        len(rows),
+        {why: count for why, count in left_out.items() if count},
+        _describe_weights(fit, sample),
+    )
+
+
+def _describe_weights(fit: Fit, sample: Labelled) -> str:
+    column = f" ({sample.weight_column})" if sample.weight_column else ""
+    labelled = f"design weights{column}" if sample.counts.has_design_weights else "equal weights"
+    factors = ["design weights"] * fit.counts["source"].has_design_weights
+    if fit.settings.weighting == "known":
+        factors.append("the known ratio")
+    elif fit.has_target:
+        factors.append("the raked ratio" if fit.raked else "the estimated ratio")
+    source = " times ".join(factors) or "equal weights"
+    return f"{labelled} for the labelled rows; {source} for the source"
+
+
+def recalibrated(fit: Fit, sample: Labelled) -> Fit:
+    labelled = sample.rows
+    if (size := effective_size(labelled.weights)) < FEWEST_TO_CHECK:
+        raise InputError(
+            f"Under their weights the labelled rows are worth {size:.1f}; at least "
+            f"{FEWEST_TO_CHECK} are needed."
+        )
+    fit = _admitting(fit, labelled.y)
+    low, high = fit.model.interval_curves(labelled).score_range(labelled.y)
+    drawn = drawn_scores(low, high, fit.settings.rng("recalibrate"))
+    if samples := fit.kept_samples:
+        frames = Memo(samples.frames, labelled=sample.frame)
+        samples = replace(samples, labelled=Sample(labelled), frames=frames)
+    return replace(
+        fit,
+        counts={**fit.counts, "labelled": sample.counts},
+        recalibration=Recalibration.learn(low, high, drawn, labelled.weights),
+        kept_samples=samples,
+        # A recalibration does not reach the quantiles under each arm.
+        stored=fit.stored if fit.design.treatment else replace(fit.stored, population=None),
+    )
+
+
+def _admitting(fit: Fit, y: Floats) -> Fit:
+    """The fit without the limits of the response that it guessed, and that `y` lies beyond."""
+    settings, least, most = fit.settings, float(y.min()), float(y.max())
+    if settings.are_bounds_given:
+        arguments.bounds(settings.bounds, y)
+    settings = replace(settings, bounds=unrefuted(settings.bounds, least, most))
+    return replace(fit, settings=settings, trained=fit.model.admitting(least, most))

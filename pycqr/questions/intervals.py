@@ -1,0 +1,86 @@
+"""Calibrated prediction intervals."""
+
+import numpy as np
+
+from pycqr.common.arrays import Floats
+from pycqr.common.memo import memoised
+from pycqr.design.frames import listing
+from pycqr.design.population import Population
+from pycqr.fit import overlap
+from pycqr.fit.held_out import held_out_rows
+from pycqr.fit.state import Fit
+from pycqr.inference.conformal import Calibration
+from pycqr.questions.stretching import stretch, stretched_scores
+
+_ROWS_FOR_DISAGREEMENT = 2_000
+
+
+@memoised
+def calibration(fit: Fit) -> Calibration:
+    if fit.stored.calibration:
+        return fit.stored.calibration
+    rows, target = held_out_rows(fit), fit.target
+    # The target's are the only rows that no member has trained on.
+    disagreement = fit.model.disagreement(target.thinned(_ROWS_FOR_DISAGREEMENT)) if target else 0.0
+    low, high = stretched_scores(fit)
+    return Calibration.learn(low, high, rows.weights, disagreement)
+
+
+def intervals(
+    fit: Fit, rows: Population, confidence: float, side: str = "both"
+) -> tuple[Floats, list[str]]:
+    """The two ends for each row, and the reasons for any that are infinite."""
+    find_scores = _source_scores if fit.recalibration is None else _labelled_scores
+    scores, reasons = find_scores(fit, rows, confidence, side)
+    outside = overlap.beyond_source(fit, rows)
+    if (is_open := outside.rows & fit.design.answerable(rows.encoded)).any():
+        scores[is_open] = -np.inf, np.inf
+        reasons.append(f"{is_open.sum():,} lie outside the source in {listing(outside.causes)}")
+    if side != "both":
+        scores[:, int(side == "lower")] = np.inf if side == "lower" else -np.inf
+    ends = np.empty_like(scores)
+
+    def fill(chunk: Population, part: slice) -> None:
+        is_finite, curves = np.isfinite(scores[part]), fit.model.interval_curves(chunk)
+        reached = np.where(is_finite, scores[part], 0)
+        if fit.recalibration is None:
+            reached = stretch(fit).widened(reached, chunk.x, curves.medians)
+        found = curves.at(reached)
+        ends[part] = np.where(is_finite, found, scores[part])
+
+    fit.in_chunks(fill, rows)
+    ends = ends.clip(*fit.settings.bounds)
+    ends[~fit.design.answerable(rows.encoded)] = np.nan
+    return ends, reasons
+
+
+def row_weights(fit: Fit, rows: Population) -> Floats:
+    """What new rows would weigh among the calibration rows."""
+    weights = fit.ratio.uncapped_at(rows, fit.settings.n_jobs)
+    return np.full(len(rows), calibration(fit).typical) if weights is None else weights
+
+
+def _source_scores(
+    fit: Fit, rows: Population, confidence: float, side: str
+) -> tuple[Floats, list[str]]:
+    held = calibration(fit)
+    scores, reasons = held.ends(confidence, side, row_weights(fit, rows)), []
+    if count := int(np.isinf(scores[:, 1]).sum()):
+        reasons.append(
+            f"for {count:,}, too few source rows are like them to calibrate this level (the "
+            f"effective sample size is {held.both.total / held.typical:,.0f})"
+        )
+    return scores, reasons
+
+
+def _labelled_scores(
+    fit: Fit, rows: Population, confidence: float, side: str
+) -> tuple[Floats, list[str]]:
+    assert fit.recalibration is not None
+    scores = np.tile(fit.recalibration.ends(confidence, side), (len(rows), 1))
+    needed = int(np.ceil((1 + (side == "both")) / (1 - confidence) - 1 - 1e-9))
+    reason = (
+        f"the labelled rows cannot calibrate this level, which takes at least {needed:,} "
+        "that the model does not rule out"
+    )
+    return scores, [reason] if np.isinf(scores).any() else []

@@ -1,0 +1,28 @@
+"""How far a fit's intervals are widened or narrowed in each region."""
+
+import numpy as np
+
+from pycqr.common.arrays import Floats, thinned
+from pycqr.common.memo import memoised
+from pycqr.fit.state import Fit
+from pycqr.inference import additive
+from pycqr.inference.regional import Stretch
+
+
+@memoised
+def stretch(fit: Fit) -> Stretch:
+    if fit.stored.stretch or fit.stored.calibration:  # an old file has none
+        return fit.stored.stretch or Stretch()
+    held, curves = fit.training.held_rows, fit.model.held_out()
+    chosen = thinned(len(curves), additive.MOST_ROWS)
+    rows, folds, curves = fit.source[held][chosen], fit.samples.folds[held][chosen], curves[chosen]
+    candidates = additive.Candidates(rows.x, curves.medians, rows.weights, folds, rows.clusters)
+    return Stretch.learn(candidates, rows.x, curves, rows.y)
+
+
+def stretched_scores(fit: Fit) -> Floats:
+    """The least and the greatest score at which each held-out row's curve meets its response."""
+    held, curves = fit.training.held_rows, fit.model.held_out()
+    rows, folds = fit.source[held], fit.samples.folds[held]
+    scores = np.column_stack(curves.score_range(rows.y))
+    return stretch(fit).narrowed(scores, rows.x, curves.medians, folds).T

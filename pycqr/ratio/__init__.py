@@ -1,1 +1,0 @@
-"""Stage 1: the ratio protocol, and known, estimated and absent density ratios."""

@@ -1,0 +1,164 @@
+"""Population quantiles and quantile effects as tables, for users, summaries and plots."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycqr.common.arrays import Taus
+from pycqr.design.frames import listing
+from pycqr.design.margins import Margin
+from pycqr.errors import InputError
+from pycqr.fit.groups import ASSUMED, read_groups
+from pycqr.fit.state import Fit
+from pycqr.inference.estimates import Estimates
+from pycqr.inputs import arguments
+from pycqr.questions import answers
+from pycqr.questions.long_tables import as_table
+from pycqr.questions.parameters import effects_by_group
+from pycqr.questions.population_quantiles import assumed_groups, population_quantiles
+from pycqr.questions.quantile_effects import quantile_effects
+from pycqr.report import numbers
+from pycqr.report.tables.records import CurvesData
+
+BAND = ["band_low", "band_high"]
+_MOST_PANELS = 60
+
+
+def quantiles_table(fit: Fit, taus: Taus, confidence: float, by: Any, band: bool) -> pd.DataFrame:
+    if by is None:
+        return _with_arm_named(fit, answers.population_quantiles(fit, taus, confidence, band))
+    groups = read_groups(fit, by)
+    table = population_quantiles(fit, taus, confidence, groups, band)
+    return groups.lead(_with_arm_named(fit, table), assumed_groups(fit, groups))
+
+
+def effects_table(fit: Fit, taus: Taus, confidence: float, by: Any) -> pd.DataFrame:
+    if by is None:
+        return banded(answers.quantile_effects(fit, taus), confidence)
+    groups = read_groups(fit, by)
+    tables = [banded(x, confidence) for x in quantile_effects(fit, taus, groups)]
+    is_assumed = assumed_groups(fit, groups)
+    return groups.lead(pd.concat(tables, ignore_index=True), is_assumed[:, :1] | is_assumed[:, 1:])
+
+
+def average_effects_table(
+    fit: Fit, taus: Taus, confidence: float, errors: str, by: Any
+) -> pd.DataFrame:
+    if by is None:
+        return as_table(answers.effects(fit, taus, errors), confidence)
+    groups = read_groups(fit, by)
+    effects, is_assumed = zip(*effects_by_group(fit, groups, taus, errors), strict=True)
+    table = pd.concat([as_table(x, confidence) for x in effects], ignore_index=True)
+    return groups.lead(table, np.array(is_assumed))
+
+
+def banded(estimates: Estimates, confidence: float) -> pd.DataFrame:
+    table = as_table(estimates, confidence)
+    for name, values in zip(BAND, estimates.band(confidence), strict=True):
+        table.insert(table.shape[1] - 1, name, values.ravel())
+    return table
+
+
+def summary_tables(fit: Fit, confidence: float, by: Any) -> dict[str, pd.DataFrame]:
+    """By title. They are given where the call asked about a population."""
+    tables = {}
+    is_known = fit.kept_samples or fit.stored.population is not None  # unless since recalibrated
+    if (fit.raked and is_known) or fit.design.treatment or by is not None:
+        tables["Population quantiles"] = quantiles_table(fit, fit.taus, confidence, by, True)
+    if fit.design.treatment:
+        tables["Quantile effects"] = effects_table(fit, fit.taus, confidence, by)
+    return tables
+
+
+def facts(fit: Fit) -> Iterator[tuple[str, str]]:
+    if raked := fit.raked:
+        size = "taken as exact" if np.isinf(raked.size) else f"from a sample of {raked.size:,.0f}"
+        yield "Target", f"margins, {size}: " + ", ".join(map(_described, raked.margins))
+    if (arms := answers.arm_diagnostics(fit)) is not None:
+        yield "Treatment", f"{fit.design.treatment}, against {arms.overlap['arm'].iloc[0]}"
+        for k, x in enumerate(arms.overlap.itertuples(), 1):
+            text = f"{x.arm}: {x.nobs:,} rows, worth {x.ess:,.0f}; largest standardised difference "
+            text += f"{x.smd_before:.2f}, weighted {x.smd_after:.2f}"
+            yield f"Arm {k}", text + f"; {numbers.share(x.unsupported)} unsupported"
+
+
+def notes(fit: Fit, tables: dict[str, pd.DataFrame]) -> Iterator[str]:
+    if raked := fit.raked:
+        known = {fit.design.treatment, *(x.variable for x in raked.margins)}
+        others = [name for name in fit.design.variables if name not in known]
+        rest = f"{', '.join(others)} and " if others else ""
+        yield (
+            f"Only these margins were matched. In all else, such as {rest}how the variables go "
+            "together, the target is taken to be like the source, and the limits do not allow for "
+            "a difference."
+        )
+    if fit.design.treatment:
+        yield (
+            "A quantile effect is the population's quantile under an arm minus that under the "
+            "first. It is causal if the covariates precede the treatment and hold all that "
+            "affects both it and the response."
+        )
+    for table in tables.values():
+        if "note" in table and len(names := table.iloc[:, 0][table["note"] == ASSUMED].unique()):
+            yield (
+                f"Groups {ASSUMED}: {listing(names, 8)}. It has no rows known to be theirs, or too "
+                "few, so their responses are taken to follow from their covariates as everyone's "
+                "do. The limits do not allow for a difference."
+            )
+            break
+    if tables:
+        yield "A band holds all the levels of its curve at once."
+
+
+def quantiles_data(fit: Fit, *, by: Any = None, tau: Any = None, level: float = 0.95) -> CurvesData:
+    confidence = arguments.probability(level, "level")
+    table = quantiles_table(fit, _plotted(fit, tau), confidence, by, True)
+    return curves_data(table, confidence, f"Quantile of {fit.design.formula.response}", "", False)
+
+
+def effects_data(fit: Fit, *, by: Any = None, tau: Any = None, level: float = 0.95) -> CurvesData:
+    confidence = arguments.probability(level, "level")
+    table = effects_table(fit, _plotted(fit, tau), confidence, by)
+    caption = "The population's quantiles under each arm, minus those under the first."
+    return curves_data(table, confidence, f"Effect on {fit.design.formula.response}", caption, True)
+
+
+def curves_data(
+    table: pd.DataFrame, confidence: float, y_label: str, caption: str, is_difference: bool
+) -> CurvesData:
+    """A panel for each combination of the columns before `tau`."""
+    labels = table.iloc[:, : table.columns.get_loc("tau")]
+    names = ["" if x in ("term", "part", "group", "variable") else f"{x} = " for x in labels]
+    panels = [", ".join(map("{}{}".format, names, row)) for row in labels.to_numpy(object)]
+    if len(set(panels)) > _MOST_PANELS:
+        raise InputError(f"That makes {len(set(panels)):,} panels; the limit is {_MOST_PANELS}.")
+    curves = table.reindex(columns=["tau", "estimate", "conf_low", "conf_high", *BAND])
+    known = curves.to_numpy()[:, 1:][np.isfinite(curves.to_numpy()[:, 1:])]
+    known = np.r_[known, 0] if is_difference else known
+    limits = float(known.min()), float(known.max())
+    if np.isinf(curves.to_numpy()).any():
+        caption = f"{caption} Limits that run off the panel are open.".strip()
+    return CurvesData(
+        curves.assign(panel=panels), limits, is_difference, confidence, y_label, caption
+    )
+
+
+def _plotted(fit: Fit, tau: Any) -> Taus:
+    """The fitted levels if they make a curve, or if a saved fit has no others."""
+    if tau is not None:
+        return arguments.taus(tau)
+    return (
+        fit.taus if len(fit.taus) > 4 or not fit.kept_samples else arguments.taus(np.r_[1:10] / 10)
+    )
+
+
+def _with_arm_named(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
+    name = fit.design.treatment
+    return table.rename(columns={"arm": name}) if name and name not in table else table
+
+
+def _described(margin: Margin) -> str:
+    kind = "shares" if margin.shares else "mean and sd" if margin.sd else "mean"
+    return f"{margin.variable} ({kind})"

@@ -1,0 +1,125 @@
+"""The tables of the process plot: each term across levels, beside its linear rivals."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycqr.common.arrays import Floats, Taus
+from pycqr.common.memo import memoised
+from pycqr.design.frames import listing, suggestion
+from pycqr.errors import InputError
+from pycqr.fit import contrasts
+from pycqr.fit.state import Fit
+from pycqr.inference.estimates import Analytic, Estimates
+from pycqr.inputs import arguments
+from pycqr.linear import sandwich
+from pycqr.linear.problem import LinearProblem
+from pycqr.models.linear_learner import conditioned, with_terms
+from pycqr.questions import answers, linear_effects
+from pycqr.questions.long_tables import as_table
+from pycqr.questions.parameters import DEFAULT_ERRORS, AverageEffects, Coefficients, parameters_of
+from pycqr.report.tables.overview import population
+from pycqr.report.tables.records import ProcessData
+
+_USUAL_PANELS, _MOST_PANELS = 36, 100
+_MOST_RIVAL_COLUMNS = 100  # a wider linear model would cost far more than the network did
+
+
+def process_data(
+    fit: Fit, *, terms: Any = None, tau: Any = None, level: float = 0.95, simultaneous: bool = False
+) -> ProcessData:
+    confidence = arguments.probability(level, "level")
+    taus = _grid(len(fit.source)) if tau is None else arguments.taus(tau)
+    kind = parameters_of(fit)
+    names, is_linear = kind.terms(), kind.are_coefficients
+    chosen = names[:_USUAL_PANELS] if terms is None else _chosen(terms, names)
+    if isinstance(kind, AverageEffects) and len(chosen) < len(names) and fit.kept_samples:
+        found = kind.of_terms(taus, tuple(chosen))
+    else:
+        found = answers.parameters(fit, taus, DEFAULT_ERRORS)
+    estimates = as_table(found, confidence)
+    if arguments.choice(simultaneous, "simultaneous", [False, True]):
+        estimates["band_low"], estimates["band_high"] = map(np.ravel, found.band(confidence))
+
+    captions = [] if is_linear else [f"Effects are averaged over {population(fit)}."]
+    if terms is None and len(names) > len(chosen):
+        captions.append(f"The first {len(chosen)} of {len(names):,} terms are shown.")
+    linear = estimates.iloc[:0][["term", "tau", "estimate"]]
+    mean = estimates.iloc[:0]
+    if isinstance(kind, Coefficients):
+        problem = kind.model.problem
+        mean = as_table(_least_squares(fit, problem, problem.transform, names), confidence)
+    elif len(with_terms(fit.source).design.column_names) <= _MOST_RIVAL_COLUMNS:
+        values, rival = _rivals(fit, taus)
+        values = values[[names.index(term) for term in found.terms]]
+        # Where the network has no estimate, a linear one would be just as arbitrary.
+        known = estimates["estimate"].notna()
+        linear = estimates[["term", "tau"]].assign(estimate=values.ravel())[known]
+        mean = as_table(rival, confidence)
+        mean = mean[mean["term"].isin(linear["term"])]
+    else:
+        captions.append("The design is too wide to overlay linear fits.")
+
+    def selected(table: pd.DataFrame) -> pd.DataFrame:
+        return table[table["term"].isin(chosen)].reset_index(drop=True)
+
+    response = fit.design.formula.response
+    return ProcessData(
+        tuple(chosen),
+        selected(estimates),
+        selected(linear),
+        selected(mean[["term", "estimate", "conf_low", "conf_high"]]),
+        confidence,
+        label="Linear quantile regression" if is_linear else "Network",
+        y_label=f"Coefficient for {response}" if is_linear else f"Effect on {response}",
+        caption=" ".join(captions),
+    )
+
+
+def _grid(rows: int) -> Taus:
+    """Coarser where each level is costly, and short of the tails that a few rows cannot reach."""
+    grid = np.arange(1, 20) / 20 if rows <= 50_000 else np.r_[0.05, np.arange(1, 10) / 10, 0.95]
+    return arguments.taus(grid[np.abs(grid - 0.5) <= max(0.5 - 3 / rows, 0.25) + 1e-9])
+
+
+def _chosen(terms: Any, names: list[str]) -> list[str]:
+    """A factor's name stands for all of its contrasts."""
+    chosen: dict[str, None] = {}
+    for term in terms if isinstance(terms, Iterable) and not isinstance(terms, str) else [terms]:
+        found = [term] if term in names else [x for x in names if x.startswith(f"{term}[")]
+        if not found:
+            raise InputError(
+                f"There is no term {term!r}.{suggestion(str(term), names)} "
+                f"The terms are {listing(names, 12)}."
+            )
+        chosen |= dict.fromkeys(found)
+    if not 0 < len(chosen) <= _MOST_PANELS:
+        raise InputError(f"`terms` must name 1 to {_MOST_PANELS} terms, not {len(chosen):,}.")
+    return list(chosen)
+
+
+@memoised
+def _rivals(fit: Fit, taus: Taus) -> tuple[Floats, Estimates]:
+    """The network's contrasts, applied to a linear quantile and a least-squares fit."""
+    problem = replace(conditioned(fit.source), weights=fit.ratio.inference_weights(fit.source))
+    directions = linear_effects.mean_differences(fit).T @ problem.transform
+    names = list(contrasts.compared(fit))
+    quantiles = directions @ problem.solve(np.array(taus))
+    return quantiles, _least_squares(fit, problem, directions, names)
+
+
+def _least_squares(
+    fit: Fit, problem: LinearProblem, directions: Floats, names: list[str]
+) -> Estimates:
+    """`directions` turn the problem's coordinates into the terms."""
+    solution, covariance = sandwich.least_squares(problem, fit.source.clusters)
+    return Estimates(
+        tuple(names),
+        (np.nan,),
+        (directions @ solution)[:, None],
+        Analytic(lambda a, b: directions @ covariance @ directions.T),
+        fit.degrees_of_freedom(len(solution)),
+    )

@@ -1,1 +1,0 @@
-"""Exact linear quantile regression, on arrays."""

@@ -1,0 +1,105 @@
+"""Format 3: the rows, which only `include_data=True` writes."""
+
+from datetime import timedelta, timezone
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pycqr.common.fields import LABEL, Field, Sizes, array, items, maybe, pairs, record, require
+from pycqr.design.population import Population
+from pycqr.design.schema import Column, Unseen, Values
+from pycqr.design.specification import Design, Encoded
+from pycqr.inputs.samples import Sample, Samples
+
+_UNSEEN = pairs(record(Unseen, rows=array("b", "rows"), levels=items(LABEL)))
+
+
+def samples_field(design: Design) -> Field:
+    population = record(
+        partial(Population, design),
+        encoded=Field(_write_encoded, partial(_read_encoded, design)),
+        design_weights=maybe(array("f", "rows")),
+        clusters=maybe(array("i", "rows")),
+        responses=maybe(array("f", "rows")),
+    )
+    sample = record(Sample, population=population, labels=maybe(INDEX), positions=maybe(array("i")))
+    others = dict.fromkeys(("target", "unlabeled", "labelled"), maybe(sample))
+    return record(
+        Samples,
+        source=sample,
+        folds=array("i", "rows"),
+        fine_folds=maybe(array("i", "rows")),
+        **others,
+    )
+
+
+def _write_encoded(encoded: Encoded) -> dict[str, Any]:
+    """A factor is written as its codes. A block that is a bare column is not written twice."""
+
+    def plain(values: Values) -> Any:
+        return values.codes if isinstance(values, pd.Categorical) else values
+
+    table = encoded.table
+    return {
+        "rows": len(encoded),
+        "unseen": _UNSEEN.write(encoded.unseen),
+        "variables": [[name, plain(x)] for name, x in table.items()],
+        "blocks": [[k, None if x is table.get(k) else plain(x)] for k, x in encoded.blocks.items()],
+    }
+
+
+def _read_encoded(design: Design, node: Any, sizes: Sizes) -> Encoded:
+    def values(column: Column, found: Any) -> Values:
+        require(len(found) == node["rows"], "its arrays disagree on the rows")
+        if column.kind != "factor":
+            return array("f").read(found, {})
+        require(((found >= -1) & (found < len(column.levels))).all(), "a factor's code is unknown")
+        return column.categorical(found)
+
+    sizes["rows"], variables, blocks = node["rows"], dict(node["variables"]), dict(node["blocks"])
+    table = {name: values(column, variables[name]) for name, column in design.variables.items()}
+    evaluated = {
+        label: table[label] if blocks[label] is None else values(block.column, blocks[label])
+        for label, block in design.blocks.items()
+    }
+    return Encoded(node["rows"], table, evaluated, _UNSEEN.read(node["unseen"], {}))
+
+
+def _write_index(index: pd.Index) -> dict[str, Any]:
+    if isinstance(index, pd.MultiIndex):
+        return {"levels": [_write_index(index.get_level_values(k)) for k in range(index.nlevels)]}
+    if isinstance(index, pd.RangeIndex):
+        return {"name": _label(index.name), "range": [index.start, index.stop, index.step]}
+    zone = getattr(index, "tz", None)
+    plain = index.tz_convert(None) if zone else index
+    is_array = isinstance(plain.dtype, np.dtype) and plain.dtype != object
+    labels = plain.to_numpy() if is_array else [_label(x) for x in plain.tolist()]
+    return {"name": _label(index.name), "labels": labels, "zone": zone and _zone(zone)}
+
+
+def _zone(zone: Any) -> str | float:
+    """Its IANA name, or its fixed offset in seconds. Any other zone's instants are kept in UTC."""
+    if name := getattr(zone, "key", None) or getattr(zone, "zone", None):
+        return name
+    return offset.total_seconds() if (offset := zone.utcoffset(None)) else "UTC"
+
+
+def _label(value: Any) -> Any:
+    return value if value is None or isinstance(value, int | float | str) else str(value)
+
+
+def _read_index(node: Any, sizes: Sizes) -> pd.Index:
+    if "levels" in node:
+        return pd.MultiIndex.from_arrays([_read_index(x, sizes) for x in node["levels"]])
+    if "range" in node:
+        return pd.RangeIndex(*node["range"], name=node["name"])
+    index, zone = pd.Index(node["labels"], name=node["name"]), node["zone"]
+    if not zone:
+        return index
+    zone = zone if isinstance(zone, str) else timezone(timedelta(seconds=zone))
+    return index.tz_localize("UTC").tz_convert(zone)
+
+
+INDEX = Field(_write_index, _read_index)

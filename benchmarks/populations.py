@@ -19,7 +19,8 @@ import pycqr
 from benchmarks.population_designs import DESIGNS, Design
 from pycqr.fit.arms import arms
 from pycqr.inference.distribution import Distribution
-from pycqr.inference.sampling import Averaging
+from pycqr.inference.sampling import SamplingDesign
+from pycqr.response.observed import Response
 
 TAUS = (0.1, 0.25, 0.5, 0.75, 0.9)
 ROWS = 1_000  # in each sample
@@ -51,7 +52,7 @@ def scored(question, table, truth, curves=1, alone=np.nan):
 def weighting_alone(y, weights, clusters):
     """The widths of weighted sample quantiles' limits, with the weights taken as fixed."""
     tau = np.array(TAUS)
-    distribution = Distribution.observed(y, Averaging(weights, clusters))
+    distribution = Distribution.observed(Response(y), SamplingDesign(weights, clusters))
     found = distribution.quantiles(tau)
     low, high = distribution.limits(tau, found.margin(0.95))
     return (high - low)[0]
@@ -98,7 +99,9 @@ def one_repeat(design, seed):
     )
     fit = pycqr.cqr(formula, trial, treatment="arm", **options)
     widths = [
-        weighting_alone(x.fit.source.y, x.weights[x.members], x.fit.source.clusters)
+        weighting_alone(
+            x.fit.source.response.values, x.weights[x.members], x.fit.source.sampling.clusters
+        )
         for x in arms(fit._fit)
     ]
     alone = np.hypot(*widths)

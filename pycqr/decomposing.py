@@ -23,6 +23,7 @@ from pycqr.inputs.selection import Selection
 from pycqr.inputs.two_groups import TwoGroups
 from pycqr.models.registry import LEARNERS
 from pycqr.questions.counterfactual import decomposed
+from pycqr.response.observed import Response
 
 _DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _SET_HERE = ("target", "target_weights", "target_counts", "unlabeled", "treatment")
@@ -98,7 +99,7 @@ def decompose(
         codes = pd.factorize(factorize(cluster, pd.concat([own[cluster], other[cluster]]))[0])[0]
         clusters = codes[: len(own)], codes[len(own) :]
     fit.columns["group"] = group
-    y = read_response(parsed, other, "data")
+    y = Response(read_response(parsed, other, "data"))
     fit = _with_dropped(fit, frame.index, groups, left_out)
     return Decomposition(decomposed(fit, y, groups.labels, clusters))
 

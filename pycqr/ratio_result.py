@@ -163,7 +163,7 @@ class Weighted:
         if newdata is None:
             return self._source_index, self._fit.source
         frame, design = as_frame(newdata, "newdata"), self._fit.design
-        rows = Population(design, design.encode(frame, "newdata"))
+        rows = Population.of(design, design.encode(frame, "newdata"))
         overlap.warn_of_unseen(rows)
         return frame.index, rows
 

@@ -142,7 +142,7 @@ class Result(Populations):
     @property
     def resid(self) -> pd.DataFrame:
         """The response minus `fittedvalues`."""
-        return self.fittedvalues.rsub(self._fit.source.y, axis="index")
+        return self.fittedvalues.rsub(self._fit.source.response.values, axis="index")
 
     def effects(
         self,

@@ -5,35 +5,35 @@ from typing import Any
 
 import numpy as np
 
-from pycqr.common.arrays import Covariates, Floats, Ints, mean_one, renumbered, thinned
+from pycqr.common.arrays import Covariates, Floats, mean_one, thinned
 from pycqr.common.memo import Memoising, memoised
 from pycqr.design.specification import Design, Encoded
-from pycqr.inference.sampling import Averaging, Raking
+from pycqr.inference.sampling import SamplingDesign
+from pycqr.response.observed import Response
 
 _FEWEST_KEPT = 30  # of a group's rows
 
 
 @dataclass(frozen=True, eq=False)
 class Population(Memoising):
-    """Encoded rows with their design weights, clusters and responses, where there are any."""
+    """Encoded rows, how they were sampled, and their responses if they have any."""
 
     design: Design
     encoded: Encoded
-    design_weights: Floats | None = None
-    clusters: Ints | None = None
-    responses: Floats | None = None
-    groups: Ints | None = None  # subgroups, each of which is averaged on its own
-    raking: Raking | None = None  # what the weights were made to match
+    sampling: SamplingDesign
+    known_response: Response | None = None
+
+    @classmethod
+    def of(cls, design: Design, encoded: Encoded) -> "Population":
+        """Rows to predict at, which count equally."""
+        return cls(design, encoded, SamplingDesign.simple(len(encoded)))
 
     def __len__(self) -> int:
         return len(self.encoded)
 
     def __getitem__(self, rows: Any) -> "Population":
-        per_row: list[Any] = [self.design_weights, self.responses, self.groups]
-        weights, y, groups = (x if x is None else x[rows] for x in per_row)
-        raking = self.raking and replace(self.raking, moments=self.raking.moments[rows])
-        clusters = renumbered(self.clusters, rows)
-        return Population(self.design, self.encoded[rows], weights, clusters, y, groups, raking)
+        response = None if self.known_response is None else self.known_response[rows]
+        return Population(self.design, self.encoded[rows], self.sampling[rows], response)
 
     @property
     @memoised
@@ -47,35 +47,31 @@ class Population(Memoising):
         return self.x if hidden is None else self.design.covariates(self.encoded, hidden)
 
     @property
-    @memoised
-    def averaging(self) -> Averaging:
-        return Averaging(self.weights, self.clusters, self.groups, self.raking)
-
-    @property
-    def y(self) -> Floats:
-        assert self.responses is not None
-        return self.responses
+    def response(self) -> Response:
+        assert self.known_response is not None
+        return self.known_response
 
     @property
     def weights(self) -> Floats:
-        if self.design_weights is None:
-            return np.broadcast_to(1.0, len(self))
-        return self.design_weights
+        return self.sampling.weights
 
-    @property
-    def cluster_count(self) -> int:
-        return 0 if self.clusters is None else int(self.clusters.max()) + 1
+    def sampled(self, **changes: Any) -> "Population":
+        """The same rows with some fields of their sampling design changed."""
+        return replace(self, sampling=replace(self.sampling, **changes))
 
     def weighted(self, weights: Floats) -> "Population":
-        return replace(self, design_weights=mean_one(weights))
+        return self.sampled(weights=mean_one(weights))
+
+    def bounded(self, bounds: tuple[float, float]) -> "Population":
+        return replace(self, known_response=replace(self.response, bounds=bounds))
 
     def thinned(self, most: int) -> "Population":
         return self if len(self) <= most else self[self.kept_by_thinning(most)]
 
     def kept_by_thinning(self, most: int) -> Any:
         """Each group keeps an equal part of them, or all of its rows."""
-        if self.groups is None or len(self) <= most:
+        if self.sampling.groups is None or len(self) <= most:
             return thinned(len(self), most)
-        members = self.averaging.members
+        members = self.sampling.members
         each = max(most // len(members), _FEWEST_KEPT)
         return np.sort(np.concatenate([x[thinned(len(x), each)] for x in members]))

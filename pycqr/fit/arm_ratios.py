@@ -26,7 +26,7 @@ def _from_rows(fit: Fit, members: Flags) -> Fit:
     folds = renumbered(fit.samples.folds, members)
     assert folds is not None
     if not folds.any():  # so few clusters that one fold holds them all
-        folds = fit.source[members].clusters
+        folds = fit.source[members].sampling.clusters
         assert folds is not None
     samples = Samples(Sample(fit.source[members]), folds, target=Sample(fit.population))
     ratio = ratio_to(fit.population, samples, fit.settings)

@@ -16,7 +16,7 @@ from pycqr.fit.groups import Groups
 from pycqr.fit.state import Fit
 from pycqr.inference.one_step import aliased
 from pycqr.inference.representer import MOST_CONTRASTED_LEVELS
-from pycqr.inference.sampling import Averaging
+from pycqr.inference.sampling import SamplingDesign
 
 _MANY_TERMS = 40
 _STEP = 0.2  # half the central difference, in the source's standard deviations
@@ -82,7 +82,7 @@ def changes(fit: Fit, rows: Population, terms: Iterable[str]) -> Iterator[Change
             yield Change(name, low, level(np.full(len(rows), code or 0)), np.ones(len(rows)))
         else:
             source = np.asarray(fit.source.encoded.table[name])
-            ends, scale = _numeric_ends(source, values, rows.averaging)
+            ends, scale = _numeric_ends(source, values, rows.sampling)
             yield Change(name, *ends, scale)
 
 
@@ -104,11 +104,11 @@ def varied_copies(rows: Population, ends: list[tuple[str, Values]]) -> Populatio
     table = {name: copies.table[name].copy() for name, _ in ends}
     for k, (name, values) in enumerate(ends):
         table[name][k * len(rows) : (k + 1) * len(rows)] = values
-    return Population(rows.design, rows.design.vary(copies, table))
+    return Population.of(rows.design, rows.design.vary(copies, table))
 
 
 def _numeric_ends(
-    source: Floats, values: Floats, averaging: Averaging
+    source: Floats, values: Floats, averaging: SamplingDesign
 ) -> tuple[tuple[Floats, Floats], Floats]:
     """A step to either side, within the source's range; from end to end for a binary variable."""
     least, most = np.nanmin(source), np.nanmax(source)

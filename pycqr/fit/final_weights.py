@@ -23,7 +23,7 @@ def population_weights(fit: Fit, arm: Arm | None) -> Calibrated:
     weights = arm.weights[fit.training.held_rows] if arm else rows.weights
     one_group = np.ones((len(rows), 1), dtype=bool)
     return Calibrated.learn(
-        weights, one_group, *matched_moments(rows, population), population.averaging
+        weights, one_group, *matched_moments(rows, population), population.sampling
     )
 
 

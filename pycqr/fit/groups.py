@@ -72,7 +72,7 @@ class Groups:
         )
 
     def of(self, population: Population) -> Population:
-        return replace(population, groups=self.codes)
+        return population.sampled(groups=self.codes)
 
     def correcting_codes(self, fit: Fit, in_arm: Flags | None = None) -> Ints:
         """Of the rows whose residuals correct a population's distribution, under an arm or not."""
@@ -155,7 +155,7 @@ def read_groups(fit: Fit, by: Any) -> Groups:
         labelled_codes,
         _FEWEST_CUT_OUT if is_cut_out else 1,
         by_rule is None,
-        _are_clusters(source_codes, fit.source.clusters),
+        _are_clusters(source_codes, fit.source.sampling.clusters),
     )
 
 

@@ -3,13 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import Floats, Taus, pinball
+from pycqr.common.arrays import Floats, Taus
 from pycqr.common.memo import memoised
 from pycqr.design.population import Population
 from pycqr.fit.jittered import jittered
 from pycqr.fit.state import Fit
 from pycqr.inference import scoring
-from pycqr.inference.estimates import mean_and_error
 
 
 @memoised
@@ -26,7 +25,9 @@ def held_out_coverage(fit: Fit, taus: Taus, weights: Floats) -> tuple[Floats, Fl
         held_out_rows(smooth),
         smooth.model.held_out_quantiles(taus),
     )
-    return scoring.coverage(quantiles, rows.y, np.array(taus), weights, rows.clusters)
+    return scoring.coverage(
+        quantiles, rows.response, np.array(taus), rows.sampling.weighted(weights)
+    )
 
 
 @memoised
@@ -34,11 +35,9 @@ def performance(fit: Fit) -> pd.DataFrame:
     """Cross-fitted loss, pseudo R-squared and coverage at the fitted taus."""
     rows, tau = held_out_rows(fit), np.array(fit.taus)
     quantiles = fit.model.held_out_quantiles(fit.taus)
-    loss, error = mean_and_error(
-        pinball(rows.y[:, None] - quantiles, tau), rows.weights, rows.clusters
-    )
+    loss, error = rows.sampling.mean_and_error(rows.response.losses(quantiles, tau))
     coverage, coverage_error = held_out_coverage(fit, fit.taus, rows.weights)
-    unconditional = scoring.unconditional_loss(rows.y, tau, rows.weights)
+    unconditional = scoring.unconditional_loss(rows.response, tau, rows.weights)
     columns = {
         "tau": tau,
         "loss": loss,

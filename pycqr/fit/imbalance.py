@@ -10,7 +10,6 @@ from pycqr.errors import OverlapWarning, warn
 from pycqr.fit.arms import Arm, arms
 from pycqr.fit.final_weights import population_weights
 from pycqr.fit.state import Fit
-from pycqr.inference.sampling import effective_units
 from pycqr.questions.shift_diagnostics import balance_table
 
 # Standardised differences: the usual limit for a regression to mend, and the usual negligible one.
@@ -42,10 +41,7 @@ def _imbalanced(
 ) -> pd.DataFrame:
     """The means whose difference is large, or has grown by more than a negligible one."""
     table = balance_table(rows, start, weights, population, list(rows.design.variables))
-    sizes = [
-        effective_units(weights, rows.clusters),
-        effective_units(population.weights, population.clusters),
-    ]
+    sizes = [rows.sampling.effective_units(weights), population.sampling.effective_units()]
     critical = stdtrit(max(min(sizes) - 1, 1), 1 - _FALSE_ALARMS / 2 / max(len(table), 1))
     chance = critical * np.sqrt(1 / sizes[0] + 1 / sizes[1])
     before, after = table["smd_before"].abs(), table["smd_after"].abs()

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import GOLDEN, Flags, Floats, Ints
+from pycqr.common.arrays import GOLDEN, Floats, Ints
 from pycqr.common.memo import Memoising, memoised
 from pycqr.design.population import Population
 from pycqr.fit.keeping import Stored
@@ -15,35 +15,20 @@ from pycqr.inference.estimates import Estimates, Influence, Summed
 from pycqr.inference.jackknife import Jackknife
 from pycqr.models.learner import Model, Training, TrainingLog
 from pycqr.response.curves import Curves
-from pycqr.response.latent_scale import ResponseMap
-from pycqr.response.rounding import Cells
-
-
-@memoised
-def cells(fit: Fit) -> Cells | None:
-    return Cells.learn(fit.source.y)
-
-
-@memoised
-def in_large_mass(fit: Fit) -> Flags:
-    """The source's responses in a point mass that is not a rounded value, such as zero spending."""
-    masses = ResponseMap.learn(fit.source.y).masses
-    if rounding := cells(fit):
-        masses = masses[rounding.half_width(masses) == 0]
-    return np.isin(fit.source.y, masses)
+from pycqr.response.rounding import Rounding
 
 
 @memoised
 def jittered(fit: Fit) -> Fit:
     """The fit itself if its response is not rounded."""
-    if not (found := cells(fit)):
+    if not (rounding := fit.source.response.rounding):
         return fit
-    source = replace(fit.source, responses=found.jittered(fit.source.y, _uniforms(fit.source)))
+    source = replace(fit.source, known_response=fit.source.response.jittered(_uniforms(fit.source)))
     samples = replace(fit.samples, source=replace(fit.samples.source, population=source))
     twin = replace(fit, kept_samples=samples, stored=Stored())
     mapping = fit.model.interval_curves(fit.source[:1]).mapping
     if len(mapping.masses):  # it was trained with each mass spread out
-        return replace(twin, trained=Smoothed(fit.model, found, fit.model.log, twin.training))
+        return replace(twin, trained=Smoothed(fit.model, rounding, fit.model.log, twin.training))
     return twin.train()
 
 
@@ -66,20 +51,20 @@ def _uniforms(rows: Population) -> Floats:
     def hashed(values: Any) -> Ints:
         return pd.util.hash_array(np.unique(values, return_inverse=True)[1])
 
-    keys = of_response = hashed(rows.y)
+    keys = of_response = hashed(rows.response.values)
     for column in map(hashed, (*rows.x.numeric, *rows.x.codes, rows.weights)):
         keys = keys + pd.util.hash_array(column + (column * of_response).sum())
-    if rows.clusters is not None:
-        totals = np.zeros(rows.cluster_count, dtype=keys.dtype)
-        np.add.at(totals, rows.clusters, pd.util.hash_array(keys))
-        keys = keys + totals[rows.clusters]
-    return (0.5 + GOLDEN * np.lexsort((keys, rows.y)).argsort()) % 1
+    if rows.sampling.clusters is not None:
+        totals = np.zeros(rows.sampling.cluster_count, dtype=keys.dtype)
+        np.add.at(totals, rows.sampling.clusters, pd.util.hash_array(keys))
+        keys = keys + totals[rows.sampling.clusters]
+    return (0.5 + GOLDEN * np.lexsort((keys, rows.response.values)).argsort()) % 1
 
 
 @dataclass(frozen=True, eq=False)
 class Smoothed(Memoising, Model):
     model: Model
-    cells: Cells
+    rounding: Rounding
     log: TrainingLog
     training: Training | None
 
@@ -94,4 +79,4 @@ class Smoothed(Memoising, Model):
         return self._smoothed(self.model.held_out())
 
     def _smoothed(self, curves: Curves) -> Curves:
-        return replace(curves, mapping=self.cells.smoothed(curves.mapping))
+        return replace(curves, mapping=self.rounding.smoothed(curves.mapping))

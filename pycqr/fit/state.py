@@ -100,7 +100,7 @@ class Fit(Memoising):
         if self.target:
             return self.target
         weighted = self.source.weighted(self.ratio.inference_weights(self.source))
-        return replace(weighted, raking=self.raked.raking(weighted)) if self.raked else weighted
+        return weighted.sampled(raking=self.raked.raking(weighted)) if self.raked else weighted
 
     @property
     def raked(self) -> RakedRatio | None:

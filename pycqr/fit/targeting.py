@@ -54,7 +54,8 @@ def retargeted(fit: Fit, target: Any, weights: Any, **of_target: Any) -> Fit:
         columns |= named_columns(of_target, frame)
         given = of_target["target_weights"], of_target["target_counts"]
         sample, counts["target"] = read_target(fit.source, settings, columns, frame, *given)
-    samples = replace(samples, target=sample, labelled=None, frames=frames)
+    source = replace(samples.source, population=fit.source.bounded(settings.bounds))
+    samples = replace(samples, source=source, target=sample, labelled=None, frames=frames)
     samples, counts["source"] = with_folds(samples, counts["source"], settings, bool(margins))
     begun = Fit.begin(Call(settings, samples, counts, columns, None, None, margins))
     check_overlap(begun)

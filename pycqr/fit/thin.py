@@ -51,7 +51,7 @@ def one_row_covariance(fit: Fit, tau: float) -> Floats:
     sizes = _smallest_levels(fit)
     rows = too_few(sizes, tau)
     weights = conditioned(fit.source).x[rows] @ _least_squares_directions(fit)[0]
-    residuals = fit.source.y - fit.model.quantiles(fit.source, (tau,))[:, 0]
+    residuals = fit.source.response.residuals(fit.model.quantiles(fit.source, (tau,)))
     return np.mean(np.square(residuals)) * (weights.T * sizes[rows]) @ weights
 
 

@@ -16,6 +16,7 @@ from scipy import linalg
 from scipy.special import ndtr
 
 from pycqr.common.arrays import Covariates, Floats, Ints
+from pycqr.inference.sampling import SamplingDesign
 
 MOST_ROWS = 40_000  # to learn from; more would not move a knot by a visible amount
 MEDIAN = -1  # the variable that is the model's own median
@@ -65,14 +66,9 @@ class Candidates:
     """The variables along which some rows may show a model to be off."""
 
     def __init__(
-        self,
-        x: Covariates,
-        medians: Floats,
-        weights: Floats,
-        folds: Ints,
-        clusters: Ints | None = None,
+        self, x: Covariates, medians: Floats, sampling: SamplingDesign, folds: Ints
     ) -> None:
-        self.clusters = clusters
+        weights, self.clusters = sampling.weights, sampling.clusters
         count = len(x.numeric) + len(x.codes)
         variables = [*range(count if count <= _MOST_VARIABLES else 0), MEDIAN]
         knots = {j: _knots(x, medians, j) for j in variables}

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from pycqr.common.arrays import Flags, Floats, Ints, effective_size
-from pycqr.inference.sampling import Averaging, leverage_factor, whitening
+from pycqr.inference.sampling import SamplingDesign, leverage_factor, whitening
 
 _RIDGE = 10.0  # times the squared moments per effective row: a few are matched, many only in part
 # A row's weight is trimmed only past both: a quarter of a decile, and three times the group's mean.
@@ -56,7 +56,12 @@ class Calibrated:
 
     @classmethod
     def learn(
-        cls, weights: Floats, members: Flags, moments: Floats, aims: Floats, population: Averaging
+        cls,
+        weights: Floats,
+        members: Flags,
+        moments: Floats,
+        aims: Floats,
+        population: SamplingDesign,
     ) -> "Calibrated":
         """`members` is rows by groups, and `aims` the moments of the population's rows.
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr
 
-from pycqr.common.arrays import Floats, Ints, Taus, effective_size
-from pycqr.inference.estimates import f_test, mean_influence, wald
+from pycqr.common.arrays import Floats, Taus, effective_size
+from pycqr.inference.estimates import f_test, wald
+from pycqr.inference.sampling import SamplingDesign
 
 _MOST_FITTED = 5  # more taus would dilute the test
 
@@ -34,16 +35,15 @@ class Shares:
     df: float
 
     @classmethod
-    def count(
-        cls, taus: Floats, scores: Floats, weights: Floats, clusters: Ints | None
-    ) -> "Shares":
+    def count(cls, taus: Floats, scores: Floats, sampling: SamplingDesign) -> "Shares":
         below = (scores[:, None] <= ndtri(taus)).astype(float)
         clustering, df = np.zeros((len(taus),) * 2), 1e9
-        if clusters is not None:
-            joint, apart = (mean_influence(below, weights, g)[1] for g in (clusters, None))
+        weights = sampling.weights
+        if sampling.cluster_count:
+            joint, apart = (x.influence(below)[1] for x in (sampling, SamplingDesign(weights)))
             variances, directions = np.linalg.eigh(joint.T @ joint - apart.T @ apart)
             clustering = directions * np.maximum(variances, 0) @ directions.T
-            df = max(int(clusters.max()), 1)
+            df = max(sampling.cluster_count - 1, 1)
         shares, size = np.average(below, 0, weights), effective_size(weights)
         return cls(taus, shares, size, clustering, df)
 

@@ -14,9 +14,10 @@ from scipy.special import ndtri, stdtrit
 
 from pycqr.common.arrays import GOLDEN, Flags, Floats, Ints
 from pycqr.inference.calibration import Calibrated
-from pycqr.inference.estimates import cluster_sums, largest_t
-from pycqr.inference.sampling import Averaging, effective_units
+from pycqr.inference.estimates import largest_t
+from pycqr.inference.sampling import SamplingDesign, effective_counts
 from pycqr.response.curves import Curves
+from pycqr.response.observed import Response
 
 _ROWS_IN_TAIL = 10
 _MOST_DRAWS = 1_000_000  # from one sample's modelled distributions, in all
@@ -85,15 +86,16 @@ class Distribution:
 
     values: Floats
     cdf: Floats  # groups by values
-    population: Averaging
+    population: SamplingDesign
     aimed: Ints  # the population's rows by draws; with no model, its own responses
     unknown: Floats | None = None  # the part of F that is a guess for unsupported rows
     labelled: "Labelled | None" = None
     steadied: Floats | None = None  # F under trimmed weights, if any were
 
     @classmethod
-    def observed(cls, y: Floats, population: Averaging) -> "Distribution":
+    def observed(cls, response: Response, population: SamplingDesign) -> "Distribution":
         """Of a population whose responses are all seen."""
+        y = response.values
         values = _support(y, population)
         aimed = _positions(values, y[:, None])
         return cls(values, _cumulated(population.matrix, aimed, len(values)), population, aimed)
@@ -101,18 +103,18 @@ class Distribution:
     @classmethod
     def modelled(
         cls,
-        y: Floats,
+        response: Response,
         held_out: Floats,
         weights: Calibrated,
-        clusters: Ints | None,
+        sampling: SamplingDesign,
         *,
         draws: Floats,
-        population: Averaging,
+        population: SamplingDesign,
         is_shared: bool,
         unsupported: Flags | None,
     ) -> "Distribution":
         """`held_out` and `draws` come from the model, at the labelled and the population's rows."""
-        is_used = weights.weights.any(axis=1)
+        y, is_used = response.values, weights.weights.any(axis=1)
         observed = np.unique(y[is_used])
         if is_used.sum() >= _ROWS_PER_VALUE * len(observed):  # no 9.4 visits, then
             held_out, draws = (_on_observed(x, observed) for x in (held_out, draws))
@@ -135,7 +137,7 @@ class Distribution:
         unknown = None
         if unsupported is not None:
             unknown = _cumulated(population.matrix * unsupported, aimed, len(values))
-        labelled = Labelled(seen, held, weights, clusters, is_shared)
+        labelled = Labelled(seen, held, weights, sampling, is_shared)
         return cls(
             values, corrected(weights.weights), population, aimed, unknown, labelled, steadied
         )
@@ -173,7 +175,7 @@ class Distribution:
     def sizes(self) -> Floats:
         """The effective number of responses behind each group."""
         weights = self.labelled.weights.weights if self.labelled else self.population.matrix.T
-        return effective_units(weights, None)
+        return effective_counts(weights)
 
     @cached_property
     def _monotone(self) -> Floats:
@@ -206,20 +208,20 @@ class Distribution:
             for group, rows in enumerate(population.members):
                 below[rows] += labelled.weights.population_moments[rows] @ slopes[:, group]
         _, of_rows, table = population.terms(below)
-        samples = {"source": (of_rows, population.matrix.T, population.clusters)}
+        samples = {"source": (of_rows, population.matrix.T, population)}
         if labelled:
             if not labelled.is_shared:
                 samples["target"], of_rows = samples["source"], 0 * residuals
-            samples["source"] = residuals + of_rows, labelled.weights.weights, labelled.clusters
+            samples["source"] = residuals + of_rows, labelled.weights.weights, labelled.sampling
         terms: dict[str, Floats] = {"table": table * factors}
         missed, parts = np.zeros(positions.shape), []
-        for name, (by_row, weights, clusters) in samples.items():
-            terms[name] = _by_cluster(by_row, clusters) * factors
-            units, variance = effective_units(weights, clusters), _variance(terms[name])[:, -1]
+        for name, (by_row, weights, sampling) in samples.items():
+            terms[name] = sampling.totals(by_row) * factors
+            units, variance = sampling.effective_units(weights), _variance(terms[name])[:, -1]
             if groups_are_clusters and (is_single := units < 1 + 1e-6).any():
                 within = _variance(by_row) * factors**2 * is_single[:, None]
                 missed, variance = missed + within, variance + within[:, -1]
-                units = np.where(is_single, effective_units(weights, None), units)
+                units = np.where(is_single, effective_counts(weights), units)
             is_unknown = (units < 1 + 1e-6) & (name == "source")
             parts.append(
                 (variance + 1e-100, np.where(is_unknown, np.nan, np.maximum(units - 1, 1)))
@@ -236,7 +238,7 @@ class Labelled:
     responses: Ints  # rows by one
     draws: Ints
     weights: Calibrated
-    clusters: Ints | None
+    sampling: SamplingDesign
     is_shared: bool  # they are the population's rows too, so their terms add up
 
     def terms(self, positions: Ints) -> tuple[Floats, Floats]:
@@ -255,7 +257,7 @@ class Labelled:
         return terms, slopes
 
 
-def _support(y: Floats, population: Averaging) -> Floats:
+def _support(y: Floats, population: SamplingDesign) -> Floats:
     return _spaced(y, _MOST_CELLS // population.count)
 
 
@@ -289,10 +291,6 @@ def _share_below_all(draws: Ints, cuts: Ints) -> Floats:
     bins = np.searchsorted(distinct, draws) + width * np.arange(rows)[:, None]
     counts = np.bincount(bins.ravel(), minlength=rows * width).reshape(rows, width)
     return counts.cumsum(axis=1).take(order, axis=1) / draws.shape[1]
-
-
-def _by_cluster(terms: Floats, clusters: Ints | None) -> Floats:
-    return cluster_sums(terms.reshape(len(terms), -1), clusters).reshape(-1, *terms.shape[1:])
 
 
 def _variance(terms: Floats) -> Floats:

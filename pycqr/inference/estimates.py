@@ -7,10 +7,9 @@ from itertools import combinations_with_replacement
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
-from scipy import sparse
 from scipy.special import fdtrc, ndtr, stdtr, stdtrit
 
-from pycqr.common.arrays import Floats, Ints, Taus
+from pycqr.common.arrays import Floats, Taus
 from pycqr.errors import RowsNotKeptError
 
 # Why an estimate has no standard error.
@@ -270,24 +269,3 @@ def f_test(statistic: float, rank: int, df: float) -> tuple[float, int, float]:
     if not rank:
         return np.nan, 0, np.nan
     return statistic / rank, rank, float(fdtrc(rank, df, statistic / rank))
-
-
-def cluster_sums(values: Any, clusters: Ints | None) -> Any:
-    """Add up each cluster's rows, scaled so that their cross products are nearly unbiased."""
-    if clusters is None:
-        return values
-    rows, count = len(clusters), int(clusters.max()) + 1
-    scale = np.full(rows, np.sqrt(count / max(count - 1, 1)))
-    return sparse.csr_array((scale, (clusters, np.arange(rows))), shape=(count, rows)) @ values
-
-
-def mean_influence(values: Floats, weights: Floats, clusters: Ints | None) -> tuple[Floats, Floats]:
-    """Each column's weighted mean, and independent terms whose cross products are its variance."""
-    shares = weights / weights.sum()
-    mean = shares @ values
-    return mean, cluster_sums((values - mean) * shares[:, None], clusters)
-
-
-def mean_and_error(values: Floats, weights: Floats, clusters: Ints | None) -> tuple[Floats, Floats]:
-    mean, influence = mean_influence(values, weights, clusters)
-    return mean, np.linalg.norm(influence, axis=0)

@@ -15,8 +15,9 @@ from scipy import linalg
 from scipy.special import ndtr, ndtri, owens_t
 
 from pycqr.common.arrays import Flags, Floats, Ints, effective_size, weighted_quantile
-from pycqr.inference.estimates import cluster_sums
+from pycqr.inference.sampling import SamplingDesign
 from pycqr.response.curves import Curves
+from pycqr.response.observed import Response
 
 _SMOOTHING = 0.35  # in scores; it makes effects smooth in tau
 _STRETCH = np.hypot(1, _SMOOTHING)
@@ -36,7 +37,7 @@ class Residuals:
         return Residuals(self.values[rows], self.variances[rows])
 
     def corrections(
-        self, representer: Floats, clusters: Ints | None
+        self, representer: Floats, sampling: SamplingDesign
     ) -> tuple[Floats, list[Floats]]:
         """Terms by taus, and for each tau their influence values: rows or clusters by terms."""
         squares = np.square(representer).T
@@ -44,7 +45,7 @@ class Residuals:
         # A few rows can all fall on one side of their quantile and so show no variance.
         floors = np.divide(expected, observed, out=np.ones_like(observed), where=observed > 0)
         influence = [
-            cluster_sums(representer * values[:, None], clusters) * np.sqrt(np.maximum(floor, 1))
+            sampling.totals(representer * values[:, None]) * np.sqrt(np.maximum(floor, 1))
             for values, floor in zip(self.values.T, floors.T, strict=True)
         ]
         return representer.T @ self.values, influence
@@ -76,9 +77,9 @@ class Placement:
         return cls(scores, errors, usual * np.exp(_beyond_chance(logs, of_logs)))
 
 
-def score_points(curves: Curves, y: Floats) -> Floats:
+def score_points(curves: Curves, response: Response) -> Floats:
     """Rows by one score, or by several evenly through its range if any response is in a mass."""
-    low, high = (x[:, None] for x in curves.score_range(y))
+    low, high = (x[:, None] for x in response.score_range(curves))
     if (low < high).any():
         steps = (np.arange(_POINTS_IN_MASS) + 0.5) / _POINTS_IN_MASS
         low = ndtri(ndtr(low) + steps * (ndtr(high) - ndtr(low))).clip(low, high)

@@ -8,6 +8,7 @@ from scipy.special import expit
 from pycqr.common.arrays import Covariates, Floats, Ints, robust_spread, weighted_quantile
 from pycqr.inference.additive import Additive, Candidates
 from pycqr.response.curves import Curves
+from pycqr.response.observed import Response
 
 # Log Bayes factors. A false move costs a quantile accuracy, but an interval only a little width.
 _EVIDENCE_FOR_CURVES, _EVIDENCE_FOR_INTERVALS = 2.0, -1.0
@@ -79,8 +80,10 @@ class Stretch:
     excess: float = 0.0  # of the width at the outer ends
 
     @classmethod
-    def learn(cls, candidates: Candidates, x: Covariates, curves: Curves, y: Floats) -> "Stretch":
-        medians, scores = curves.medians, np.column_stack(curves.score_range(y))
+    def learn(
+        cls, candidates: Candidates, x: Covariates, curves: Curves, response: Response
+    ) -> "Stretch":
+        medians, scores = curves.medians, np.column_stack(response.score_range(curves))
         signal = robust_spread(medians - np.median(medians)) * (np.ptp(medians) > 0)
         noise = np.median(np.diff(curves.latent_at(np.array([[-0.5, 0.5]]))))
         explained = np.sin(np.arctan2(signal, noise)) ** 2

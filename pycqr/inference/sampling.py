@@ -1,4 +1,4 @@
-"""Averages over a population or over each of its groups, with their influence values."""
+"""How some rows were sampled, and so the variance of any average over them."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 
 from pycqr.common.arrays import Floats, Ints, renumbered
-from pycqr.inference.estimates import cluster_sums, mean_influence
 
 
 @dataclass(frozen=True)
@@ -20,13 +19,55 @@ class Raking:
 
 
 @dataclass(frozen=True)
-class Averaging:
-    """The sampling design of some rows."""
+class SamplingDesign:
+    """Design weights and clusters, the groups that are averaged apart, and any raking.
+
+    An estimate's error is a sum of influence values, one for each row. `totals` turns them into
+    terms that are independent under the design, and every variance is those terms' cross products.
+    """
 
     weights: Floats
     clusters: Ints | None = None
     groups: Ints | None = None
     raking: Raking | None = None
+
+    @classmethod
+    def simple(cls, rows: int) -> "SamplingDesign":
+        return cls(np.broadcast_to(1.0, rows))
+
+    def __getitem__(self, rows: Any) -> "SamplingDesign":
+        groups = None if self.groups is None else self.groups[rows]
+        raking = self.raking and replace(self.raking, moments=self.raking.moments[rows])
+        return SamplingDesign(self.weights[rows], renumbered(self.clusters, rows), groups, raking)
+
+    def weighted(self, weights: Floats) -> "SamplingDesign":
+        return replace(self, weights=weights)
+
+    @property
+    def cluster_count(self) -> int:
+        return 0 if self.clusters is None else int(self.clusters.max()) + 1
+
+    def totals(self, influence: Any) -> Any:
+        """Each cluster's sum times sqrt(G / (G - 1)), or the rows' own values without clusters.
+
+        This is the variance of sampling clusters with replacement (Wolter, 2007, section 2.4).
+        """
+        if self.clusters is None:
+            return influence
+        rows, count = len(self.clusters), self.cluster_count
+        scale = np.full(rows, np.sqrt(count / max(count - 1, 1)))
+        summing = sparse.csr_array((scale, (self.clusters, np.arange(rows))), shape=(count, rows))
+        if influence.ndim < 3:
+            return summing @ influence
+        return (summing @ influence.reshape(rows, -1)).reshape(count, *influence.shape[1:])
+
+    def effective_units(self, weights: Any = None) -> Floats:
+        """Kish's effective number of clusters or rows, for each column of `weights` or our own."""
+        return effective_counts(self.totals(self.weights if weights is None else weights))
+
+    def mean_and_error(self, values: Floats) -> tuple[Floats, Floats]:
+        means, terms = self.influence(values)
+        return means, np.linalg.norm(terms, axis=0)
 
     @cached_property
     def codes(self) -> Ints:
@@ -77,13 +118,16 @@ class Averaging:
         return means, terms, slopes / np.sqrt(self.raking.size)
 
     def influence(self, values: Floats, rows: Any = slice(None)) -> tuple[Floats, Floats]:
-        """As `mean_influence`, over all the rows or over some."""
+        """Each column's mean over all the rows or some, and the independent terms of its error."""
         if self.raking is None:
-            return mean_influence(values[rows], self.weights[rows], renumbered(self.clusters, rows))
+            part, values = self[rows], values[rows]
+            shares = part.weights / part.weights.sum()
+            means = shares @ values
+            return means, part.totals((values - means) * shares[:, None])
         groups = np.ones(len(values), dtype=int)
         groups[rows] = 0
-        means, of_rows, of_table = replace(self, groups=groups).terms(values)
-        return means[0], np.vstack([cluster_sums(of_rows[:, 0], self.clusters), of_table[:, 0]])
+        of_groups, of_rows, of_table = replace(self, groups=groups).terms(values)
+        return of_groups[0], np.vstack([self.totals(of_rows[:, 0]), of_table[:, 0]])
 
 
 def whitening(centred: Floats, shares: Floats, ridge: float = 0.0) -> Floats:
@@ -101,7 +145,6 @@ def leverage_factor(whitened: Floats, shares: Floats) -> Floats:
     return 1 / (1 - (shares * np.square(whitened).sum(axis=1)).clip(max=0.5))
 
 
-def effective_units(shares: Floats, clusters: Ints | None) -> Floats:
-    """Kish's effective number of rows or clusters, for each column of weights."""
-    sums = cluster_sums(shares, clusters)
-    return np.asarray(sums.sum(axis=0) ** 2 / (sums * sums).sum(axis=0))
+def effective_counts(weights: Any) -> Floats:
+    """Kish's (1965) (sum w)^2 / sum w^2, for each column of a dense or sparse matrix."""
+    return np.asarray(weights.sum(axis=0) ** 2 / (weights * weights).sum(axis=0))

@@ -16,6 +16,7 @@ from pycqr.design.frames import column, from_polars, listing, suggestion
 from pycqr.design.schema import Column
 from pycqr.errors import InputError
 from pycqr.models.registry import LEARNERS
+from pycqr.response.observed import Response
 
 _MISSING = ("keep", "drop", "raise")
 MOST_TAUS = 2_000  # in one question, since bands need the covariance of every pair
@@ -114,9 +115,9 @@ def taus(tau: Any, most: float = MOST_TAUS) -> Taus:
     return tuple(distinct.tolist())
 
 
-def bounds(given: Any, y: Floats) -> tuple[float, float]:
+def bounds(given: Any, response: Response) -> tuple[float, float]:
     """The limits of the response. "auto" keeps the sign of a response that has only one."""
-    least, most = float(y.min()), float(y.max())
+    least, most = response.extremes
     if _is(given, "auto"):
         return 0.0 if least >= 0 < most else -np.inf, 0.0 if most <= 0 > least else np.inf
     pair = (None, None) if given is None else given

@@ -94,11 +94,11 @@ def read_call(
     if not sample.population.design.blocks:  # then the weighted sample quantiles are exact
         temper = 1.0 if settings.temper == "auto" else settings.temper
         settings = replace(settings, method="linear", temper=temper)
-    limits = arguments.bounds(bounds, sample.population.y)
+    limits = arguments.bounds(bounds, sample.population.response)
     settings = replace(settings, bounds=limits, are_bounds_given=not isinstance(bounds, str))
     learner = LEARNERS[settings.method]
     source = sample.population if treatment is None else treated(sample.population, treatment)
-    source = with_chosen_references(learner.prepare(source))
+    source = with_chosen_references(learner.prepare(source.bounded(limits)))
     known_weights = selection.weights("weights")
     _require_rows(settings, learner.fewest_rows(source), counts["source"], selection, has_response)
 
@@ -139,13 +139,13 @@ def with_folds(
 ) -> tuple[Samples, RowCounts]:
     """The samples with all that the source's grouping owes to the target, and its counts."""
     source, target = samples.source.population, samples.population("target")
-    groups = source.clusters
+    groups = source.sampling.clusters
     if not counts.clusters:  # any that it has are the repeats found for an earlier target
         groups = repeat_groups(source, target, settings.rng("repeats"))
         is_rq = not (target or has_margins or LEARNERS[settings.method].clusters_repeats)
         clusters = None if is_rq else groups
-        if clusters is not source.clusters:
-            source = replace(source, clusters=clusters)
+        if clusters is not source.sampling.clusters:
+            source = source.sampled(clusters=clusters)
         count = 0 if groups is None else int(groups.max()) + 1
         counts = replace(counts, repeat_groups=count, clusters_repeats=clusters is not None)
     folds = _folds(len(source), groups, settings.folds(len(source)), settings)

@@ -30,7 +30,7 @@ def filled_in(target: Encoded, source: Population, rng: np.random.Generator) -> 
     size = int(np.clip(len(source) // _NEIGHBOURS, 2, _MOST_DONORS))
     chances = source.weights / source.weights.sum()
     for part in chunks(len(needy), max(len(needy) // 200, 1)):
-        pool = rng.choice(len(source), size, p=None if source.design_weights is None else chances)
+        pool = rng.choice(len(source), size, p=chances if np.ptp(chances) else None)
         points, present = metric.points(take(target.table, needy[part]))
         distances = squared_distances(points, metric.points(take(own, pool))[0], present)
         donors[needy[part]] = pool[distances.argmin(axis=1)]

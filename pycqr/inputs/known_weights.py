@@ -6,7 +6,6 @@ from pycqr.common.arrays import Floats, thinned
 from pycqr.design.distances import Metric
 from pycqr.design.population import Population
 from pycqr.errors import InputError
-from pycqr.inference.estimates import mean_and_error
 
 _MOST_ROWS = 20_000
 # A gap between means must be this many standard errors, and this many standard deviations.
@@ -21,8 +20,8 @@ def require_ratio(weights: Floats, source: Population, target: Population) -> No
     source, target = source.thinned(_MOST_ROWS), target.thinned(_MOST_ROWS)
     metric = Metric.learn(source.encoded.table)
     own, aimed = (metric.points(rows.encoded.table)[0] for rows in (source, target))
-    aim, aim_error = mean_and_error(aimed, target.weights, target.clusters)
-    mean, error = mean_and_error(own, source.weights * weights / weights.max(), source.clusters)
+    aim, aim_error = target.sampling.mean_and_error(aimed)
+    mean, error = source.weighted(source.weights * weights).sampling.mean_and_error(own)
     before, after = np.abs(np.average(own, 0, source.weights) - aim), np.abs(mean - aim)
     spread = np.sqrt((own.var(axis=0) + aimed.var(axis=0)) / 2)
     is_plain = (after > _ERRORS * np.hypot(error, aim_error)) & (after > _DEVIATIONS * spread)

@@ -48,7 +48,7 @@ def _exact_groups(
     new = _hashes(target.thinned(5_000)) if target else _shuffled(own, rng)
     candidates = list(zip(_keys(own), _keys(new), strict=True))
     if not target:  # a row that is there twice, in a sample with a single covariate
-        whole = [*own, pd.util.hash_array(source.y)]
+        whole = [*own, pd.util.hash_array(source.response.values)]
         candidates.append((np.sum(whole, axis=0), np.sum(_shuffled(whole, rng), axis=0)))
     best, most = None, _LEAST_EXCESS
     for keys, new_keys in candidates:

@@ -15,8 +15,10 @@ from pycqr.design.population import Population
 from pycqr.design.schema import factorize, is_missing
 from pycqr.design.specification import Design, Encoded, read_response, response_table
 from pycqr.errors import InputError
+from pycqr.inference.sampling import SamplingDesign
 from pycqr.inputs import arguments
 from pycqr.inputs.samples import RowCounts, Sample
+from pycqr.response.observed import Response
 
 MOST_ROWS = 2**31 - 1
 
@@ -91,10 +93,12 @@ class Selection:
             "target_weights" if "target_weights" in self.values else "survey_weights"
         )
         weights = mean_one(weights) if weights is not None and np.ptp(weights) > 0 else None
-        rows = Population(design, encoded, weights, self.clusters(), y)
+        sampling = replace(SamplingDesign.simple(len(encoded)), clusters=self.clusters())
+        sampling = sampling if weights is None else sampling.weighted(weights)
+        rows = Population(design, encoded, sampling, None if y is None else Response(y))
         filled = int(encoded.missing(encoded.blocks).sum())
         counts = RowCounts(
-            self.given, self.dropped, filled, rows.cluster_count, weights is not None
+            self.given, self.dropped, filled, rows.sampling.cluster_count, weights is not None
         )
         return Sample(rows, self.frame.index, self.positions), counts
 

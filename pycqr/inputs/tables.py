@@ -35,9 +35,7 @@ def spread_out(
     copies = np.maximum(np.round(frequencies / frequencies.sum() * total), 1).astype(int)
     rows = np.repeat(np.arange(len(copies)), copies)
     weights = (frequencies / copies)[rows]
-    population = replace(sample.population[rows], design_weights=None)
-    if np.ptp(weights):
-        population = population.weighted(weights)
+    population = sample.population[rows].weighted(weights)
     positions = rows if sample.positions is None else sample.positions[rows]
     counts = replace(counts, has_design_weights=False, counted=people, copies=len(rows))
     return replace(sample, population=population, positions=positions), counts

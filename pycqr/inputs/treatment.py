@@ -49,9 +49,9 @@ def treated(source: Population, name: str) -> Population:
         )
     for code, label in enumerate(labels):
         rows = source[codes == code]
-        if len(rows) < FEWEST_ROWS or 0 < rows.cluster_count < 3:
-            has = f"{len(rows)} rows" + f" in {rows.cluster_count} clusters" * (
-                rows.clusters is not None
+        if len(rows) < FEWEST_ROWS or 0 < rows.sampling.cluster_count < 3:
+            has = f"{len(rows)} rows" + f" in {rows.sampling.cluster_count} clusters" * (
+                rows.sampling.clusters is not None
             )
             raise InputError(
                 f"The arm {label!r} of {name!r} has {has}; its quantiles need at least "

@@ -263,9 +263,10 @@ def _rematched(
     weights: Floats, original: Floats, matching: Matching, rng: np.random.Generator
 ) -> Floats:
     """One Newton step of estimating the ratio again: tilt the weights after the means."""
-    units = len(matching.target) if matching.clusters is None else matching.clusters.max() + 1
-    aimed = matching.weights * _by_row(rng.exponential(size=units), matching.clusters)
-    moved = (_shares(aimed) - _shares(matching.weights)) @ matching.target
+    target = matching.sampling
+    units = target.cluster_count or len(matching.target)
+    drawn = target.weights * _by_row(rng.exponential(size=units), target.clusters)
+    moved = (_shares(drawn) - _shares(target.weights)) @ matching.target
     moved -= matching.is_active * (_shares(weights) - _shares(original)) @ matching.source
     tilt = matching.source @ solve_ridged(gram(matching.source, _shares(weights)), moved)
     return weights * np.exp(np.clip(matching.temper * tilt, -2, 2))

@@ -10,7 +10,8 @@ from scipy.special import ndtri
 
 from pycqr.common.arrays import Flags, Floats, Ints, effective_size, weighted_quantile
 from pycqr.errors import InputError
-from pycqr.inference.estimates import Analytic, Covariance, cluster_sums, mean_influence
+from pycqr.inference.estimates import Analytic, Covariance
+from pycqr.inference.sampling import SamplingDesign
 from pycqr.linear.interior_point import gram, scale_rows
 from pycqr.linear.problem import LinearProblem
 from pycqr.linear.simplex import median_fit
@@ -24,8 +25,7 @@ class Matching:
 
     source: Floats  # with a constant column
     target: Floats
-    weights: Floats  # the target's
-    clusters: Ints | None
+    sampling: SamplingDesign  # the target's
     temper: float
     is_active: bool  # false when stage 1 found no shift and left the weights even
 
@@ -36,7 +36,7 @@ def sandwich(
     solution: Floats,
     contrasts: Floats,
     kind: str,
-    clusters: Ints | None,
+    sampling: SamplingDesign,
     matching: Matching | None,
     is_robust: bool,
     in_mass: Flags,
@@ -78,14 +78,14 @@ def sandwich(
 
     @cache
     def scores(a: int) -> Any:
-        return cluster_sums(scale_rows(x, weights * signs[:, a]), clusters)
+        return sampling.totals(scale_rows(x, weights * signs[:, a]))
 
     if matching is not None:
         # The part of the score that the moments explain moves with the target's means of them,
         # and no longer with the source's.
         weighted = matching.source * weights[:, None]
-        totals = cluster_sums(weighted, clusters)
-        aimed = mean_influence(matching.target, matching.weights, matching.clusters)[1]
+        totals = sampling.totals(weighted)
+        aimed = matching.sampling.influence(matching.target)[1]
         of_moments = aimed.T @ aimed * weights.sum() ** 2 + matching.is_active * totals.T @ totals
         products = matching.source.T @ weighted
         slopes = [
@@ -147,12 +147,12 @@ def one_step_held_out(
     return quantiles
 
 
-def least_squares(problem: LinearProblem, clusters: Ints | None) -> tuple[Floats, Floats]:
+def least_squares(problem: LinearProblem, sampling: SamplingDesign) -> tuple[Floats, Floats]:
     """The mean regression's coefficients and their robust covariance."""
     x, weights = problem.x, problem.weights
     bread = solve_ridged(gram(x, weights), np.eye(x.shape[1]))
     solution = bread @ (x.T @ (weights * problem.y))
-    scores = cluster_sums(scale_rows(x, weights * (problem.y - x @ solution)), clusters)
+    scores = sampling.totals(scale_rows(x, weights * (problem.y - x @ solution)))
     return solution, bread @ _cross(scores, scores) @ bread
 
 

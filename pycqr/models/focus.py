@@ -18,7 +18,6 @@ from pycqr.models.warp_choice import response_warp
 from pycqr.nets.initial import refined
 from pycqr.nets.scaling import Scaling
 from pycqr.nets.specs import History, QuantileHead
-from pycqr.response.latent_scale import ResponseMap
 
 # Under a broader shift the general fit already spends itself on the target's region.
 _MOST_EFFECTIVE_SHARE = 0.3
@@ -118,7 +117,7 @@ def _local(
     scaling = replace(scaling, factor_sizes=sizes)
     if not len(mapping.masses):
         warp, _ = response_warp(rows, scaling)
-        mapping = ResponseMap.learn(rows.y, settings.bounds, warp)
+        mapping = rows.response.scale(warp)
     design = QuantileHead(blend.taus), members.fine_folds, count, rows.weights, scaling, mapping
     trainer, plan = Trainer(rows, settings, *design, progress, "local"), _plan(rows, settings)
     stack = trainer.start(

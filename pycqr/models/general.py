@@ -46,7 +46,7 @@ def fit_general(training: Training, progress: Progress) -> tuple[Blend, Training
     scaling = Scaling.learn(source.x, may_warp=True)
     plan = Plan.choose(len(source), scaling.dense + sum(scaling.factor_sizes), settings.control)
     warp, evidence = response_warp(source, scaling)
-    mapping = ResponseMap.learn(source.y, settings.bounds, warp)
+    mapping = source.response.scale(warp)
     sampling = weights * _tail_emphasis(source, scaling)
     prepare = partial(Trainer, source, settings, head, training.folds, training.members, sampling)
     trainer = other = prepare(scaling, mapping, progress)
@@ -54,7 +54,7 @@ def fit_general(training: Training, progress: Progress) -> tuple[Blend, Training
     is_clear = evidence > (_CLEAR_WITH_FEW_ROWS if is_few else _CLEAR_WARP_GAIN)
     if (warp or is_few) and not (is_clear or plan.long_steps or len(mapping.masses)):
         plain = Scaling.learn(source.x) if is_few else scaling
-        other = prepare(plain, ResponseMap.learn(source.y, settings.bounds), progress, "waves")
+        other = prepare(plain, source.response.scale(), progress, "waves")
     networks, longest = _train_families({"steps": trainer, "waves": other}, plan, sampling)
 
     blend, usual = Blend(mapping, head.taus, ()), _without_strays(source)
@@ -84,10 +84,8 @@ def _corrected(blend: Blend, training: Training) -> Blend:
     chosen = thinned(len(training.source), additive.MOST_ROWS)
     rows, members = training.source[chosen], held_out_members(training)[chosen]
     curves = blend.curves(rows, members)
-    scores = drawn_scores(*curves.score_range(rows.y), training.settings.rng("correction"))
-    candidates = additive.Candidates(
-        rows.x, curves.medians, rows.weights, members.folds, rows.clusters
-    )
+    scores = drawn_scores(*rows.response.score_range(curves), training.settings.rng("correction"))
+    candidates = additive.Candidates(rows.x, curves.medians, rows.sampling, members.folds)
     return replace(blend, correction=Correction.learn(candidates, rows.x, curves, scores))
 
 

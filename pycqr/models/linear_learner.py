@@ -125,7 +125,7 @@ def _with_terms(source: Population) -> Population:
 def conditioned(source: Population) -> LinearProblem:
     """The linear problem of these rows, under their design weights."""
     matrix = with_terms(source).design.matrix(source.encoded)
-    return LinearProblem.prepare(matrix, source.y, source.weights)
+    return LinearProblem.prepare(matrix, source.response.values, source.weights)
 
 
 def _interval_curves(quantiles: Floats) -> Curves:

@@ -47,7 +47,7 @@ class Lines:
     ) -> "Lines":
         members = int(folds.max()) + 1
         problem = LinearProblem.prepare(
-            columns(rows, scaling), mapping.latent(rows.y, rng), weights
+            columns(rows, scaling), rows.response.latent(mapping, rng), weights
         )
         solutions = [_solve(problem, _TAUS, folds == member) for member in range(members)]
         return cls(scaling, mapping, taus, problem.transform @ np.array(solutions))
@@ -86,10 +86,12 @@ def could_gain(
     chosen = thinned(len(rows), _MOST_TRIED)
     rows, rival = rows[chosen], rival[chosen]
     problem = LinearProblem.prepare(
-        columns(rows, scaling), mapping.latent(rows.y, rng), rows.weights
+        columns(rows, scaling), rows.response.latent(mapping, rng), rows.weights
     )
     line = mapping.response(problem.x @ _solve(problem, [0.5], np.zeros(len(rows), bool))[:, 0])
-    own, other = (rows.weights @ np.abs(rows.y - x) for x in (line, rival))
+    own, other = (
+        rows.weights @ np.abs(rows.response.residuals(x[:, None])[:, 0]) for x in (line, rival)
+    )
     return bool(own <= other * (1 + _MARGIN / np.sqrt(len(rows))))
 
 

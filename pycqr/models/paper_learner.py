@@ -22,7 +22,6 @@ from pycqr.nets.folds import assign_folds
 from pycqr.nets.scaling import Scaling
 from pycqr.nets.specs import QuantileHead, Schedule
 from pycqr.response.curves import Curves, with_grid
-from pycqr.response.latent_scale import ResponseMap
 from pycqr.shift.classifier import PublishedRecipe
 
 _EPOCHS = 100
@@ -75,7 +74,7 @@ class PaperLearner(Learner):
     def fit(self, training: Training) -> PaperModel:
         """A tenth of the rows is held out, to choose the best epoch."""
         source, settings = training.source, training.settings
-        folds = assign_folds(len(source), 10, source.clusters, settings.rng("paper"))
+        folds = assign_folds(len(source), 10, source.sampling.clusters, settings.rng("paper"))
         network, log = _train(training, np.array(settings.taus), folds, members=1)
         return PaperModel(network, Deferred(train=partial(cross_fit, training)), log, training)
 
@@ -101,7 +100,7 @@ def _train(
     rate = control.learning_rate or 0.1
     schedule = Schedule(steps, "sgd", rate, shape="plateau", checks=_EPOCHS, patience=_EPOCHS)
     source = training.source
-    scales = Scaling.learn(source.x), ResponseMap.learn(source.y, settings.bounds)
+    scales = Scaling.learn(source.x), source.response.scale()
     with Progress(settings.progress, "Quantiles") as progress:
         trainer = Trainer(source, settings, head, folds, members, weights, *scales, progress)
         stack = trainer.start(16, 3, 1.0, activation="relu", gated=False)

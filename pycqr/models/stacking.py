@@ -7,9 +7,8 @@ from itertools import combinations
 import numpy as np
 from scipy.special import ndtri
 
-from pycqr.common.arrays import Flags, Floats, Ints, Taus, pinball
+from pycqr.common.arrays import Flags, Floats, Ints, Taus
 from pycqr.design.population import Population
-from pycqr.inference.estimates import cluster_sums, mean_and_error
 from pycqr.inference.jackknife import POOLED_TAUS, Jackknife
 from pycqr.inference.regional import Correction
 from pycqr.models.ensemble import Ensemble
@@ -161,7 +160,7 @@ class Judge:
 
     def losses(self, latent: Floats) -> Floats:
         """Of each row. `latent` has the judged columns only."""
-        return pinball(self.rows.y[:, None] - self.mapping.response(latent), self.taus).mean(axis=1)
+        return self.rows.response.losses(self.mapping.response(latent), self.taus).mean(axis=1)
 
     def loss(self, latent: Floats, counted: Flags | bool = True) -> float:
         return float(self.rows.weights * counted @ self.losses(latent[:, self.columns]))
@@ -172,7 +171,7 @@ class Judge:
         tried = _simplex(len(candidates))
         losses = np.column_stack([self.losses(stacked @ shares) for shares in tried])
         losses = (losses - losses[:, :1]) * self.rows.weights[:, None]
-        totals = cluster_sums(np.nan_to_num(losses, nan=np.inf), self.rows.clusters)
+        totals = self.rows.sampling.totals(np.nan_to_num(losses, nan=np.inf))
         # Twice a bootstrap's variance, which draws the shares towards even ones.
         multipliers = rng.gamma(0.5, size=(_RESAMPLES, len(totals)))
         resampled = multipliers @ totals
@@ -185,9 +184,7 @@ class Judge:
     def gain(self, before: Floats, after: Floats) -> tuple[float, float]:
         """The share of the loss that `after` saves, and its standard error."""
         old, new = (self.losses(x[:, self.columns]) for x in (before, after))
-        means, errors = mean_and_error(
-            np.column_stack([old, old - new]), self.rows.weights, self.rows.clusters
-        )
+        means, errors = self.rows.sampling.mean_and_error(np.column_stack([old, old - new]))
         return (float(means[1] / means[0]), float(errors[1] / means[0])) if means[0] else (0.0, 0.0)
 
 

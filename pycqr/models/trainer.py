@@ -37,7 +37,7 @@ class Trainer:
         self.folds, self.members, self.rng = folds, members, settings.rng(purpose)
         self.scaling, self.mapping = scaling, mapping
         self.inputs = self.scaling.apply(source.x)
-        self.y = self.mapping.latent(source.y, self.rng).astype(np.float32)
+        self.y = source.response.latent(self.mapping, self.rng).astype(np.float32)
         most = 1_200 if len(folds) <= 50_000 else 4_000
         self.validation = validation_rows(folds, members, judging_weights, most, self.rng)
         self.histories: list[History] = []

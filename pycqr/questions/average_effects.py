@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import Flags, Floats, Ints, Taus, chunks, effective_size, renumbered
+from pycqr.common.arrays import Flags, Floats, Ints, Taus, chunks, effective_size
 from pycqr.common.memo import memoised
 from pycqr.design.population import Population
 from pycqr.errors import InputError
@@ -21,6 +21,7 @@ from pycqr.fit.state import Fit
 from pycqr.inference.estimates import ALIASED, POINT_MASS, UNDEFINED, Estimates, Influence
 from pycqr.inference.one_step import Placement, Residuals, residuals, score_points
 from pycqr.inference.representer import Basis, Representer, indicated_levels
+from pycqr.inference.sampling import SamplingDesign
 from pycqr.models.learner import Model
 from pycqr.nets.scaling import Scaling
 from pycqr.nets.specs import Inputs
@@ -38,17 +39,17 @@ def average_effects(
     terms = tuple(compared(fit)) if terms is None else terms
     rows, model = averaged_rows(fit, groups), jittered.jittered(fit).model
     corrector = _Corrector.learn(fit, model, np.array(taus), groups)
-    scores = corrector.scores[rows.averaging.codes]
+    scores = corrector.scores[rows.sampling.codes]
     differences, basis_differences = _differences(fit, model, rows, scores, terms)
     curves = model.curves(rows)
     # Chance can lift a fitted quantile off a mass, and its error would then be far too small.
-    reach = _ERRORS_FROM_MASS * corrector.score_errors[rows.averaging.codes]
+    reach = _ERRORS_FROM_MASS * corrector.score_errors[rows.sampling.codes]
     nearby = [np.isin(curves.at(scores + x), curves.mapping.masses) for x in (-reach, 0, reach)]
-    on_mass = rows.averaging.matrix @ np.any(nearby, axis=0)
+    on_mass = rows.sampling.matrix @ np.any(nearby, axis=0)
     is_aliased = unidentified(fit)[pd.Index(list(compared(fit))).get_indexer(terms)]
-    for group, members in enumerate(rows.averaging.members):
+    for group, members in enumerate(rows.sampling.members):
         values, samples, df, is_assumed = corrector.corrections(group, basis_differences[group])
-        means = [rows.averaging.influence(x, members) for x in differences]
+        means = [rows.sampling.influence(x, members) for x in differences]
         values += np.column_stack([mean for mean, _ in means])
         samples["target"] = [influence for _, influence in means]
         notes = np.where(on_mass[group] > SHARE_ON_MASS, POINT_MASS, "")
@@ -69,17 +70,17 @@ def group_effects(fit: Fit, taus: Taus, groups: Groups) -> Iterator[tuple[Estima
     return (pair[has_rows] for pair, has_rows in zip(pairs, has_own, strict=True))
 
 
-def effects_df(rows: Population) -> float:
-    """Of errors from these weighted rows."""
-    units = rows.cluster_count or len(rows)
-    return float(min(max(units - 1, 1), max(effective_size(rows.weights), 2)))
+def effects_df(sampling: SamplingDesign) -> float:
+    """The degrees of freedom of errors from rows with this design."""
+    units = sampling.cluster_count or len(sampling.weights)
+    return float(min(max(units - 1, 1), max(effective_size(sampling.weights), 2)))
 
 
 def own_rows(fit: Fit, groups: Groups, codes: Ints) -> list[Ints | None]:
     """The positions in `codes` of each group, if they are enough to tell its effects."""
     positions = pd.Series(codes).groupby(codes).indices
     fewest = min(max(_FEWEST_OWN_ROWS, _ROWS_PER_TERM * len(compared(fit))), len(codes))
-    clusters = None if groups.are_clusters else fit.source.clusters
+    clusters = None if groups.are_clusters else fit.source.sampling.clusters
     enough = {
         code: rows
         for code, rows in positions.items()
@@ -107,7 +108,7 @@ class _Corrector:
         rows, held = held_out_rows(fit), fit.training.held_rows
         # A network was trained with each mass spread out, so it needs no jitter.
         scored = fit if isinstance(model, jittered.Smoothed) else jittered.jittered(fit)
-        points = score_points(scored.model.held_out(), scored.source.y[held])
+        points = score_points(scored.model.held_out(), scored.source.response[held])
         # Any weights remove the bias along the basis. The root of the ratio leaves little outside
         # it, at less variance than the whole ratio would add.
         weights = fit.ratio.inference_weights(fit.source, 0.5)[held]
@@ -148,19 +149,20 @@ class _Corrector:
         the whole source stood in: those that do not vary within the group, or all of a small one's.
         """
         values: Floats = np.zeros((differences.shape[1], self.scores.shape[1]))
-        samples, is_told, df = {}, np.zeros(len(values), dtype=bool), effects_df(self.rows)
+        samples, is_told, df = {}, np.zeros(len(values), dtype=bool), effects_df(self.rows.sampling)
         if (members := self.own[group]) is not None:
             own = Representer(self.basis, self.basis_values[members], self.weights[members])
             representer, is_told = own.solve(differences)
-            clusters = None if self.are_clusters else renumbered(self.rows.clusters, members)
+            sampling = self.rows.sampling[members]
+            sampling = replace(sampling, clusters=None) if self.are_clusters else sampling
             values, samples["group"] = self.residuals[members].corrections(
-                representer * is_told, clusters
+                representer * is_told, sampling
             )
-            df = min(df, effects_df(replace(self.rows[members], clusters=clusters)))
+            df = min(df, effects_df(sampling))
         if not is_told.all():
             representer = self._whole.solve(differences)[0] * ~is_told
             of_whole, samples["source"] = self.residuals.corrections(
-                representer, self.rows.clusters
+                representer, self.rows.sampling
             )
             values += of_whole
         return values, samples, df, ~is_told
@@ -196,7 +198,7 @@ def _differences(
             last_low, (low, low_basis) = move.low, next(evaluated)
         high, high_basis = next(evaluated)
         of_model.append((high - low).T * move.scale)
-        shares = rows.averaging.matrix * np.nan_to_num(move.scale)
+        shares = rows.sampling.matrix * np.nan_to_num(move.scale)
         of_basis.append(shares @ np.broadcast_to(high_basis - low_basis, (len(rows), width)))
     return np.stack(of_model, axis=2), np.stack(of_basis, axis=2)
 

@@ -74,7 +74,7 @@ def replicates(fit: Fit, encoded: Encoded, taus: Taus) -> Floats:
 
     The mean square of any contrast's replicates about its estimate is its variance.
     """
-    rows = Population(fit.design, encoded)
+    rows = Population.of(fit.design, encoded)
     return predictions.predict(fit, rows, taus) + _deviations(fit, rows, taus)
 
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtrit
 
-from pycqr.common.arrays import Floats, Taus, pinball
+from pycqr.common.arrays import Floats, Taus
 from pycqr.common.memo import memoised
 from pycqr.common.messages import phrase
 from pycqr.errors import InputError
-from pycqr.fit import jittered
 from pycqr.fit.state import Fit
 from pycqr.inference.estimates import POINT_MASS, Covariance, Estimates
+from pycqr.inference.sampling import SamplingDesign
 from pycqr.linear import rank, resampling, sandwich
 from pycqr.linear.resampling import Bootstrap, Resampler
 from pycqr.linear.simplex import weighted_rows
@@ -124,9 +124,9 @@ def objective(fit: Fit) -> Floats:
 
     As in `rq`, known weights are left out. Design weights and estimated ones have mean one.
     """
-    residuals = fit.source.y[:, None] - fit.model.quantiles(fit.source, fit.taus)
+    quantiles = fit.model.quantiles(fit.source, fit.taus)
     weights = fit.source.weights if fit.settings.weighting == "known" else fit.training_weights
-    return weights @ pinball(residuals, np.array(fit.taus))
+    return weights @ fit.source.response.losses(quantiles, np.array(fit.taus))
 
 
 def log_likelihood(fit: Fit, losses: Floats) -> Floats:
@@ -142,7 +142,9 @@ def draws(fit: Fit, model: LinearModel, taus: Taus, options: Bootstrap) -> Float
     if options.is_by_tau:
         each = [draws(fit, model, (tau,), options.at_tau(a)) for a, tau in enumerate(taus)]
         return np.concatenate(each, axis=2)
-    clusters = fit.source.clusters if options.cluster is None else np.array(options.cluster)
+    clusters = (
+        fit.source.sampling.clusters if options.cluster is None else np.array(options.cluster)
+    )
     if clusters is not None and (len(clusters) != len(fit.source) or clusters.max() < 1):
         raise InputError(
             f"`cluster` must put the fit's {len(fit.source):,} rows into two or more groups."
@@ -172,10 +174,10 @@ def _covariance(
         model.solution(taus),
         directions,
         errors,
-        fit.source.clusters,
+        fit.source.sampling,
         _matching(fit),
         not is_classical(fit),
-        jittered.in_large_mass(fit),
+        fit.source.response.in_large_mass,
     )
 
 
@@ -186,12 +188,12 @@ def only_limits() -> InputError:
 def _matching(fit: Fit) -> sandwich.Matching | None:
     if fit.raked and fit.settings.weighting == "pretrain":
         # Stand-in rows, on either side of each moment, give the covariance of the table's means.
-        own = fit.population.averaging.whitened
+        own = fit.population.sampling.whitened
         count = own.shape[1]
         aimed = np.tile(np.kron([[1], [-1]], np.eye(count)), (_STAND_INS, 1))
         aimed *= count * np.sqrt(2 * _STAND_INS / fit.raked.size)
         own, aimed = (np.column_stack([np.ones(len(x)), x]) for x in (own, aimed))
-        return sandwich.Matching(own, aimed, np.ones(len(aimed)), None, fit.temper, True)
+        return sandwich.Matching(own, aimed, SamplingDesign.simple(len(aimed)), fit.temper, True)
     estimate = fit.ratio.estimate if fit.settings.weighting == "pretrain" else None
     if not (estimate and (target := fit.target)):
         return None
@@ -199,7 +201,7 @@ def _matching(fit: Fit) -> sandwich.Matching | None:
     own, aimed = (model.moments(model.scaling.apply(side.x)) for side in (fit.source, target))
     own, aimed = (np.column_stack([np.ones(len(x)), x]) for x in (own, aimed))
     is_active = model.slope > 0
-    return sandwich.Matching(own, aimed, target.weights, target.clusters, fit.temper, is_active)
+    return sandwich.Matching(own, aimed, target.sampling, fit.temper, is_active)
 
 
 def mass_notes(model: LinearModel, taus: Taus) -> Any:

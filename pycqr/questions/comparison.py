@@ -133,7 +133,7 @@ def _linear_rivals(fit: Fit, baseline: Baseline | None) -> dict[str, tuple[Linea
 def _compare(fit: Fit, quantiles: dict[str, Floats], rows: Population, where: str) -> Comparison:
     tau, own = np.array(fit.taus), quantiles[THIS_FIT]
     scores = {
-        name: pd.DataFrame(scoring.score(found, own, rows.y, tau, rows.weights, rows.clusters))
+        name: pd.DataFrame(scoring.score(found, own, rows.response, tau, rows.sampling))
         for name, found in quantiles.items()
     }
     overall = pd.DataFrame({name: score.iloc[-1] for name, score in scores.items()}).T

@@ -18,17 +18,11 @@ from pycqr.fit.keeping import StoredEstimates
 from pycqr.fit.state import Fit
 from pycqr.inference.differences import differences
 from pycqr.inference.distribution import Distribution, Quantiles
-from pycqr.inference.estimates import (
-    FEW_ROWS,
-    POINT_MASS,
-    UNDEFINED,
-    Estimates,
-    Influence,
-    cluster_sums,
-)
+from pycqr.inference.estimates import FEW_ROWS, POINT_MASS, UNDEFINED, Estimates, Influence
 from pycqr.inference.sampling import leverage_factor, whitening
 from pycqr.models.learner import MOST_HELD_OUT
 from pycqr.questions.population_quantiles import distribution
+from pycqr.response.observed import Response
 
 PARTS, CURVES, SHARES = "decomposition", "group quantiles", "contributions"
 REMAINDER = "(remainder)"
@@ -55,7 +49,7 @@ class Units:
 
 
 def decomposed(
-    fit: Fit, y: Floats, labels: tuple[str, str], clusters: tuple[Ints, Ints] | None
+    fit: Fit, y: Response, labels: tuple[str, str], clusters: tuple[Ints, Ints] | None
 ) -> Fit:
     """The fit with the decomposition among its answers.
 
@@ -66,12 +60,12 @@ def decomposed(
     if clusters:
         units = Units(pd.unique(clusters[0][fit.training.held_rows]), pd.unique(clusters[1][kept]))
     else:
-        count = own.cluster_count or len(own)
+        count = own.sampling.cluster_count or len(own)
         units = Units(np.arange(count), count + np.arange(len(other)))
     tau = np.array(fit.taus)
-    seen = Distribution.observed(y[kept], other.averaging).quantiles(tau)
+    seen = Distribution.observed(y[kept], other.sampling).quantiles(tau)
     parts = [
-        Distribution.observed(own.y, own.averaging).quantiles(tau),
+        Distribution.observed(own.response, own.sampling).quantiles(tau),
         distribution(fit, None).quantiles(tau),
         replace(seen, terms={"target": seen.terms["source"]}),
     ]
@@ -108,12 +102,15 @@ def _contributions(
     blocks = [_columns(own.encoded.table[x], other.encoded.table[x]) for x in names]
     x, aimed = (np.hstack(side) for side in zip(*blocks, strict=True))
     owners = np.repeat(np.eye(len(names)), [block.shape[1] for block, _ in blocks], axis=0)
-    (start, of_start), (end, of_end) = own.averaging.influence(x), other.averaging.influence(aimed)
+    (start, of_start), (end, of_end) = own.sampling.influence(x), other.sampling.influence(aimed)
     gaps = (end - start)[:, None] * owners
     slopes, of_slopes, of_windows = np.zeros((len(gaps), len(tau))), [], []
     for part, rows in zip(parts, (own, held_out_rows(fit)), strict=False):
-        shares = rows.averaging.shares
-        centred, (recentred, *changes) = x - shares @ x, _recentred(own.y, part, shares) / 2
+        shares = rows.sampling.shares
+        centred, (recentred, *changes) = (
+            x - shares @ x,
+            _recentred(own.response.values, part, shares) / 2,
+        )
         transform = whitening(centred, shares)
         whitened = centred @ transform
         projection, to_terms = whitened.T * shares, gaps.T @ transform
@@ -125,7 +122,7 @@ def _contributions(
     values, samples = gaps.T @ slopes, dict[str, list[Floats]](both=[], windows=[])
     for a in range(len(tau)):
         direction = slopes[:, [a]] * owners
-        source = cluster_sums(of_slopes[0][..., a] + of_slopes[1][..., a], own.clusters)
+        source = own.sampling.totals(of_slopes[0][..., a] + of_slopes[1][..., a])
         terms = units.joined(
             {"source": source - of_start @ direction, "target": of_end @ direction}
         )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from pycqr.common.arrays import Floats, effective_size
+from pycqr.common.arrays import effective_size
 from pycqr.common.memo import Memo, memoised
 from pycqr.design.frames import listing
 from pycqr.errors import InputError
@@ -17,6 +17,7 @@ from pycqr.inputs import arguments
 from pycqr.inputs.samples import Sample
 from pycqr.inputs.selection import Labelled
 from pycqr.response.latent_scale import unrefuted
+from pycqr.response.observed import Response
 
 FEWEST_TO_CHECK = 10
 FEWEST_TO_RECALIBRATE = 20
@@ -74,14 +75,17 @@ def source_shares(fit: Fit) -> Shares:
     if fit.stored.shares:
         return fit.stored.shares
     rows = held_out_rows(fit)
-    ranges = fit.model.held_out().score_range(rows.y)
+    ranges = rows.response.score_range(fit.model.held_out())
     drawn = drawn_scores(*ranges, fit.settings.rng("source scores"))
-    return Shares.count(checked_taus(fit.taus), drawn, rows.weights, rows.clusters)
+    return Shares.count(checked_taus(fit.taus), drawn, rows.sampling)
 
 
 def check(fit: Fit, sample: Labelled) -> Check:
     labelled, dropped = sample.rows, sample.counts.dropped
-    source, ranges = source_shares(fit), fit.model.member_curves(labelled).score_range(labelled.y)
+    source, ranges = (
+        source_shares(fit),
+        labelled.response.score_range(fit.model.member_curves(labelled)),
+    )
     drawn = drawn_scores(*ranges, fit.settings.rng("check"))
     # Beyond the source, a miss shows that the model extrapolates badly, not that anything changed.
     outside = overlap.beyond_source(fit, labelled)
@@ -94,7 +98,7 @@ def check(fit: Fit, sample: Labelled) -> Check:
             f"at least {FEWEST_TO_CHECK} are needed."
         )
     rows = labelled[kept]
-    target = Shares.count(source.taus, drawn[kept], rows.weights, rows.clusters)
+    target = Shares.count(source.taus, drawn[kept], rows.sampling)
     errors, test = compare_shares(source, target)
     columns = {
         "tau": source.taus,
@@ -130,8 +134,8 @@ def recalibrated(fit: Fit, sample: Labelled) -> Fit:
             f"Under their weights the labelled rows are worth {size:.1f}; at least "
             f"{FEWEST_TO_CHECK} are needed."
         )
-    fit = _admitting(fit, labelled.y)
-    low, high = fit.model.interval_curves(labelled).score_range(labelled.y)
+    fit = _admitting(fit, labelled.response)
+    low, high = labelled.response.score_range(fit.model.interval_curves(labelled))
     drawn = drawn_scores(low, high, fit.settings.rng("recalibrate"))
     if samples := fit.kept_samples:
         frames = Memo(samples.frames, labelled=sample.frame)
@@ -146,10 +150,10 @@ def recalibrated(fit: Fit, sample: Labelled) -> Fit:
     )
 
 
-def _admitting(fit: Fit, y: Floats) -> Fit:
-    """The fit without the limits of the response that it guessed, and that `y` lies beyond."""
-    settings, least, most = fit.settings, float(y.min()), float(y.max())
+def _admitting(fit: Fit, response: Response) -> Fit:
+    """The fit without the guessed limits that these responses refute."""
+    settings, (least, most) = fit.settings, response.extremes
     if settings.are_bounds_given:
-        arguments.bounds(settings.bounds, y)
+        arguments.bounds(settings.bounds, response)
     settings = replace(settings, bounds=unrefuted(settings.bounds, least, most))
     return replace(fit, settings=settings, trained=fit.model.admitting(least, most))

@@ -112,7 +112,9 @@ def nested_wald(fit: Fit, smaller: Fit, taus: Taus, errors: Any) -> tuple[list[T
     """The tests, and their denominator's degrees of freedom."""
     model, dropped = coefficients.linear_model(fit), _dropped(fit, smaller)
     found = coefficients.along(fit, model, taus, errors, dropped)
-    if (found.note_table == POINT_MASS).any() and jittered.cells(fit):  # as for the coefficients
+    if (
+        found.note_table == POINT_MASS
+    ).any() and fit.source.response.rounding:  # as for the coefficients
         twin = jittered.jittered(fit)
         smooth = coefficients.along(twin, coefficients.linear_model(twin), taus, errors, dropped)
         found = jittered.with_errors_of(smooth, found.values)

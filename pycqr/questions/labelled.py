@@ -12,7 +12,6 @@ from pycqr.design.population import Population
 from pycqr.design.schema import is_missing
 from pycqr.errors import DataWarning, warn
 from pycqr.fit.state import Fit
-from pycqr.inference.estimates import mean_and_error
 from pycqr.inputs.selection import Labelled, labelled_rows
 from pycqr.questions import answers
 
@@ -49,7 +48,7 @@ def unlike_target(fit: Fit, rows: Population) -> list[str]:
     size = (target.clusters or target.size) if target else fit.raked.size if fit.raked else np.inf
     # The table's own unit, which is steadier than the spread of a few rows.
     spreads = ((balance["target"] - balance["source"]) / balance["smd_before"]).abs()
-    df = max((rows.cluster_count or effective_size(rows.weights)) - 1, 1)
+    df = max((rows.sampling.cluster_count or effective_size(rows.weights)) - 1, 1)
     critical, names = -stdtrit(df, _FALSE_ALARMS / 2 / len(balance)), []
     for name in fit.design.variables:
         values = rows.encoded.table[name]  # a level's share is of all rows, a mean of those known
@@ -57,7 +56,7 @@ def unlike_target(fit: Fit, rows: Population) -> list[str]:
         labels, values = _columns(known, name, balance["target"])
         if not (labels and len(known)):
             continue
-        means, errors = mean_and_error(values, known.weights, known.clusters)
+        means, errors = known.sampling.mean_and_error(values)
         spread = np.fmax(spreads[labels].to_numpy(), values.std(axis=0))
         errors = np.maximum(errors, spread / np.sqrt(effective_size(known.weights)))
         gaps = np.abs(means - balance["target"][labels].to_numpy())

@@ -43,14 +43,14 @@ def linear_effects(
     means = _group_means(rows, by_row)
     directions, stacked = np.nan_to_num(means), sparse.vstack(by_row, format="csr")
     whole = _smooth_enough(fit, taus)
-    of_whole = _Lines(whole, taus, errors, effects_df(held_out_rows(fit)), stacked)
-    for group, members in enumerate(rows.averaging.members):
+    of_whole = _Lines(whole, taus, errors, effects_df(held_out_rows(fit).sampling), stacked)
+    for group, members in enumerate(rows.sampling.members):
         is_told, parts = np.zeros(len(terms), dtype=bool), []
         if groups and (source_rows := own[group]) is not None:
             lines = of_whole
             if len(source_rows) < len(fit.source):
                 alone = _smooth_enough(_fitted_to(fit, source_rows, groups.are_clusters), taus)
-                df = effects_df(alone.source)
+                df = effects_df(alone.source.sampling)
                 lines = _Lines(
                     alone, taus, _among(errors, source_rows), min(df, of_whole.df), stacked
                 )
@@ -86,7 +86,7 @@ def mean_differences(fit: Fit) -> Floats:
 
 def _group_means(rows: Population, by_row: list[Any]) -> Floats:
     """Groups by columns by terms."""
-    return np.stack([(rows.averaging.matrix @ x).toarray() for x in by_row], axis=2)
+    return np.stack([(rows.sampling.matrix @ x).toarray() for x in by_row], axis=2)
 
 
 class _Lines:
@@ -124,7 +124,7 @@ class _Lines:
         of_members = self.by_row[(members[:, None] + len(rows) * np.arange(len(used))).ravel()]
         slopes = np.nan_to_num(of_members @ self.beta).T
         values[:, members] = slopes.reshape(len(slopes), len(members), -1) * used
-        means = [rows.averaging.influence(x, members) for x in values]
+        means = [rows.sampling.influence(x, members) for x in values]
         covariance = Summed(
             Analytic(lambda a, b: along.T @ self.block(a, b) @ along),
             Influence({"target": [influence for _, influence in means]}),
@@ -150,7 +150,7 @@ def _among(errors: Any, rows: Ints) -> Any:
 def _fitted_to(fit: Fit, rows: Ints, is_one_cluster: bool) -> Fit:
     """The same model and weights on some of the source's rows. The weights are taken as fixed."""
     source = fit.source[rows].weighted(fit.training_weights[rows])
-    source = replace(source, clusters=None) if is_one_cluster else source
+    source = source.sampled(clusters=None) if is_one_cluster else source
     return replace(
         fit,
         settings=replace(fit.settings, weighting="none", temper=0.0),

@@ -79,7 +79,7 @@ class Coefficients:
     def estimates(self, taus: Taus, errors: str) -> Estimates:
         fit = self.fit
         estimates = coefficients.coefficients(fit, self.model, taus, errors)
-        if (estimates.note_table == POINT_MASS).any() and jittered.cells(fit):
+        if (estimates.note_table == POINT_MASS).any() and fit.source.response.rounding:
             twin = jittered.jittered(fit)
             smooth = coefficients.coefficients(twin, coefficients.linear_model(twin), taus, errors)
             estimates = jittered.with_errors_of(smooth, estimates.values)

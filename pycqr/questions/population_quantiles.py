@@ -53,7 +53,7 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
         rows = labelled or (fit.source if fit.target else population)
         if fit.target and not labelled:  # known weights, with no covariates to match
             rows = rows.weighted(fit.ratio.inference_weights(rows))
-        return Distribution.observed(rows.y, rows.averaging)
+        return Distribution.observed(rows.response, rows.sampling)
 
     rows, aimed = labelled or held_out_rows(fit), population.thinned(MOST_HELD_OUT)
     weights = arm.weights[fit.training.held_rows] if arm else rows.weights
@@ -65,16 +65,16 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
             codes = groups.correcting_codes(fit, arm.members if arm else None)
             members = (codes[:, None] == np.arange(len(groups))) | groups.lacking(codes)
         moments = matched_moments(rows, aimed)
-        calibrated = Calibrated.learn(weights, members, *moments, aimed.averaging)
+        calibrated = Calibrated.learn(weights, members, *moments, aimed.sampling)
     else:
         calibrated = population_weights(fit, arm)
     return Distribution.modelled(
-        rows.y,
+        rows.response,
         draw(held_out),
         calibrated,
-        rows.clusters,
+        rows.sampling,
         draws=draw(curves),
-        population=aimed.averaging,
+        population=aimed.sampling,
         is_shared=not (fit.target or labelled or (groups and aimed is not population)),
         unsupported=None if labelled else _unsupported(fit, arm, population),
     )
@@ -83,7 +83,7 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
 def _unsupported(fit: Fit, arm: Arm | None, population: Population) -> Flags | None:
     """In the groups where they are more than strays."""
     flags = (arm.unsupported if arm else overlap.unsupported(fit, fit.population)).rows
-    codes = population.averaging.codes
+    codes = population.sampling.codes
     is_material = overlap.is_material(np.bincount(codes, flags), np.bincount(codes))
     flags = (flags & is_material[codes])[population.kept_by_thinning(MOST_HELD_OUT)]
     return flags if flags.any() else None

@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from pycqr.common.arrays import thinned
 from pycqr.common.memo import memoised
 from pycqr.fit import thin
 from pycqr.fit.keeping import Precision
@@ -21,6 +20,5 @@ def precision(fit: Fit) -> Precision:
         rows = fit.population.thinned(_MOST_ROWS)
         rows = rows[np.flatnonzero(fit.design.answerable(rows.encoded))]
         typical = fit.model.jackknife(rows).typical(rows.weights)
-    y = fit.source.y[thinned(len(fit.source), _MOST_ROWS)]
-    is_whole = not (y % 1).any() and len(np.unique(y)) <= len(y) / 2
+    is_whole = fit.source.thinned(_MOST_ROWS).response.is_whole
     return Precision(typical, thin.thin_levels(fit), is_whole)

@@ -16,13 +16,13 @@ def stretch(fit: Fit) -> Stretch:
     held, curves = fit.training.held_rows, fit.model.held_out()
     chosen = thinned(len(curves), additive.MOST_ROWS)
     rows, folds, curves = fit.source[held][chosen], fit.samples.folds[held][chosen], curves[chosen]
-    candidates = additive.Candidates(rows.x, curves.medians, rows.weights, folds, rows.clusters)
-    return Stretch.learn(candidates, rows.x, curves, rows.y)
+    candidates = additive.Candidates(rows.x, curves.medians, rows.sampling, folds)
+    return Stretch.learn(candidates, rows.x, curves, rows.response)
 
 
 def stretched_scores(fit: Fit) -> Floats:
     """The least and the greatest score at which each held-out row's curve meets its response."""
     held, curves = fit.training.held_rows, fit.model.held_out()
     rows, folds = fit.source[held], fit.samples.folds[held]
-    scores = np.column_stack(curves.score_range(rows.y))
+    scores = np.column_stack(rows.response.score_range(curves))
     return stretch(fit).narrowed(scores, rows.x, curves.medians, folds).T

@@ -110,7 +110,9 @@ def check(fit: Result, labelled: pd.DataFrame, target_weights: Any = None) -> di
 def source_rows(fit: Result) -> pd.DataFrame:
     """The response and the raw variables, for a fit that was made in Python."""
     source = fit._fit.source
-    return pd.DataFrame({fit._fit.design.formula.response: source.y, **source.encoded.table})
+    return pd.DataFrame(
+        {fit._fit.design.formula.response: source.response.values, **source.encoded.table}
+    )
 
 
 def plot_data(fit: Result, kind: str, options: Options) -> Any:

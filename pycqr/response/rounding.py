@@ -16,14 +16,13 @@ _LARGE_OVER_NEIGHBOURS = 10
 
 
 @dataclass(frozen=True)
-class Cells:
+class Rounding:
     values: Floats
     half_widths: Floats
 
     @classmethod
-    def learn(cls, y: Floats) -> "Cells | None":
+    def learn(cls, y: Floats, masses: Floats) -> "Rounding | None":
         """`None` unless some point mass of the response is only a rounded value."""
-        masses = ResponseMap.learn(y).masses
         values, counts = np.unique(y[thinned(len(y), 100_000)], return_counts=True)
         if not len(masses) or len(values) < 2:
             return None

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from pycqr.common import workers
-from pycqr.common.arrays import CHUNK, Covariates, Floats, Ints, chunks, renumbered, thinned
+from pycqr.common.arrays import CHUNK, Covariates, Floats, Ints, chunks, thinned
 from pycqr.common.progress import Progress
 from pycqr.common.settings import Control, Settings
 from pycqr.design.population import Population
@@ -229,8 +229,7 @@ def _balanced(
         rows = thinned(len(population), _MOST_ROWS // 2)
         x = population.x[rows]
         found = model.moments(model.scaling.apply(x))
-        clusters = renumbered(population.clusters, rows)
-        return Side(found, model.log_ratio(x, folds[rows]), population.weights[rows], clusters)
+        return Side(found, model.log_ratio(x, folds[rows]), population.sampling[rows])
 
     if not model.slope:
         tilt = balance_what_stands_out(side(source, folds), side(target, target_folds))
@@ -241,7 +240,7 @@ def _balanced(
 
 
 def _clusters(population: Population, members: int) -> Ints | None:
-    clusters = population.clusters
+    clusters = population.sampling.clusters
     return clusters if clusters is not None and clusters.max() >= members else None
 
 

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from pycqr.common.arrays import Floats, Ints, effective_size
-from pycqr.inference.estimates import mean_and_error
+from pycqr.common.arrays import Floats, effective_size
+from pycqr.inference.sampling import SamplingDesign
 from pycqr.nets.specs import Inputs
 
 _MOST_FACTOR_LEVELS = 30
@@ -28,8 +28,11 @@ class Side:
 
     moments: Floats
     logs: Floats  # the network's held-out log ratio
-    weights: Floats
-    clusters: Ints | None
+    sampling: SamplingDesign
+
+    @property
+    def weights(self) -> Floats:
+        return self.sampling.weights
 
 
 def moments(inputs: Inputs, continuous: int, factor_sizes: tuple[int, ...]) -> Floats:
@@ -74,8 +77,8 @@ def balance_what_stands_out(source: Side, target: Side) -> Floats | None:
     Only gaps beyond what chance gives among so many moments are closed, and each only by the part
     that chance does not explain (the non-negative garrote), so equal samples keep their size.
     """
-    start, own_error = mean_and_error(source.moments, source.weights, source.clusters)
-    aim, error = mean_and_error(target.moments, target.weights, target.clusters)
+    start, own_error = source.sampling.mean_and_error(source.moments)
+    aim, error = target.sampling.mean_and_error(target.moments)
     scale = source.moments.std(axis=0) + 1e-12
     # A small sample can show far too little variance, so each side has at least that of both.
     sizes = np.array([effective_size(side.weights) for side in (source, target)])

@@ -22,9 +22,9 @@ def warn_of_unmatched(source: Population, margins: tuple[Margin, ...]) -> None:
     """By the partial F test of each, in a regression of the response's ranks on what is matched."""
     rows, treatment = source.thinned(_MOST_ROWS), source.design.treatment
     others = rows.design.variables.keys() - {treatment, *(x.variable for x in margins)}
-    if not others or not np.ptp(rows.y):
+    if not others or not np.ptp(rows.response.values):
         return
-    table, ranks = rows.encoded.table, pd.Series(rows.y).rank().to_numpy()
+    table, ranks = rows.encoded.table, pd.Series(rows.response.values).rank().to_numpy()
     known = np.column_stack([np.ones(len(rows)), moments(margins, table)])
     if treatment:
         known = np.hstack([known, _columns(rows, treatment)])

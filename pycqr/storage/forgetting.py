@@ -47,7 +47,7 @@ class Forgetting:
             for part in (source.blocks, source.table)
         )
         encoded = Encoded(count, table, blocks)
-        return cls(Population(design, encoded[~design.withholds(encoded)]))
+        return cls(Population.of(design, encoded[~design.withholds(encoded)]))
 
     @cached_property
     def of_formula(self) -> NullSpace:

@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 
 from pycqr.inference.checking import Shares
+from pycqr.inference.sampling import SamplingDesign
 from pycqr.storage.answers_form import SHARES
 
 Node = dict[str, Any]
@@ -198,7 +199,7 @@ def _answers(results: Node, taus: list[float]) -> Node:
         )
         calibration = {**calibration, "both": both, "lower": lower, "upper": upper}
     shares = scores and Shares.count(
-        _CHECKED_TAUS, scores["drawn"], scores["weights"], scores["clusters"]
+        _CHECKED_TAUS, scores["drawn"], SamplingDesign(scores["weights"], scores["clusters"])
     )
     shift, beyond = results.get("shift"), results.get("unsupported", {"rows": [], "causes": {}})
     outside = {"unsupported": int(np.sum(beyond["rows"])), "causes": _pairs(beyond["causes"])}

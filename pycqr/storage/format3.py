@@ -33,7 +33,9 @@ def describe(fit: Fit, with_rows: bool) -> dict[str, Any]:
         "model": fit.trained and model_form.write_model(fit.trained),
         "recalibration": maybe(RECALIBRATION).write(fit.recalibration),
         "answers": STORED.write(fit.stored),
-        "samples": samples_field(fit.design).write(fit.samples) if with_rows else None,
+        "samples": samples_field(fit.design, fit.settings.bounds).write(fit.samples)
+        if with_rows
+        else None,
     }
 
 
@@ -43,7 +45,7 @@ def build(node: dict[str, Any]) -> Fit:
     refuse_unknown_parts(node["ratio"], ("known", "estimate", "raked"))
     design, settings = DESIGN.read(node["design"], {}), SETTINGS.read(node["settings"], {})
     require(settings.method in LEARNERS, "its method is unknown")
-    samples = maybe(samples_field(design)).read(node["samples"], {})
+    samples = maybe(samples_field(design, settings.bounds)).read(node["samples"], {})
     target = samples and samples.population("target")
     fit = Fit(
         design,
@@ -110,4 +112,4 @@ def _made_up_rows(design: Design) -> Population:
         else np.tile(block.fill, (2, 1))
         for label, block in design.blocks.items()
     }
-    return Population(design, Encoded(2, {}, blocks))
+    return Population.of(design, Encoded(2, {}, blocks))

@@ -1,29 +1,50 @@
 """Format 3: the rows, which only `include_data=True` writes."""
 
+from dataclasses import replace
 from datetime import timedelta, timezone
 from functools import partial
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from pycqr.common.arrays import Floats, Ints
 from pycqr.common.fields import LABEL, Field, Sizes, array, items, maybe, pairs, record, require
 from pycqr.design.population import Population
 from pycqr.design.schema import Column, Unseen, Values
 from pycqr.design.specification import Design, Encoded
 from pycqr.inputs.samples import Sample, Samples
+from pycqr.response.observed import Response
 
 _UNSEEN = pairs(record(Unseen, rows=array("b", "rows"), levels=items(LABEL)))
 
 
-def samples_field(design: Design) -> Field:
+def samples_field(design: Design, bounds: tuple[float, float]) -> Field:
+    def build(
+        encoded: Encoded, design_weights: Floats | None, clusters: Ints | None, responses: Any
+    ) -> Population:
+        rows = Population.of(design, encoded).sampled(clusters=clusters)
+        rows = rows if design_weights is None else rows.sampled(weights=design_weights)
+        return (
+            rows if responses is None else replace(rows, known_response=Response(responses, bounds))
+        )
+
+    def parts(rows: Population) -> SimpleNamespace:
+        return SimpleNamespace(
+            encoded=rows.encoded,
+            design_weights=rows.weights if np.ptp(rows.weights) else None,
+            clusters=rows.sampling.clusters,
+            responses=rows.known_response and rows.response.values,
+        )
+
     population = record(
-        partial(Population, design),
+        build,
         encoded=Field(_write_encoded, partial(_read_encoded, design)),
         design_weights=maybe(array("f", "rows")),
         clusters=maybe(array("i", "rows")),
         responses=maybe(array("f", "rows")),
-    )
+    ).then(parts, lambda rows: rows)
     sample = record(Sample, population=population, labels=maybe(INDEX), positions=maybe(array("i")))
     others = dict.fromkeys(("target", "unlabeled", "labelled"), maybe(sample))
     return record(

@@ -124,7 +124,7 @@ def _thin_means(rows: Population) -> list[str]:
     labels = []
     for name, codes in _thin_codes(rows).items():
         levels, values = rows.design.variables[name].levels, rows.encoded.table[name]
-        if codes and isinstance(values, pd.Categorical) and rows.design_weights is not None:
+        if codes and isinstance(values, pd.Categorical) and np.ptp(rows.weights):
             # Shares add up to one, so the smallest of the others goes too.
             others = pd.Series(values.codes).value_counts().drop(codes).index[-1:]
             codes = [*codes, *others]

@@ -12,12 +12,13 @@ from pycqr.inference.calibration import Calibrated
 from pycqr.inference.differences import differences
 from pycqr.inference.distribution import Distribution
 from pycqr.inference.representer import Basis, Representer
-from pycqr.inference.sampling import Averaging, Raking
+from pycqr.inference.sampling import Raking, SamplingDesign
 from pycqr.linear import sandwich
 from pycqr.linear.problem import LinearProblem
 from pycqr.nets.specs import Inputs
 from pycqr.response.curves import GRID, Curves
 from pycqr.response.latent_scale import IDENTITY, UNBOUNDED
+from pycqr.response.observed import Response
 from tests.samples import tolerant
 
 pytestmark = tolerant
@@ -48,14 +49,14 @@ def test_a_modelled_distribution_function(clustered, grouped):
     weights, target_weights = np.exp(0.3 * x), rng.uniform(0.5, 2, 300)
     codes, target_codes = (grouped * (np.arange(n) % 2) for n in (600, 300))
     held, draws = (v[:, None] + ndtri((np.arange(20) + 0.5) / 20) for v in (x, aimed))
-    population = Averaging(target_weights, None, target_codes)
+    population = SamplingDesign(target_weights, None, target_codes)
     members = codes[:, None] == np.arange(1 + grouped)
     calibrated = Calibrated.learn(weights, members, x[:, None], aimed[:, None], population)
     quantiles = Distribution.modelled(
-        y,
+        Response(y),
         held,
         calibrated,
-        clusters if clustered else None,
+        SamplingDesign(weights, clusters if clustered else None),
         draws=draws,
         population=population,
         is_shared=False,
@@ -84,7 +85,7 @@ def test_a_raked_mean_and_the_table_behind_it():
     x, weights = rng.normal(size=300), rng.uniform(0.5, 2, 300)
     values = (x + rng.normal(size=300))[:, None]
     aim = np.average(x, weights=weights)
-    influence = Averaging(weights, raking=Raking(x[:, None], 150)).influence(values)[1]
+    influence = SamplingDesign(weights, raking=Raking(x[:, None], 150)).influence(values)[1]
     of_rows = jackknife_variance(
         lambda kept: regression_estimate(values, x, weights * kept, aim), np.arange(300)
     )
@@ -109,8 +110,8 @@ def test_a_quantile_effect_has_the_textbook_error():
 
 def difference(first, second, taus):
     """Of two responses of the same rows."""
-    rows = Averaging(np.ones(len(first)))
-    parts = [Distribution.observed(y, rows).quantiles(taus) for y in (first, second)]
+    rows = SamplingDesign(np.ones(len(first)))
+    parts = [Distribution.observed(Response(y), rows).quantiles(taus) for y in (first, second)]
     return differences({"gap": np.array([-1, 1])}, parts, 0, UNBOUNDED)
 
 
@@ -139,7 +140,14 @@ def test_the_robust_sandwich_row_by_row():
     y, weights = x[:, 1] + rng.normal(size=rows), rng.uniform(0.5, 1.5, rows)
     clusters, problem = np.arange(rows) // 3, LinearProblem.prepare(x, y, weights)
     solution = problem.solve(np.array([tau]))
-    arguments = problem.transform.T, "ker", clusters, None, True, np.zeros(rows, dtype=bool)
+    arguments = (
+        problem.transform.T,
+        "ker",
+        SamplingDesign(weights, clusters),
+        None,
+        True,
+        np.zeros(rows, dtype=bool),
+    )
     covariance = sandwich.sandwich(problem, np.array([tau]), solution, *arguments).between(0, 0)
 
     residuals = y - x @ problem.transform @ solution[:, 0]
@@ -172,11 +180,13 @@ def test_an_effects_correction_removes_the_bias_and_varies_as_its_error_says():
     weights = representer.solve((high - low).mean(axis=0, dtype=float)[:, None] / 0.4)[0]
     corrections, variances = [], []
     for _ in range(300):
-        points = one_step.score_points(curves, 0.1 * x[:, 0] + spread * rng.normal(size=rows))
+        points = one_step.score_points(
+            curves, Response(0.1 * x[:, 0] + spread * rng.normal(size=rows))
+        )
         placed = one_step.Placement.learn(points, np.ones(rows), TAUS)
         scores, densities = (np.tile(v, (rows, 1)) for v in (placed.scores, placed.densities))
         residuals = one_step.residuals(curves, points, TAUS, scores, densities)
-        correction, influence = residuals.corrections(weights, None)
+        correction, influence = residuals.corrections(weights, SamplingDesign.simple(rows))
         corrections.append(correction[0])
         variances.append([np.square(terms).sum() for terms in influence])
     np.testing.assert_allclose(np.mean(corrections, axis=0), 0.1, atol=0.015)

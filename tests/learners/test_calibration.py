@@ -9,6 +9,7 @@ import pycqr
 from pycqr.common.arrays import Covariates
 from pycqr.inference.additive import Candidates
 from pycqr.inference.regional import Correction
+from pycqr.inference.sampling import SamplingDesign
 from pycqr.response.curves import GRID, Curves
 from pycqr.response.latent_scale import IDENTITY
 from tests.samples import normal, tolerant
@@ -28,7 +29,9 @@ def learned_correction(scores, x):
     rows = len(scores)
     covariates = Covariates(rows, tuple(x.T))
     curves = Curves(ndtri(GRID), np.tile(ndtri(GRID), (rows, 1)), IDENTITY)
-    candidates = Candidates(covariates, curves.medians, np.ones(rows), np.arange(rows) % 5)
+    candidates = Candidates(
+        covariates, curves.medians, SamplingDesign.simple(rows), np.arange(rows) % 5
+    )
     correction = Correction.learn(candidates, covariates, curves, scores)
     return correction and correction.corrected(curves, covariates, None)
 

@@ -41,7 +41,11 @@ class NormalLearner(Learner):
     description = "normal least squares"
 
     def fit(self, training):
-        x, y, temper = columns(training.source), training.source.y, training.settings.temper
+        x, y, temper = (
+            columns(training.source),
+            training.source.response.values,
+            training.settings.temper,
+        )
         roots = [np.sqrt(training.weights(temper)) * (training.folds != k) for k in range(5)]
         lines = np.array([np.linalg.lstsq(x * r[:, None], y * r)[0] for r in roots])
         return NormalModel(lines, np.std(y - x @ lines[0]), TrainingLog(temper), training)

@@ -62,7 +62,9 @@ def fit_data(
         support.append((panel, reached.min(), reached.max()))
         drawn = own[thinned(len(own), _MOST_POINTS)]
         points.append(
-            pd.DataFrame({"x": axis.x(source, drawn), "y": source.y[drawn], "panel": panel})
+            pd.DataFrame(
+                {"x": axis.x(source, drawn), "y": source.response.values[drawn], "panel": panel}
+            )
         )
     curve, point = (pd.concat(tables, ignore_index=True) for tables in (curves, points))
     heights = np.r_[bulk(point["y"].to_numpy()), curve["quantile"]]
@@ -163,7 +165,7 @@ def _curves(
             level = design.variables[axis.name].categorical
             changes[axis.name] = axis.grid[each] if axis.codes is None else level(axis.codes[each])
         tiled = rows.encoded[np.tile(np.arange(len(rows)), len(places))]
-        return Population(design, design.vary(tiled, changes) if changes else tiled)
+        return Population.of(design, design.vary(tiled, changes) if changes else tiled)
 
     places = list(range(len(axis.grid)))
     try:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from pycqr.common.arrays import effective_size
+from pycqr.common.arrays import Floats, Taus, effective_size
+from pycqr.design.population import Population
 from pycqr.errors import InputError
 from pycqr.fit.held_out import held_out_coverage, held_out_rows
 from pycqr.fit.state import Fit
@@ -41,7 +42,7 @@ def calibration_data(
     else:
         rows = read_labelled(fit, test, "test", 2).rows
         quantiles = predictions.predict(fit, rows, taus)
-        find = partial(scoring.coverage, quantiles, rows.y, np.array(taus), clusters=rows.clusters)
+        find = partial(_on_test, quantiles, rows, taus)
         sides = {"test": rows.weights}
         caption = f"{len(rows):,} test rows."
     grid, tables = np.array(taus), []
@@ -103,3 +104,9 @@ def training_data(fit: Fit) -> TrainingData:
 def _half_width(confidence: float) -> float:
     """Half of a confidence interval, in standard errors."""
     return float(ndtri((1 + confidence) / 2))
+
+
+def _on_test(
+    quantiles: Floats, rows: Population, taus: Taus, weights: Floats
+) -> tuple[Floats, Floats]:
+    return scoring.coverage(quantiles, rows.response, np.array(taus), rows.sampling)

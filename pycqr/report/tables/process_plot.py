@@ -115,7 +115,7 @@ def _least_squares(
     fit: Fit, problem: LinearProblem, directions: Floats, names: list[str]
 ) -> Estimates:
     """`directions` turn the problem's coordinates into the terms."""
-    solution, covariance = sandwich.least_squares(problem, fit.source.clusters)
+    solution, covariance = sandwich.least_squares(problem, fit.source.sampling)
     return Estimates(
         tuple(names),
         (np.nan,),

@@ -11,7 +11,8 @@ from pycqr.decomposition import Decomposition
 from pycqr.errors import ConvergenceWarning, DataWarning, InputError, OverlapWarning
 from pycqr.linear.resampling import Bootstrap
 from pycqr.questions.drift import Check
-from pycqr.ratio_result import DensityRatio, Shift
+from pycqr.ratio_result import DensityRatio
+from pycqr.report.shift_report import Shift
 from pycqr.result import Result
 from pycqr.studies import study
 

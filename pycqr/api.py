@@ -11,15 +11,12 @@ from typing import IO, Any, Literal
 from numpy.typing import ArrayLike
 
 from pycqr.common.settings import Control, Method
-from pycqr.decomposition import Decomposition
 from pycqr.design.expressions import unknown_function
 from pycqr.design.formulas import PythonFormula
 from pycqr.design.margins import Margins
 from pycqr.errors import ConvergenceWarning, warn
-from pycqr.fit.arms import check_arms
-from pycqr.fit.imbalance import check_balance
-from pycqr.fit.overlap import check_overlap
-from pycqr.fit.state import Fit
+from pycqr.fit.targeting import attach_target
+from pycqr.holding import held, stage_one, with_fit
 from pycqr.inputs import arguments
 from pycqr.inputs.call import read_call
 from pycqr.ratio_result import DensityRatio
@@ -120,11 +117,8 @@ def cqr(
         If an argument or the data cannot be used, naming the cause and the remedy.
     """
     given = _given(locals(), cqr)
-    fit = Fit.begin(read_call(formula, data, caller_scope(), has_response=True, **given))
-    check_overlap(fit)
-    check_arms(fit)
-    check_balance(fit)
-    fit = fit.train()
+    call = read_call(formula, data, caller_scope(), has_response=True, **given)
+    fit = attach_target(call, target, target_weights, target_counts).train()
     if unsettled := fit.model.log.unsettled:
         warn(unsettled.message, ConvergenceWarning)
     return Result(fit)
@@ -159,10 +153,7 @@ def density_ratio(
     arguments.choice(method, "method", ("net", "paper"))
     fixed = {"target": target, "weights": "pretrain", "tau": 0.5, "temper": 1.0}
     call = read_call(formula, source, caller_scope(), has_response=False, **given, **fixed)
-    fit = Fit.begin(call)
-    check_overlap(fit)
-    check_balance(fit)
-    return DensityRatio(fit)
+    return DensityRatio(attach_target(call, target, target_weights, target_counts))
 
 
 def margins(table: Mapping[str, Any], n: float | None = None) -> Margins:
@@ -193,7 +184,8 @@ def load(
         Your own functions that the formula calls, by name, such as `{"dose": dose}`. A function
         that was given as `weights` may be passed as `"weights"`, for `density_ratio`.
     """
-    functions, fit = functions or {}, archive.read(path)
+    functions, saved = functions or {}, archive.read(path)
+    fit = stage_one(held(saved))
     formula = fit.design.formula
     if isinstance(formula, PythonFormula):
         for name in sorted(formula.own_functions):
@@ -202,8 +194,8 @@ def load(
                 raise unknown_function(name, remedy)
             formula.functions[name] = functions[name]
     if isinstance(fit.ratio, KnownRatio):
-        fit = replace(fit, ratio=replace(fit.ratio, function=functions.get("weights")))
-    return Decomposition(fit) if "group" in fit.columns else Result(fit)
+        saved = with_fit(saved, ratio=replace(fit.ratio, function=functions.get("weights")))
+    return held(saved)
 
 
 def _given(values: Mapping[str, Any], function: Any) -> dict[str, Any]:

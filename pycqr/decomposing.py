@@ -24,6 +24,7 @@ from pycqr.inputs.two_groups import TwoGroups
 from pycqr.models.registry import LEARNERS
 from pycqr.questions.counterfactual import decomposed
 from pycqr.response.observed import Response
+from pycqr.result import state_of
 
 _DECILES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _SET_HERE = ("target", "target_weights", "target_counts", "unlabeled", "treatment")
@@ -87,7 +88,7 @@ def decompose(
         raise InputError(f"Every row of the group {groups.labels[1]!r} misses a value.")
     language: Any = parsed
     aimed = {"target": other, "target_weights": per_row["survey_weights"]}
-    fit = cqr(language, own, tau=tau, **aimed, **per_row, **options)._fit
+    fit = state_of(cqr(language, own, tau=tau, **aimed, **per_row, **options))
 
     assert fit.samples.target is not None
     own, other = (
@@ -98,10 +99,9 @@ def decompose(
     if cluster := per_row["cluster"]:
         codes = pd.factorize(factorize(cluster, pd.concat([own[cluster], other[cluster]]))[0])[0]
         clusters = codes[: len(own)], codes[len(own) :]
-    fit.columns["group"] = group
     y = Response(read_response(parsed, other, "data"))
     fit = _with_dropped(fit, frame.index, groups, left_out)
-    return Decomposition(decomposed(fit, y, groups.labels, clusters))
+    return Decomposition(decomposed(fit, y, groups, clusters))
 
 
 def _left_out(
@@ -142,4 +142,4 @@ def _with_dropped(fit: Fit, index: pd.Index, groups: TwoGroups, left_out: dict[s
         without_group=int((~(is_other | groups.is_reference)).sum()),
     )
     samples = replace(fit.samples, target=sample)
-    return replace(fit, kept_samples=samples, counts={**fit.counts, "target": counts})
+    return fit.on(samples, counts={**fit.counts, "target": counts})

@@ -8,19 +8,42 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pycqr.common.arrays import require_memory
-from pycqr.design.frames import as_frame, listing
-from pycqr.errors import DataWarning, OverlapWarning, warn
+from pycqr.design.frames import as_frame
+from pycqr.errors import InputError, OverlapWarning, warn
 from pycqr.fit import overlap, targeting
-from pycqr.inference.estimates import ALIASED
+from pycqr.fit.requests import asked_taus, new_rows
+from pycqr.fit.state import Fit
+from pycqr.inference.estimates import MOST_COMPARED_TAUS, Estimates
 from pycqr.inputs import arguments
 from pycqr.inputs.call import warn_of_thin_tails
-from pycqr.questions import answers, bands, comparison, drift, intervals, predictions
-from pycqr.questions.labelled import read_labelled, read_sample_of_target
+from pycqr.linear.rank import SCORES
+from pycqr.linear.resampling import Bootstrap
+from pycqr.questions import (
+    bands,
+    coefficients,
+    comparison,
+    drift,
+    hypotheses,
+    intervals,
+    predictions,
+    recalibration,
+    row_weights,
+)
+from pycqr.questions.labelled import read_sample_of_target
+from pycqr.questions.long_tables import as_table, equality_table, tests_table
+from pycqr.questions.parameters import (
+    Coefficients,
+    asked_errors,
+    effects_table,
+    parameter_estimates,
+    parameters_of,
+)
+from pycqr.questions.population_quantiles import quantiles_table
+from pycqr.questions.quantile_effects import quantile_effects_table
 from pycqr.report import plots
+from pycqr.report.shift_report import Shift, shift_of
 from pycqr.report.summary import Summary
-from pycqr.report.tables import marginal, overview
-from pycqr.results.parameters import Errors
-from pycqr.results.populations import Populations
+from pycqr.report.tables import overview
 from pycqr.storage import archive
 
 if TYPE_CHECKING:
@@ -29,13 +52,65 @@ if TYPE_CHECKING:
 _MOST_PREDICTED_TAUS = 20_000  # more than in other questions, as no covariance is needed
 
 
-class Result(Populations):
+Errors = Literal["ker", "nid", "iid", "boot", "rank", "rank-nid"] | Bootstrap | None
+
+
+class Result:
     """A fitted quantile regression. Inference is computed on first request and then cached.
 
     Wherever `tau` may be `None`, that means the fitted levels. `se` chooses a linear fit's
     standard errors: `"ker"` (the default) and `"nid"` are the sandwiches of `summary.rq`, and
     `"boot"` is a bootstrap of 200 draws.
+
+    Examples
+    --------
+    >>> engel = pycqr.datasets.load("engel")
+    >>> fit = pycqr.cqr("foodexp ~ income", engel.source, target=engel.target, tau=[0.1, 0.9])
+    >>> quantiles = fit.predict(engel.target)
+    >>> limits = fit.population_quantiles()
     """
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit = fit
+
+    # What was fitted
+
+    @property
+    def formula(self) -> str:
+        """The formula, as typed."""
+        return self._fit.design.formula.text
+
+    @property
+    def nobs(self) -> int:
+        """The number of source rows used."""
+        return self._fit.counts["source"].used
+
+    @property
+    def weights(self) -> pd.Series:
+        """The weight that carries each source row to the target, with mean 1.
+
+        It is the design weight times the ratio, capped as `truncate` says, however far training
+        used it.
+        """
+        return row_weights.source_weights(self._fit)
+
+    @property
+    def shift(self) -> Shift:
+        """Diagnostics of the shift. Without a target they describe only the weights."""
+        return shift_of(self._fit)
+
+    def density_ratio(self, newdata: Any) -> pd.Series:
+        """The untempered ratio of target to source density, capped as `truncate` says.
+
+        It is the `weights` function or column where that applies to `newdata`, and otherwise
+        the estimate. Its mean over the source is 1.
+        """
+        return row_weights.ratio_at(self._fit, newdata)
+
+    @property
+    def tau(self) -> tuple[float, ...]:
+        """The fitted levels."""
+        return self._fit.taus
 
     @property
     def method(self) -> str:
@@ -54,7 +129,9 @@ class Result(Populations):
     @property
     def training_weights(self) -> pd.Series:
         """The design weights times the ratio to the power `temper`, with mean 1."""
-        return self._per_source_row(self._fit.training_weights)
+        return row_weights.by_source_row(self._fit, self._fit.training_weights)
+
+    # Rows
 
     def predict(self, newdata: Any = None, tau: ArrayLike | None = None) -> pd.DataFrame:
         """Conditional quantiles: a row for each row of `newdata`, a column for each level.
@@ -63,7 +140,7 @@ class Result(Populations):
         saw no missing values of, or has a level that the source lacks. An `OverlapWarning` says
         when rows lie outside the source.
         """
-        index, rows = self._encode(newdata)
+        index, rows = new_rows(self._fit, newdata)
         taus = self.tau if tau is None else arguments.taus(tau, _MOST_PREDICTED_TAUS)
         require_memory(len(rows), len(taus), 8)
         if newdata is not None:
@@ -84,13 +161,8 @@ class Result(Populations):
         """
         level = arguments.probability(level, "level")
         chosen = arguments.choice(side, "side", ["both", "lower", "upper"])
-        index, rows = self._encode(newdata)
-        ends, reasons = intervals.intervals(self._fit, rows, level, chosen)
-        if reasons:
-            is_open = (ends == self._fit.settings.bounds).all(axis=1)
-            extent = "infinite" if np.isinf(ends[is_open]).any() else "as wide as `bounds`"
-            which = f"{is_open.sum():,} of {len(ends):,} intervals at level {level:g}"
-            warn(f"{which} are {extent}: {'; '.join(reasons)}.", OverlapWarning)
+        index, rows = new_rows(self._fit, newdata)
+        ends = intervals.intervals(self._fit, rows, level, chosen)
         return pd.DataFrame(ends, index, ["lower", "upper"], copy=False)
 
     def confidence_band(
@@ -102,10 +174,10 @@ class Result(Populations):
         `conf_high`. A network's limits hold `level` on average over the target, not at each row.
         They are open, with an `OverlapWarning`, where the source has too few rows.
         """
-        level, taus = arguments.probability(level, "level"), self._taus(tau)
-        index, rows = self._encode(newdata)
+        level, taus = arguments.probability(level, "level"), asked_taus(self._fit, tau)
+        index, rows = new_rows(self._fit, newdata)
         require_memory(len(rows), len(taus), 8 * 6)  # the table has six columns
-        found = bands.band(self._fit, rows, taus, level, self._errors(se))
+        found = bands.band(self._fit, rows, taus, level, asked_errors(self._fit, se))
         if count := int(np.isinf(found.errors).sum()):
             warn(
                 f"{count:,} of {found.errors.size:,} confidence limits are open: the source has "
@@ -129,7 +201,7 @@ class Result(Populations):
             values = np.full(len(frame), float(y))
         else:
             values = arguments.numbers(arguments.per_row(y, "y", frame, "newdata"), "y")
-        rows = self._encode(frame)[1]
+        rows = new_rows(self._fit, frame)[1]
         overlap.warn_of_extrapolation(self._fit, rows)
         chances = predictions.cdf(self._fit, rows, values)
         return pd.Series(chances, frame.index, name="cdf")
@@ -143,6 +215,8 @@ class Result(Populations):
     def resid(self) -> pd.DataFrame:
         """The response minus `fittedvalues`."""
         return self.fittedvalues.rsub(self._fit.source.response.values, axis="index")
+
+    # Effects and coefficients
 
     def effects(
         self,
@@ -161,16 +235,180 @@ class Result(Populations):
         as in `population_quantiles`.
         """
         level = arguments.probability(level, "level")
-        table = marginal.average_effects_table(
-            self._fit, self._taus(tau), level, self._errors(se), by
+        fit = self._fit
+        return effects_table(fit, asked_taus(fit, tau), level, asked_errors(fit, se), by)
+
+    def equality_test(self, tau: ArrayLike | None = None, se: Errors = None) -> pd.DataFrame:
+        """F tests that each of `params`, and then all of them, is the same at every level.
+
+        Columns: `term`, `statistic`, `df`, `p_value`. With one fitted level, the test is across
+        the levels 0.1, 0.25, 0.5, 0.75 and 0.9.
+        """
+        taus = (
+            (0.1, 0.25, 0.5, 0.75, 0.9)
+            if tau is None and len(self.tau) == 1
+            else asked_taus(self._fit, tau)
         )
-        if len(aliased := table["term"][table["note"] == ALIASED].unique()):
-            warn(
-                f"The effects of {listing(aliased, 8)} are aliased: the source never varies them "
-                "apart from other terms. Drop a constant variable, or one of each collinear set.",
-                DataWarning,
+        if not 2 <= len(taus) <= MOST_COMPARED_TAUS:
+            raise InputError(f"Give `tau` from 2 to {MOST_COMPARED_TAUS} levels to compare.")
+        return equality_table(hypotheses.tested(self._fit, taus, se))
+
+    @property
+    def params(self) -> pd.DataFrame:
+        """Coefficients for `"linear"`, average effects for networks; a column for each level."""
+        kind = parameters_of(self._fit)
+        if (
+            isinstance(kind, Coefficients) and not self._fit.design.withheld
+        ):  # they need no standard errors
+            return self._wide(kind.model.coefficients(self.tau), kind.terms())
+        return self._wide(self._estimates().values, self._estimates().terms)
+
+    @property
+    def bse(self) -> pd.DataFrame:
+        """The standard errors of `params`."""
+        return self._wide(self._estimates().errors, self._estimates().terms)
+
+    @property
+    def tvalues(self) -> pd.DataFrame:
+        """`params` over their standard errors."""
+        return self.params / self.bse
+
+    @property
+    def pvalues(self) -> pd.DataFrame:
+        """Two-sided p-values for `params` being zero."""
+        return self._wide(self._estimates().p_values, self._estimates().terms)
+
+    def conf_int(self, alpha: float = 0.05, se: Errors = None) -> pd.DataFrame:
+        """Confidence limits for `params`. Columns are pairs of a level and `lower` or `upper`."""
+        found = self._estimates(se)
+        limits = np.stack(found.limits(1 - arguments.probability(alpha, "alpha")), axis=2)
+        columns = pd.MultiIndex.from_product([self.tau, ["lower", "upper"]], names=["tau", None])
+        return pd.DataFrame(
+            limits.reshape(-1, len(columns)), pd.Index(found.terms, name="term"), columns
+        )
+
+    def params_table(
+        self, tau: ArrayLike | None = None, level: float = 0.95, se: Errors = None
+    ) -> pd.DataFrame:
+        """`params` with their errors, limits and p-values, in the long form of `effects`."""
+        found = parameter_estimates(
+            self._fit, asked_taus(self._fit, tau), asked_errors(self._fit, se)
+        )
+        return as_table(found, arguments.probability(level, "level"))
+
+    def cov_params(self, se: Errors = None) -> dict[float, pd.DataFrame]:
+        """For each level, the covariance matrix of `params`."""
+        found = self._estimates(se)
+        terms = list(found.terms)
+        return {tau: pd.DataFrame(found.within(a), terms, terms) for a, tau in enumerate(self.tau)}
+
+    def t_test(
+        self, r_matrix: Any, tau: ArrayLike | None = None, level: float = 0.95, se: Errors = None
+    ) -> pd.DataFrame:
+        """Test each of some linear hypotheses about `params`, at each level.
+
+        As in statsmodels, `r_matrix` is text such as `"a = b, c = 1"` or `"a = b = 0"`, a matrix
+        `R` for `R @ params = 0`, or a pair `(R, q)`. The table is that of `params_table`, for each
+        left side minus its right side, with the t `statistic`.
+        """
+        parameters = hypotheses.tested(self._fit, asked_taus(self._fit, tau), se)
+        table = as_table(
+            hypotheses.of_hypotheses(parameters, r_matrix), arguments.probability(level, "level")
+        )
+        return table.assign(statistic=table["estimate"] / table["std_error"])
+
+    def wald_test(
+        self, r_matrix: Any, tau: ArrayLike | None = None, se: Errors = None
+    ) -> pd.DataFrame:
+        """The F test that the hypotheses of `t_test` all hold, at each level.
+
+        Columns: `tau`, `statistic`, `df`, `residual_df`, `p_value`.
+        """
+        parameters = hypotheses.tested(self._fit, asked_taus(self._fit, tau), se)
+        found = hypotheses.of_hypotheses(parameters, r_matrix, is_joint=True)
+        return tests_table(found.taus, hypotheses.all_zero(found), found.df)
+
+    def nested_test(
+        self,
+        smaller: "Result",
+        tau: ArrayLike | None = None,
+        *,
+        test: Literal["wald", "rank"] = "wald",
+        se: Errors = None,
+        score: Literal["tau", "sign", "wilcoxon", "normal"] = "tau",
+    ) -> pd.DataFrame:
+        """Test a linear fit against a `smaller` one on the same rows, as `anova.rq` does.
+
+        The columns are those of `wald_test`. The rank test takes a `score` function, and as `se`
+        either `"iid"`, its default, or `"nid"`.
+        """
+        if not isinstance(smaller, Result):
+            raise InputError(f"`smaller` must be a fit from cqr(), not {type(smaller).__name__}.")
+        fit, taus = self._fit, asked_taus(self._fit, tau)
+        if arguments.choice(test, "test", ("wald", "rank")) == "rank":
+            is_iid = se is None or arguments.choice(se, "se", ("iid", "nid")) == "iid"
+            chosen = arguments.choice(score, "score", SCORES)
+            return tests_table(
+                taus, *hypotheses.nested_rank(fit, smaller._fit, taus, chosen, is_iid)
             )
-        return table
+        if score != "tau":
+            raise InputError("`score` applies only to the rank test.")
+        return tests_table(
+            taus, *hypotheses.nested_wald(fit, smaller._fit, taus, asked_errors(self._fit, se))
+        )
+
+    @property
+    def llf(self) -> pd.Series:
+        """A linear fit's asymmetric Laplace log-likelihood at each level, as in `logLik.rq`."""
+        if not parameters_of(self._fit).are_coefficients:
+            raise InputError(
+                "Only a linear fit has a likelihood. Use compare() for its held-out loss."
+            )
+        values = coefficients.log_likelihood(self._fit, coefficients.objective(self._fit))
+        return pd.Series(values, pd.Index(self.tau, name="tau"), name="llf")
+
+    # Populations
+
+    def population_quantiles(
+        self,
+        tau: ArrayLike | None = None,
+        level: float = 0.95,
+        *,
+        by: Any = None,
+        band: bool = False,
+    ) -> pd.DataFrame:
+        """Quantiles of the response over the whole target population.
+
+        Columns: `tau`, `estimate`, `std_error`, `conf_low`, `conf_high`. Where over 1% of the
+        target is unsupported, the limits widen to hold whatever those rows' responses are. With a
+        `treatment`, a leading column says under which arm.
+
+        `by` gives them for each group, in a leading column. It names a column of the target, in
+        the formula or not, or has a value for each row. If the target has no rows, it is the
+        source's. A group's own source rows correct the model, and a last column, `note`, says if it
+        has none and was assumed to be like the source. `band` adds `band_low` and `band_high`,
+        which hold all the levels at once.
+        """
+        level, band = (
+            arguments.probability(level, "level"),
+            arguments.choice(band, "band", [True, False]),
+        )
+        return quantiles_table(self._fit, asked_taus(self._fit, tau), level, by, band)
+
+    def quantile_effects(
+        self, tau: ArrayLike | None = None, level: float = 0.95, *, by: Any = None
+    ) -> pd.DataFrame:
+        """The population's quantiles under each arm of the `treatment`, minus the first's.
+
+        Columns: `term`, `tau`, `estimate`, `std_error`, `conf_low`, `conf_high`, `p_value`, the
+        simultaneous `band_low` and `band_high`, and a `note` that says why a row has no standard
+        error. The limits invert the two distribution functions, so they need not be symmetric.
+        `by` is as in `population_quantiles`.
+        """
+        level = arguments.probability(level, "level")
+        return quantile_effects_table(self._fit, asked_taus(self._fit, tau), level, by)
+
+    # Judging the fit, and making others from it
 
     def summary(self, level: float = 0.95, se: Errors = None, *, by: Any = None) -> Summary:
         """The samples, the shift, the effects and the held-out fit.
@@ -180,7 +418,7 @@ class Result(Populations):
         population quantiles.
         """
         return overview.summary(
-            self._fit, arguments.probability(level, "level"), self._errors(se), by
+            self._fit, arguments.probability(level, "level"), asked_errors(self._fit, se), by
         )
 
     def compare(
@@ -196,12 +434,7 @@ class Result(Populations):
         `baseline` chooses who fits the unweighted linear model: `"statsmodels"`, `"exact"` (our
         solver) or `pycqr.r.RQ`. `"auto"` is statsmodels unless the design is large.
         """
-        fit = self._fit
-        chosen = comparison.choose_baseline(fit, baseline)
-        if test is None:
-            found = answers.comparison(fit, chosen)
-        else:
-            found = comparison.on_test(fit, read_labelled(fit, test, "test", 2).rows, chosen)
+        found = comparison.compare(self._fit, test, baseline)
         table = found.table.copy()
         table.attrs["verdict"] = found.verdict
         if not quiet:
@@ -224,9 +457,9 @@ class Result(Populations):
         Its quantiles, `cdf`, intervals and population quantiles follow the labelled rows. Its
         effects, coefficients and held-out scores still describe the source's model.
         """
-        fit, fewest = self._fit, drift.FEWEST_TO_RECALIBRATE
+        fit, fewest = self._fit, recalibration.FEWEST_TO_RECALIBRATE
         rows = read_sample_of_target(fit, labelled, fewest, target_weights)
-        return Result(drift.recalibrated(fit, rows))
+        return Result(recalibration.recalibrated(fit, rows))
 
     def retarget(
         self,
@@ -242,8 +475,9 @@ class Result(Populations):
         default the networks, is not trained again unless repeated rows are now grouped otherwise.
         A recalibration belongs to the old target, and is dropped.
         """
-        given = {"target_weights": target_weights, "target_counts": target_counts}
-        return Result(targeting.retargeted(self._fit, target, weights, **given))
+        return Result(
+            targeting.retargeted(self._fit, target, weights, target_weights, target_counts)
+        )
 
     def plot(self, kind: str = "process", **options: Any) -> "Figure":
         """A matplotlib Figure, which `pyplot.show()` shows and `.savefig(path)` writes.
@@ -275,3 +509,15 @@ class Result(Populations):
 
     def __repr__(self) -> str:
         return overview.brief(self._fit)
+
+    def _estimates(self, se: Any = None) -> Estimates:
+        return parameter_estimates(self._fit, self.tau, asked_errors(self._fit, se))
+
+    def _wide(self, values: Any, terms: Any) -> pd.DataFrame:
+        labels = pd.Index(terms, name="term"), pd.Index(self.tau, name="tau")
+        return pd.DataFrame(values, *labels, copy=True)
+
+
+def state_of(result: Result) -> Fit:
+    """For the other top files and `pycqr.r`."""
+    return result._fit

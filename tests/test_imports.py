@@ -13,7 +13,6 @@ TOP = "top files"
 LAYERS = [
     {"r"},
     {TOP},
-    {"results"},
     {"storage", "report"},
     {"questions"},
     {"fit"},

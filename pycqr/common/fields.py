@@ -20,11 +20,7 @@ class Written(dict[str, Any]):
 class Field:
     write: Callable[[Any], Any]
     read: Callable[[Any, Sizes], Any]
-    attribute: str | None = None  # of the object, where it differs from the name in the file
     is_added: bool = False  # earlier files lack it, and the object's default then stands
-
-    def of(self, attribute: str) -> "Field":
-        return replace(self, attribute=attribute)
 
     def then(self, write: Callable[[Any], Any], read: Callable[[Any], Any]) -> "Field":
         """For an object that is stored in this field's form."""
@@ -82,7 +78,11 @@ def maybe(field: Field) -> Field:
 
 
 def added(field: Field) -> Field:
-    """A record's field that came after the first files of this format."""
+    """A record's field that came after the first files of format 3.
+
+    It is written only if it holds something. So a file that does not use it still opens in earlier
+    releases, and a file that lacks it gives the object's default.
+    """
     return replace(field, is_added=True)
 
 
@@ -101,20 +101,18 @@ def pairs(field: Field) -> Field:
     )
 
 
-def record(build: Callable[..., Any], retired: Iterable[str] = (), /, **fields: Field) -> Field:
-    """The keywords are the names in the file, which never change. Only earlier files have those
-    that are `retired`, and they are passed over."""
+def record(build: Callable[..., Any], /, **fields: Field) -> Field:
+    """The keywords are the names in the file, which never change."""
 
     def write(value: Any) -> dict[str, Any]:
-        return {name: x.write(getattr(value, x.attribute or name)) for name, x in fields.items()}
+        written = {k: x.write(getattr(value, k)) for k, x in fields.items()}
+        return {k: x for k, x in written.items() if x is not None or not fields[k].is_added}
 
     def read(node: Any, outer: Sizes) -> Any:
-        refuse_unknown_parts(node, [*fields, *retired])
+        refuse_unknown_parts(node, fields)
         sizes: Sizes = {}
         present = {name: x for name, x in fields.items() if name in node or not x.is_added}
-        return build(
-            **{x.attribute or name: x.read(node[name], sizes) for name, x in present.items()}
-        )
+        return build(**{name: x.read(node[name], sizes) for name, x in present.items()})
 
     return Field(write, read)
 
@@ -136,12 +134,15 @@ def one_of(**kinds: tuple[type, Field]) -> Field:
     return Field(write, read)
 
 
-def table(**columns: Field) -> Field:
-    def write(frame: pd.DataFrame) -> dict[str, Any]:
-        present = {name: x for name, x in columns.items() if name in frame or not x.is_added}
-        return {name: x.write(frame[name]) for name, x in present.items()}
-
-    return Field(write, record(lambda **read: pd.DataFrame(read), **columns).read)
+def table(names: str, texts: str = "", whole: str = "") -> Field:
+    """A data frame with these columns. They hold floats, except the `texts` and `whole` numbers."""
+    kinds = dict.fromkeys(texts.split(), items(TEXT).then(list, list))
+    kinds |= dict.fromkeys(whole.split(), array("i", "entries"))
+    columns = {name: kinds.get(name, array("f", "entries")) for name in names.split()}
+    return Field(
+        lambda frame: {name: x.write(frame[name]) for name, x in columns.items()},
+        record(lambda **read: pd.DataFrame(read), **columns).read,
+    )
 
 
 def _write_tree(value: Any) -> Any:

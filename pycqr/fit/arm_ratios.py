@@ -1,28 +1,25 @@
 """Stage 1 for each arm of a treatment: from the arm's rows to the whole population."""
 
-from dataclasses import replace
-
 from pycqr.common.arrays import Flags, renumbered
 from pycqr.common.memo import memoised
-from pycqr.fit.keeping import Stored
-from pycqr.fit.state import Fit, ratio_to
+from pycqr.fit.state import RatioFit, ratio_to
 from pycqr.inputs.samples import Sample, Samples
-from pycqr.inputs.treatment import arms
+from pycqr.inputs.treatment import arm_codes
 
 
 @memoised
-def arm_fits(fit: Fit) -> tuple[tuple[str, Flags, Fit], ...]:
+def arm_fits(fit: RatioFit) -> tuple[tuple[str, Flags, RatioFit], ...]:
     """Each arm's label, its rows among the source's, and a fit with those as its source."""
     if fit.design.treatment is None:
         return ()
-    labels, codes = arms(fit.source)
+    labels, codes = arm_codes(fit.source)
     return tuple(
         (str(label), codes == code, _from_rows(fit, codes == code))
         for code, label in enumerate(labels)
     )
 
 
-def _from_rows(fit: Fit, members: Flags) -> Fit:
+def _from_rows(fit: RatioFit, members: Flags) -> RatioFit:
     folds = renumbered(fit.samples.folds, members)
     assert folds is not None
     if not folds.any():  # so few clusters that one fold holds them all
@@ -30,4 +27,4 @@ def _from_rows(fit: Fit, members: Flags) -> Fit:
         assert folds is not None
     samples = Samples(Sample(fit.source[members]), folds, target=Sample(fit.population))
     ratio = ratio_to(fit.population, samples, fit.settings)
-    return replace(fit, ratio=ratio, trained=None, kept_samples=samples, stored=Stored())
+    return RatioFit(fit.design, fit.settings, fit.counts, fit.columns, ratio, samples)

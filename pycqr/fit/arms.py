@@ -11,17 +11,17 @@ from pycqr.design.population import Population
 from pycqr.errors import InputError, OverlapWarning, warn
 from pycqr.fit import overlap
 from pycqr.fit.arm_ratios import arm_fits
-from pycqr.fit.overlap import Unsupported
-from pycqr.fit.state import Fit
+from pycqr.fit.state import RatioFit
 from pycqr.inputs.treatment import assigned
+from pycqr.shift.support import REFUSED_SHARE, Unsupported
 
 
 @dataclass(frozen=True, eq=False)
 class Arm:
     label: str
     members: Flags  # of the source's rows
-    fit: Fit  # stage 1 alone, from those rows to the population
-    whole: Fit
+    fit: RatioFit  # stage 1 alone, from those rows to the population
+    whole: RatioFit
 
     @property
     def weights(self) -> Floats:
@@ -43,20 +43,20 @@ class Arm:
 
 
 @memoised
-def arms(fit: Fit) -> tuple[Arm, ...]:
+def arms(fit: RatioFit) -> tuple[Arm, ...]:
     """The reference arm comes first. There are none without a treatment."""
     return tuple(Arm(label, members, alone, fit) for label, members, alone in arm_fits(fit))
 
 
-def check_arms(fit: Fit) -> None:
+def check_arms(fit: RatioFit) -> None:
     """Refuse an arm that is nothing like the population, and warn of one that misses a part."""
     for arm in arms(fit):
         found = arm.unsupported
         text = (
             f"The arm {arm.label!r} has no rows like {found.rows.mean():.0%} of the population, "
-            f"in {listing(sorted(found.causes, key=lambda name: -found.causes[name]))}"
+            f"in {listing(found.culprits)}"
         )
-        if found.rows.mean() >= 0.95:
+        if found.rows.mean() >= REFUSED_SHARE:
             raise InputError(
                 f"{text}, so its effect cannot be told from theirs. Leave out a variable that "
                 "follows from the treatment, or choose a `target` that every arm covers."

@@ -7,7 +7,7 @@ from pycqr.common.memo import memoised
 from pycqr.design.population import Population
 from pycqr.fit.arms import Arm
 from pycqr.fit.held_out import held_out_rows
-from pycqr.fit.state import Fit
+from pycqr.fit.state import RatioFit
 from pycqr.inference.calibration import Calibrated
 from pycqr.models.learner import MOST_HELD_OUT
 from pycqr.nets.scaling import Scaling
@@ -17,7 +17,7 @@ _MOST_VALUES = 20_000_000  # of the moments
 
 
 @memoised
-def population_weights(fit: Fit, arm: Arm | None) -> Calibrated:
+def population_weights(fit: RatioFit, arm: Arm | None) -> Calibrated:
     """At the source's `held_rows`, in one column, and zero outside the arm. It needs no model."""
     rows, population = held_out_rows(fit), fit.population.thinned(MOST_HELD_OUT)
     weights = arm.weights[fit.training.held_rows] if arm else rows.weights

@@ -9,8 +9,8 @@ from pycqr.design.population import Population
 from pycqr.errors import OverlapWarning, warn
 from pycqr.fit.arms import Arm, arms
 from pycqr.fit.final_weights import population_weights
-from pycqr.fit.state import Fit
-from pycqr.questions.shift_diagnostics import balance_table
+from pycqr.fit.state import RatioFit
+from pycqr.shift.balance import balance_table
 
 # Standardised differences: the usual limit for a regression to mend, and the usual negligible one.
 _LARGE, _NEGLIGIBLE = 0.25, 0.1
@@ -18,7 +18,7 @@ _FALSE_ALARMS = 0.001  # for all the means of one table together
 _MOST_ROWS = 20_000  # of the population; more would not move a difference by 0.01
 
 
-def check_balance(fit: Fit) -> None:
+def check_balance(fit: RatioFit) -> None:
     """Of the source against the target, and of each arm against the population."""
     sides: list[Arm | None] = [None] if fit.target and fit.design.blocks else []
     for arm in [*sides, *arms(fit)]:

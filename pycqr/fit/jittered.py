@@ -9,7 +9,6 @@ import pandas as pd
 from pycqr.common.arrays import GOLDEN, Floats, Ints
 from pycqr.common.memo import Memoising, memoised
 from pycqr.design.population import Population
-from pycqr.fit.keeping import Stored
 from pycqr.fit.state import Fit
 from pycqr.inference.estimates import Estimates, Influence, Summed
 from pycqr.inference.jackknife import Jackknife
@@ -25,10 +24,10 @@ def jittered(fit: Fit) -> Fit:
         return fit
     source = replace(fit.source, known_response=fit.source.response.jittered(_uniforms(fit.source)))
     samples = replace(fit.samples, source=replace(fit.samples.source, population=source))
-    twin = replace(fit, kept_samples=samples, stored=Stored())
+    twin = fit.on(samples)
     mapping = fit.model.interval_curves(fit.source[:1]).mapping
     if len(mapping.masses):  # it was trained with each mass spread out
-        return replace(twin, trained=Smoothed(fit.model, rounding, fit.model.log, twin.training))
+        return replace(twin, model=Smoothed(fit.model, rounding, fit.model.log, twin.training))
     return twin.train()
 
 

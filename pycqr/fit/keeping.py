@@ -1,116 +1,162 @@
-"""The answers that a fit carries in its file, because they cannot be computed without the rows."""
+"""What a fit keeps in a file in place of its rows, as each question declares it.
 
-from dataclasses import dataclass, field
+A stored answer stands. Any other is computed from the rows, or declined by name if there are none.
+Nothing that is kept may have an entry for each row.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, Generic, TypeVar
 
 import numpy as np
-import pandas as pd
 
-from pycqr.common.arrays import Floats, Taus
-from pycqr.inference.checking import Shares
-from pycqr.inference.conformal import Calibration
-from pycqr.inference.estimates import Estimates
-from pycqr.inference.jackknife import Typical
-from pycqr.inference.regional import Stretch
-from pycqr.shift.classifier import RatioModel
-from pycqr.shift.ranges import Cloud
+from pycqr.common.arrays import Floats
+from pycqr.common.fields import TEXT, Field, items, record
+from pycqr.common.memo import Deferred, memoised
+from pycqr.common.messages import phrase
+from pycqr.errors import RowsNotKeptError
+from pycqr.fit.state import Fit, RatioFit
+from pycqr.inference.estimates import Covariance, Estimates
+from pycqr.inference.estimates_form import ESTIMATES_FORM
 
+T = TypeVar("T")
+Points = tuple[float, ...]  # the second axis of `Estimates`: taus, or values of the response
 
-@dataclass(frozen=True, eq=False)
-class RatioLimit:
-    """The source has no rows where the ratio is over this. It shows holes of any shape."""
-
-    model: RatioModel
-    log_limit: float
-    causes: tuple[str, ...]
+# By the name in the file, which never changes.
+DECLARED: dict[str, "Kept[Any]"] = {}
 
 
-@dataclass(frozen=True, eq=False)
-class Support:
-    """Where a source, or one of its arms, has rows."""
+class Kept(Generic[T]):
+    """An answer that is computed from the fit alone. Call it on a fit."""
 
-    ranges: dict[str, Floats]  # of each number: edges, in pairs
-    cloud: Cloud | None
-    ratio_limit: RatioLimit | None = None  # kept only if some of the target is over it
-    absent_levels: dict[str, tuple[int, ...]] = field(default_factory=dict)  # their codes
+    def __init__(
+        self, name: str, form: Field, compute: Callable[[Any], T], *, of_population: bool = False
+    ) -> None:
+        """An answer `of_population` changes when labelled rows recalibrate the fit."""
+        self.name, self.form, self.of_population = name, form, of_population
+        self._compute = memoised(compute)
+        DECLARED[name] = self
+
+    def __call__(self, fit: RatioFit) -> T:
+        if self.name in fit.stored:
+            return fit.stored[self.name]
+        with declining(self.name):
+            return self._compute(fit)
+
+    def stored(self, fit: RatioFit) -> T | None:
+        return fit.stored.get(self.name)
+
+    def is_answerable(self, fit: RatioFit) -> bool:
+        return fit.has_rows or self.name in fit.stored
+
+    def to_keep(self, fit: Fit) -> T | None:
+        return self(fit)
 
 
-@dataclass(frozen=True, eq=False)
-class Diagnostics:
-    ess: float
-    auc: float
-    truncated: float
-    balance: pd.DataFrame
-    unsupported: int  # target rows
-    causes: dict[str, int]  # each variable at fault, and in how many of them
+def kept(name: str, form: Field) -> Callable[[Callable[[Any], T]], Kept[T]]:
+    """Declare that a file holds this function's value, in this form."""
+    return partial(Kept, name, form)
 
 
-@dataclass(frozen=True, eq=False)
-class ArmDiagnostics:
-    overlap: pd.DataFrame  # a row for each arm
-    balance: pd.DataFrame  # and for each variable in it
+class KeptTables(Kept[T]):
+    """For a question with arguments, which looks through `stored` itself.
 
+    Calling it gives all that a file is to hold, so what was stored before is passed on with it.
+    """
 
-@dataclass(frozen=True, eq=False)
-class Comparison:
-    table: pd.DataFrame
-    verdict: str
+    def to_keep(self, fit: Fit) -> T | None:
+        return self._compute(fit)
 
 
 @dataclass(frozen=True, eq=False)
 class StoredEstimates:
-    estimand: str  # such as "effects" or "coefficients"
-    errors: str
+    errors: str  # the kind of standard error, where there is a choice
     estimates: Estimates
 
 
-@dataclass(frozen=True, eq=False)
-class Precision:
-    typical: Typical | None  # of a network's curves, in the fit's population
-    thin_levels: dict[str, tuple[int, ...]]
-    is_whole: bool = False  # the responses are whole numbers, and many are tied
+STORED_ESTIMATES_FORM = items(record(StoredEstimates, errors=TEXT, estimates=ESTIMATES_FORM))
 
 
-@dataclass(frozen=True, eq=False)
-class Stored:
-    """Empty in a fit that was never saved. Where it has an answer, that answer stands."""
+class KeptEstimates(KeptTables[tuple[StoredEstimates, ...]]):
+    """`Estimates` at any points. A file holds them at some, with their covariance tabulated."""
 
-    support: Support | None = None
-    arm_supports: dict[float, Support] = field(default_factory=dict)  # by value, or level's code
-    calibration: Calibration | None = None
-    stretch: Stretch | None = None  # goes with the calibration
-    precision: Precision | None = None
-    shares: Shares | None = None
-    diagnostics: Diagnostics | None = None
-    performance: pd.DataFrame | None = None
-    estimates: tuple[StoredEstimates, ...] = ()
-    population: pd.DataFrame | None = None  # a row for each tau, arm and `confidence`
-    arms: ArmDiagnostics | None = None
-    comparisons: dict[str, Comparison] = field(default_factory=dict)  # by baseline
-    # For each row, as files of earlier formats answer them. They are never written.
-    weights: pd.Series | None = None
-    unsupported: pd.Series | None = None
+    def __init__(
+        self,
+        name: str,
+        estimate: Callable[[Fit, Points, Any], Estimates],
+        kept_at: Callable[[Fit], Points],
+        errors: str = "",
+        *,
+        of_population: bool = False,
+    ) -> None:
+        """`kept_at` gives no points for a fit that the question does not apply to."""
 
-    def find_estimates(self, estimand: str, taus: Taus, errors: str) -> Estimates | None:
-        found = [
+        def gather(fit: Fit) -> tuple[StoredEstimates, ...]:
+            points, earlier = kept_at(fit), self.stored(fit) or ()
+            if not points:
+                return earlier
+            return StoredEstimates(errors, self.at(fit, points, errors).tabulated()), *earlier
+
+        super().__init__(name, STORED_ESTIMATES_FORM, gather, of_population=of_population)
+        self._estimate = memoised(estimate)
+
+    def at(self, fit: Fit, points: Points, errors: Any = "") -> Estimates:
+        holding = [
             x.estimates
-            for x in self.estimates
-            if (x.estimand, x.errors) == (estimand, errors) and set(taus) <= set(x.estimates.taus)
+            for x in self.stored(fit) or ()
+            if x.errors == errors and set(points) <= set(x.estimates.taus)
         ]
-        return min(found, key=lambda x: len(x.taus)).select(taus) if found else None
+        if not holding:
+            with declining(self.name):
+                return self._estimate(fit, points, errors)
+        stored = min(holding, key=lambda x: len(x.taus)).select(points)
+        if not fit.has_rows:
+            return stored
+        computed = Deferred(train=partial(self._estimate, fit, points, errors))
+        return replace(stored, covariance=_Completed(stored.covariance, computed))
 
-    def find_population(self, taus: Taus, confidence: float, band: bool) -> pd.DataFrame | None:
-        if self.population is None:
-            return None
-        table = self.population[self.population["confidence"] == confidence]
-        if band:  # it holds the levels that it was made for
-            table = table.dropna(subset="band_low")
-        if set(taus) - set(table["tau"]) or (band and set(table["tau"]) - set(taus)):
-            return None
-        table = table[table["tau"].isin(taus)].drop_duplicates(["arm", "tau"])
-        table = table.iloc[np.lexsort((table["tau"], pd.factorize(table["arm"])[0]))]
-        unwanted = [
-            "confidence",
-            *["arm"] * (not self.arms),
-            *["band_low", "band_high"] * (not band),
-        ]
-        return table.drop(columns=unwanted).reset_index(drop=True)
+
+@dataclass(frozen=True)
+class _Completed(Covariance):
+    """A stored covariance, with the blocks that it lacks from rows that were kept too."""
+
+    stored: Covariance
+    computed: Deferred[Estimates]
+
+    def between(self, a: int, b: int) -> Floats:
+        try:
+            return self.stored.between(a, b)
+        except RowsNotKeptError:
+            computed = self.computed.get().covariance
+            # Only the correlations are new, so that the standard errors stay as they were saved.
+            left, right = (np.sqrt(self.paired(x, x) / computed.paired(x, x)) for x in (a, b))
+            return computed.between(a, b) * np.outer(left, right)
+
+    def paired(self, a: int, b: int) -> Floats:
+        return self.stored.paired(a, b)
+
+
+@contextmanager
+def declining(name: str) -> Iterator[None]:
+    """Name the answer that a file lacks."""
+    try:
+        yield
+    except RowsNotKeptError:
+        raise RowsNotKeptError(
+            f"The file did not store {name!r} as it is asked for here. That needs the rows of the "
+            "data, and " + phrase("no rows")
+        ) from None
+
+
+def answers_to_keep(fit: Fit) -> dict[str, Any]:
+    """All that the fit must answer without its rows. What was asked before makes no difference."""
+    answers = {name: question.to_keep(fit) for name, question in DECLARED.items()}
+    return {name: x for name, x in answers.items() if x is not None}
+
+
+def after_recalibration(fit: Fit) -> dict[str, Any]:
+    """The stored answers that still stand. It does not reach the quantiles under each arm."""
+    stale = {name for name, x in DECLARED.items() if x.of_population and not fit.design.treatment}
+    return {name: answer for name, answer in fit.stored.items() if name not in stale}

@@ -1,77 +1,63 @@
-"""Everything that a fit knows."""
+"""Everything that a fit knows, after stage 1 and after both stages."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 from pycqr.common import workers
 from pycqr.common.arrays import CHUNK, Floats, Taus, chunks
-from pycqr.common.memo import Deferred, Memoising, memoised
+from pycqr.common.memo import Deferred, Memo, Memoising, memoised
 from pycqr.common.settings import Settings
 from pycqr.design.population import Population
 from pycqr.design.specification import Design
-from pycqr.errors import InputError, RowsNotKeptError
-from pycqr.fit.keeping import Stored
+from pycqr.errors import RowsNotKeptError
 from pycqr.inference.conformal import Recalibration
-from pycqr.inputs.call import Call
-from pycqr.inputs.samples import RowCounts, Samples
+from pycqr.inputs.samples import RowCounts, Sample, Samples
+from pycqr.inputs.selection import Labelled
 from pycqr.models.learner import Learner, Model, Training
 from pycqr.models.registry import LEARNERS
 from pycqr.shift.classifier import estimate_ratio
-from pycqr.shift.raking import RakedRatio, rake
-from pycqr.shift.ratios import AbsentRatio, EstimatedRatio, KnownRatio, Ratio
-from pycqr.shift.weights import Normaliser
+from pycqr.shift.raking import RakedRatio
+from pycqr.shift.ratios import AbsentRatio, EstimatedRatio, Ratio
 
 
 @dataclass(frozen=True, eq=False)
-class Fit(Memoising):
+class RatioFit(Memoising):
+    """Stage 1: the samples and the density ratio. It is all that `density_ratio` makes."""
+
     design: Design
     settings: Settings
-    counts: dict[str, RowCounts]  # for "source", and for "target" and "unlabeled" if given
+    counts: dict[str, RowCounts]  # for "source", and for each other frame that was given
     columns: dict[str, str]  # the arguments that were given as column names
     ratio: Ratio
-    trained: Model | None  # `None` for stage 1 alone
     kept_samples: Samples | None  # `None` if it was saved without its rows
-    recalibration: Recalibration | None = None
-    stored: Stored = field(default_factory=Stored)
-
-    @classmethod
-    def begin(cls, call: Call) -> "Fit":
-        """A fit that has trained nothing yet."""
-        samples, settings = call.samples, call.settings
-        source = samples.source.population
-        ratio = ratio_to(samples.population("target"), samples, settings)
-        if call.margins:
-            cap = None if settings.truncate == "auto" else settings.truncate
-            ratio = rake(source, call.margins, cap)
-        if call.known_weights is not None:
-            unit = float(call.known_weights.max())
-            values = call.known_weights / unit
-            usual = LEARNERS[settings.method].ratio_recipe.known_cap(len(source))
-            cap = usual if settings.truncate == "auto" else settings.truncate
-            scaling = Normaliser.learn(values, source.weights, cap)
-            ratio = KnownRatio(values, unit, scaling, ratio, call.weight_function)
-        return cls(source.design, settings, call.counts, call.columns, ratio, None, samples)
+    stored: dict[str, Any] = field(default_factory=dict)  # a file's answers, by name; they stand
 
     def train(self, earlier: Model | None = None) -> "Fit":
         """`earlier` is a model of the same source, for another target."""
         learner, training = self.learner, self.training
-        fit = replace(
-            self, trained=learner.refit(earlier, training) if earlier else learner.fit(training)
+        fit = self.with_model(
+            learner.refit(earlier, training) if earlier else learner.fit(training)
         )
         fit.memo.update(self.memo)
         return fit
+
+    def with_model(self, model: Model, recalibration: Recalibration | None = None) -> "Fit":
+        stage_one = {x.name: getattr(self, x.name) for x in fields(RatioFit) if x.init}
+        return Fit(**stage_one, model=model, recalibration=recalibration)
+
+    def on(self, samples: Samples, **changes: Any) -> Self:
+        """For other rows, of which the stored answers say nothing."""
+        return replace(self, kept_samples=samples, stored={}, **changes)
 
     @property
     def learner(self) -> Learner:
         return LEARNERS[self.settings.method]
 
     @property
-    def model(self) -> Model:
-        if self.trained is None:
-            raise InputError("This needs a fit from cqr(), not a density ratio.")
-        return self.trained
+    def has_rows(self) -> bool:
+        return self.kept_samples is not None
 
     @property
     def samples(self) -> Samples:
@@ -108,24 +94,42 @@ class Fit(Memoising):
         return self.ratio if isinstance(self.ratio, RakedRatio) else None
 
     @property
+    def has_target(self) -> bool:
+        return "target" in self.counts or self.raked is not None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Fit(RatioFit):
+    """Both stages."""
+
+    model: Model
+    recalibration: Recalibration | None = None
+
+    @property
     def taus(self) -> Taus:
         return self.settings.taus
 
     @property
-    def has_target(self) -> bool:
-        return "target" in self.counts or self.raked is not None
-
-    @property
     def temper(self) -> float:
-        return self.trained.log.temper if self.trained else 1.0
+        return self.model.log.temper
 
     @property
     def training_weights(self) -> Floats:
         return self.training.weights(self.temper)
 
+    def with_labelled(self, sample: Labelled, recalibration: Recalibration) -> "Fit":
+        """A fit that was saved without its rows keeps none of these either."""
+        if samples := self.kept_samples:
+            frames = Memo(samples.frames, labelled=sample.frame)
+            samples = replace(samples, labelled=Sample(sample.rows), frames=frames)
+        counts = {**self.counts, "labelled": sample.counts}
+        return replace(self, counts=counts, recalibration=recalibration, kept_samples=samples)
+
     def in_chunks(self, work: Callable[[Population, slice], Any], rows: Population) -> None:
-        """Many rows are answered a chunk at a time, in threads. The first goes alone, since it may
-        compute something that all of them then share."""
+        """Many rows are answered a chunk at a time, in threads.
+
+        The first row goes alone, since it may compute something that all of them then share.
+        """
         if len(rows) <= CHUNK:
             work(rows, slice(None))
             return
@@ -139,6 +143,7 @@ class Fit(Memoising):
 
 
 def ratio_to(target: Population | None, samples: Samples, settings: Settings) -> Ratio:
+    """It is trained on first use. There is none if no covariate could tell the samples apart."""
     source = samples.source.population
     uses = source.design.formula.uses.values()
     if not target or all(source.design.treatment in names for names in uses):

@@ -89,8 +89,9 @@ class Distribution:
     population: SamplingDesign
     aimed: Ints  # the population's rows by draws; with no model, its own responses
     unknown: Floats | None = None  # the part of F that is a guess for unsupported rows
-    labelled: "Labelled | None" = None
+    labelled: "Correcting | None" = None
     steadied: Floats | None = None  # F under trimmed weights, if any were
+    groups_are_clusters: bool = False  # each group's rows are then a sample of its one cluster
 
     @classmethod
     def observed(cls, response: Response, population: SamplingDesign) -> "Distribution":
@@ -137,17 +138,16 @@ class Distribution:
         unknown = None
         if unsupported is not None:
             unknown = _cumulated(population.matrix * unsupported, aimed, len(values))
-        labelled = Labelled(seen, held, weights, sampling, is_shared)
+        labelled = Correcting(seen, held, weights, sampling, is_shared)
         return cls(
             values, corrected(weights.weights), population, aimed, unknown, labelled, steadied
         )
 
-    def quantiles(self, taus: Floats, groups_are_clusters: bool = False) -> Quantiles:
-        """If each group is one cluster, its rows are taken as a sample of that cluster."""
+    def quantiles(self, taus: Floats) -> Quantiles:
         # Degrees of freedom are judged at the median, so that no tau's limits depend on another.
         levels = np.tile(np.append(taus, 0.5), (len(self.cdf), 1))
         positions = _search(self._monotone, levels)
-        terms, apart, df = self._influence(*self._edges(positions, levels), groups_are_clusters)
+        terms, apart, df = self.influence(*self._edges(positions, levels))
         positions, terms = positions[:, :-1], {name: x[..., :-1] for name, x in terms.items()}
         # With few rows beyond a quantile, their variance says little, and can be zero.
         size, tail = self.sizes[:, None], np.minimum(taus, 1 - taus)
@@ -196,11 +196,14 @@ class Distribution:
         factors = np.sqrt(taus * (1 - taus) / (edge * (1 - edge))).clip(*_EDGE_FACTORS)
         return positions - is_foot, factors
 
-    def _influence(
-        self, positions: Ints, factors: Floats, groups_are_clusters: bool
+    def influence(
+        self, positions: Ints, factors: Floats | float = 1.0
     ) -> tuple[dict[str, Floats], Floats, Floats]:
-        """The terms of F's error at groups by taus, the variance that they miss inside a single
-        cluster, and the degrees of freedom at the last tau."""
+        """The error of F at some `values`, whose positions are given as groups by points.
+
+        It is the independent terms of each sample, as units by groups by points; the variance that
+        they miss inside a single cluster; and each group's degrees of freedom at the last point.
+        """
         population, labelled = self.population, self.labelled
         below = _share_below(self.aimed, positions[population.codes])
         if labelled:
@@ -218,7 +221,7 @@ class Distribution:
         for name, (by_row, weights, sampling) in samples.items():
             terms[name] = sampling.totals(by_row) * factors
             units, variance = sampling.effective_units(weights), _variance(terms[name])[:, -1]
-            if groups_are_clusters and (is_single := units < 1 + 1e-6).any():
+            if self.groups_are_clusters and (is_single := units < 1 + 1e-6).any():
                 within = _variance(by_row) * factors**2 * is_single[:, None]
                 missed, variance = missed + within, variance + within[:, -1]
                 units = np.where(is_single, effective_counts(weights), units)
@@ -232,7 +235,7 @@ class Distribution:
 
 
 @dataclass(frozen=True)
-class Labelled:
+class Correcting:
     """The rows whose held-out residuals correct the model."""
 
     responses: Ints  # rows by one

@@ -199,7 +199,9 @@ class Estimates:
         return [f_test(statistic, rank, self.df) for statistic, rank in tests]
 
     def tabulated(self) -> "Estimates":
-        covariance = Tabulated.of(self.covariance, *self.values.shape)
+        covariance = self.covariance
+        if not isinstance(covariance, Tabulated):
+            covariance = Tabulated.of(covariance, *self.values.shape)
         return replace(self, covariance=covariance, notes=self.note_table)
 
     def select(self, taus: Taus) -> "Estimates":

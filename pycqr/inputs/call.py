@@ -8,42 +8,35 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import Floats, Ints, Taus
+from pycqr.common.arrays import Floats, Taus
 from pycqr.common.memo import Memo
 from pycqr.common.settings import Settings
 from pycqr.design.expressions import unknown_function
 from pycqr.design.formulas import Formula, PythonFormula
 from pycqr.design.frames import as_frame, listing, snapshot
 from pycqr.design.margins import Margins
-from pycqr.design.population import Population
 from pycqr.design.references import with_chosen_references
-from pycqr.design.specification import Encoded
 from pycqr.errors import DataWarning, InputError, warn
 from pycqr.inputs import arguments
-from pycqr.inputs.filling import filled_in
-from pycqr.inputs.known_weights import require_ratio
-from pycqr.inputs.repeats import repeat_groups
-from pycqr.inputs.samples import RowCounts, Sample, Samples
+from pycqr.inputs.samples import RowCounts, Samples
 from pycqr.inputs.selection import Selection, select_rows, select_source
-from pycqr.inputs.table_checks import refuse_grand_total, require_cells
-from pycqr.inputs.tables import spread_out
-from pycqr.inputs.treatment import arms, assigned, treated, with_treatment
+from pycqr.inputs.treatment import arm_codes, treated, with_treatment
 from pycqr.models.learner import FEWEST_ROWS
 from pycqr.models.registry import LEARNERS
-from pycqr.nets.folds import assign_folds
 
 FEWEST_CLUSTERS = 5
 
 
 @dataclass(frozen=True)
 class Call:
+    """A checked source, which waits for its target."""
+
     settings: Settings
     samples: Samples
-    counts: dict[str, RowCounts]  # for "source", and for "target" and "unlabeled" if given
+    counts: dict[str, RowCounts]  # for "source", and for "unlabeled" if given
     columns: dict[str, str]  # the arguments that were given as column names
-    known_weights: Floats | None
-    weight_function: Callable[..., Any] | None
-    margins: Margins | None = None  # the target, if it has no rows
+    known_weights: Floats | None = None
+    weight_function: Callable[..., Any] | None = None
 
 
 def read_call(
@@ -63,24 +56,17 @@ def read_call(
     treatment: Any = None,
     **choices: Any,
 ) -> Call:
-    """`scope` is where the user's own functions are looked up."""
+    """`scope` is where the user's own functions are looked up. The target is not read yet."""
     frame = as_frame(data, "data")
     settings = arguments.settings(
         weights=weights, has_target=target is not None, columns=frame.columns, **choices
     )
     of_target = {"target_weights": target_weights, "target_counts": target_counts}
-    margins = target if isinstance(target, Margins) else None
-    if margins:
-        target, settings = None, for_margins(settings)
     require_target_rows(target, unlabeled=unlabeled, **of_target)
-
     known = weights if settings.weighting == "known" else None
     per_row = {"weights": known, "survey_weights": survey_weights, "cluster": cluster}
     given = per_row | of_target
     columns = named_columns(per_row, frame)
-    if target is not None:
-        target = as_frame(target, "target")
-        columns |= named_columns(of_target, target)
     formula = read_formula(formula, frame, given, scope, has_response)
     if treatment is not None:
         formula = with_treatment(formula, frame, treatment)
@@ -102,58 +88,22 @@ def read_call(
     known_weights = selection.weights("weights")
     _require_rows(settings, learner.fewest_rows(source), counts["source"], selection, has_response)
 
-    others: dict[str, Sample] = {}
-    if target is not None:
-        others["target"], counts["target"] = read_target(
-            source, settings, columns, target, target_weights, target_counts
-        )
+    more_rows = None
     if unlabeled is not None:
         column = columns.get("survey_weights")
         if counts["source"].has_design_weights and column is None:
             raise InputError("With `unlabeled`, give `survey_weights` as a column of both frames.")
-        more = _selection(unlabeled, "unlabeled", columns, survey_weights=column)
+        more = later_selection(unlabeled, "unlabeled", columns, survey_weights=column)
         if treatment is not None:
-            more.frame[treatment] = arms(source)[0][0]
-        others["unlabeled"], counts["unlabeled"] = select_rows(
-            source.design, more, settings.missing
-        )
-        others["unlabeled"] = replace(others["unlabeled"], labels=None)
-        _require_population("unlabeled", counts["unlabeled"])
-    aimed = others["target"].population if others else None
-    if aimed and known_weights is not None and isinstance(choices["temper"], str):
-        require_ratio(known_weights, source, aimed)
-
+            more.frame[treatment] = arm_codes(source)[0][0]
+        more_rows, counts["unlabeled"] = select_rows(source.design, more, settings.missing)
+        more_rows = replace(more_rows, labels=None)
+        require_population("unlabeled", counts["unlabeled"])
     if has_response:
         learner.check(source)
-    frames = Memo(source=snapshot(frame))
-    frames["target"] = snapshot(target) if aimed else None
-    unfolded = Samples(
-        replace(sample, population=source), np.empty(0, int), None, frames=frames, **others
-    )
-    samples, counts["source"] = with_folds(unfolded, counts["source"], settings, bool(margins))
-    return Call(settings, samples, counts, columns, known_weights, weight_function, margins)
-
-
-def with_folds(
-    samples: Samples, counts: RowCounts, settings: Settings, has_margins: bool
-) -> tuple[Samples, RowCounts]:
-    """The samples with all that the source's grouping owes to the target, and its counts."""
-    source, target = samples.source.population, samples.population("target")
-    groups = source.sampling.clusters
-    if not counts.clusters:  # any that it has are the repeats found for an earlier target
-        groups = repeat_groups(source, target, settings.rng("repeats"))
-        is_rq = not (target or has_margins or LEARNERS[settings.method].clusters_repeats)
-        clusters = None if is_rq else groups
-        if clusters is not source.sampling.clusters:
-            source = source.sampled(clusters=clusters)
-        count = 0 if groups is None else int(groups.max()) + 1
-        counts = replace(counts, repeat_groups=count, clusters_repeats=clusters is not None)
-    folds = _folds(len(source), groups, settings.folds(len(source)), settings)
-    # A fit to the target's region has few rows, and so needs as many folds as a small sample.
-    is_coarse = target and settings.folds(len(source)) < settings.folds(0)
-    fine_folds = _folds(len(source), groups, settings.folds(0), settings) if is_coarse else None
-    sample = replace(samples.source, population=source)
-    return replace(samples, source=sample, folds=folds, fine_folds=fine_folds), counts
+    sample, frames = replace(sample, population=source), Memo(source=snapshot(frame))
+    samples = Samples(sample, np.empty(0, int), unlabeled=more_rows, frames=frames)
+    return Call(settings, samples, counts, columns, known_weights, weight_function)
 
 
 def named_columns(per_row: Mapping[str, Any], frame: pd.DataFrame) -> dict[str, str]:
@@ -167,83 +117,27 @@ def named_columns(per_row: Mapping[str, Any], frame: pd.DataFrame) -> dict[str, 
     return columns
 
 
-def for_margins(settings: Settings) -> Settings:
-    """A ratio that is solved for, and not estimated, is used in full."""
-    if settings.weighting == "known":
-        raise InputError(
-            "Margins set the density ratio, so `weights` cannot give it too. Pass design weights "
-            "as `survey_weights`."
-        )
-    return replace(settings, temper=1.0) if settings.temper == "auto" else settings
-
-
 def require_target_rows(target: Any, **given: Any) -> None:
     for name, value in given.items():
-        if value is not None and target is None:
+        if value is not None and (target is None or isinstance(target, Margins)):
             raise InputError(
                 f"`{name}` serves to estimate the density ratio, so it needs `target`, as rows."
             )
 
 
-def read_target(
-    source: Population,
-    settings: Settings,
-    columns: dict[str, str],
-    target: Any,
-    weights: Any,
-    frequencies: Any,
-) -> tuple[Sample, RowCounts]:
-    if weights is not None and frequencies is not None:
-        raise InputError(
-            "Give `target_weights` for a sample or `target_counts` for a table, not both."
-        )
-    name = "target_weights" if frequencies is None else "target_counts"
-    selection = _selection(
-        target, "target", columns, **{name: weights if frequencies is None else frequencies}
-    )
-    labels, design = selection.frame.index, source.design
-    if frequencies is not None:
-        selection.drop(selection.frame.isna().all(axis=1).to_numpy(), "nothing in them")
-        selection.drop_unweighted()
-        cell_counts = arguments.weights(selection.values[name], name)
-        require_cells(selection.frame, cell_counts, design)
-    if treatment := design.treatment:  # any arm will do until the rows are drawn out
-        selection.frame = selection.frame.assign(**{treatment: arms(source)[0][0]})
-
-    def fill(encoded: Encoded) -> Encoded:
-        if (given := selection.weights("target_weights")) is not None:
-            refuse_grand_total(selection.frame, given, ~design.answerable(encoded))
-        return filled_in(encoded, source, settings.rng("fill"))
-
-    sample, counts = select_rows(design, selection, settings.missing, fill=fill)
-    if (cells := selection.weights("target_counts")) is not None:
-        sample, counts = spread_out(sample, counts, cells, source)
-    if treatment:
-        rows, shares = sample.population, source.weights / source.weights.sum()
-        donors = settings.rng("arms").choice(len(source), len(rows), p=shares)
-        sample = replace(sample, population=assigned(rows, source, donors))
-    _require_population("target", counts)
-    return replace(sample, labels=labels), counts
-
-
-def _selection(data: Any, role: str, columns: dict[str, str], **weights: Any) -> Selection:
+def later_selection(data: Any, role: str, columns: dict[str, str], **weights: Any) -> Selection:
     selection, cluster = Selection(as_frame(data, role), role), columns.get("cluster")
     selection.attach(cluster=cluster if cluster in selection.frame.columns else None, **weights)
     return selection
 
 
-def _require_population(role: str, counts: RowCounts) -> None:
+def require_population(role: str, counts: RowCounts) -> None:
     if counts.size < FEWEST_ROWS:
         raise InputError(
             f"`{role}` has {counts.size} usable rows; describing a population takes at least "
             f"{FEWEST_ROWS}. To predict for a few rows, pass them to predict(). For the cells of a "
             "frequency table, give `target_counts`."
         )
-
-
-def _folds(rows: int, groups: Ints | None, count: int, settings: Settings) -> Ints:
-    count = min(count, rows if groups is None else int(groups.max()) + 1)
-    return assign_folds(rows, count, groups, settings.rng("folds"))
 
 
 def call_weights(function: Callable[..., Any], frame: pd.DataFrame) -> Any:

@@ -41,7 +41,7 @@ def treated(source: Population, name: str) -> Population:
     source = replace(source, design=replace(source.design, treatment=name))
     if absent := is_missing(source.encoded.table[name]).sum():
         raise InputError(f"The treatment {name!r} is missing in {absent:,} rows. Drop them.")
-    labels, codes = arms(source)
+    labels, codes = arm_codes(source)
     if not 2 <= len(labels) <= _MOST_ARMS:
         raise InputError(
             f"The treatment {name!r} must have 2 to {_MOST_ARMS} arms, but its values are "
@@ -60,7 +60,7 @@ def treated(source: Population, name: str) -> Population:
     return source
 
 
-def arms(source: Population) -> tuple[list[Any], Ints]:
+def arm_codes(source: Population) -> tuple[list[Any], Ints]:
     """Their labels, with the reference first, and each row's position in them."""
     values = _treatment(source)
     if isinstance(values, pd.Categorical):

@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from pycqr.common.fields import one_of, record
 from pycqr.common.memo import Memoising, memoised
 from pycqr.common.progress import Progress
 from pycqr.design.population import Population
 from pycqr.errors import InputError
 from pycqr.inference.jackknife import Jackknife
+from pycqr.models.blend_form import BLEND_FORM
 from pycqr.models.focus import focus
 from pycqr.models.general import fit_general, held_out_members
-from pycqr.models.learner import Learner, Model, Training, TrainingLog
+from pycqr.models.learner import LOG_FORM, Learner, Model, Training, TrainingLog
 from pycqr.models.linear_learner import with_terms
 from pycqr.models.lines import MOST_COLUMNS
 from pycqr.models.stacking import Blend, Members
@@ -51,9 +53,14 @@ class NetworkModel(Memoising, Model):
         return super().unweighted()
 
 
+NETWORK_FORM = record(NetworkModel, blend=BLEND_FORM, log=LOG_FORM)
+
+
 class NetworkLearner(Learner):
     description = "stack of networks and lines"
-    chooses_temper = True
+    model_form = one_of(network=(NetworkModel, NETWORK_FORM))
+    noun = "the network"
+    can_forget = chooses_temper = True
 
     def fit(self, training: Training) -> NetworkModel:
         with Progress(training.settings.progress, "Quantiles") as progress:

@@ -6,12 +6,14 @@ from typing import Any, Protocol
 import numpy as np
 
 from pycqr.common.arrays import Floats, Ints, Taus, thinned
+from pycqr.common.fields import FLAG, INTEGER, NUMBER, Field, items, maybe, pairs, record
 from pycqr.common.messages import phrase
 from pycqr.common.settings import Settings
 from pycqr.design.population import Population
 from pycqr.errors import InputError, RowsNotKeptError
 from pycqr.inference.jackknife import Jackknife
 from pycqr.nets.specs import History
+from pycqr.nets.stack_form import HISTORY_FORM
 from pycqr.response.curves import Curves
 from pycqr.shift.classifier import Recipe
 from pycqr.shift.ratios import AbsentRatio, Ratio
@@ -74,8 +76,18 @@ class TrainingLog:
     gain: tuple[float, ...] = ()  # the share of held-out loss that the weights saved, and its error
 
 
+LOG_FORM = record(
+    TrainingLog,
+    temper=NUMBER,
+    histories=items(HISTORY_FORM),
+    unsettled=maybe(record(Unsettled, diverged=FLAG, steps=INTEGER)),
+    shares=pairs(NUMBER),
+    gain=items(NUMBER),
+)
+
+
 class Model(Protocol):
-    """Conditional quantiles. A new model needs only the two fields, `curves` and `held_out`."""
+    """Conditional quantiles. For a new one, start from `CrossFittedModel`."""
 
     log: TrainingLog
     training: Training | None  # `None` in a fit that was saved without its rows
@@ -123,6 +135,10 @@ class Model(Protocol):
         """With every part that it would otherwise train from its rows on request."""
         return self
 
+    def with_training(self, training: Training | None) -> "Model":
+        """A saved form leaves the rows out. This puts them back."""
+        return replace(self, training=training)  # type: ignore[type-var]
+
     def require_training(self) -> Training:
         if self.training is None:
             raise RowsNotKeptError
@@ -130,7 +146,12 @@ class Model(Protocol):
 
 
 class Learner(Protocol):
+    """A method. Listed in `LEARNERS`, it gets every question, plot and file from these members."""
+
     description: str
+    model_form: Field  # what a file holds of its model
+    noun: str = "the model"  # in verdicts, legends and messages
+    can_forget: bool = False  # whether `storage.forgetting` knows all that its model is made of
     default_missing: str = "keep"
     most_taus: int = 200
     chooses_temper: bool = False
@@ -144,7 +165,7 @@ class Learner(Protocol):
         """For another target, keeping what `earlier` learned without its own."""
         if earlier.log.temper or training.settings.temper:
             return self.fit(training)
-        return replace(earlier, training=training)  # type: ignore[type-var]
+        return earlier.with_training(training)
 
     def prepare(self, source: Population) -> Population:
         """The source, with whatever this learner adds to its design."""

@@ -6,13 +6,14 @@ import numpy as np
 from scipy.special import ndtri
 
 from pycqr.common.arrays import Floats, Taus
+from pycqr.common.fields import array, one_of, pairs, record
 from pycqr.common.memo import Memoising, memoised
 from pycqr.design.frames import listing
 from pycqr.design.population import Population
 from pycqr.errors import InputError
 from pycqr.linear.problem import LinearProblem
 from pycqr.linear.sandwich import one_step_held_out
-from pycqr.models.learner import Learner, Model, Training, TrainingLog
+from pycqr.models.learner import LOG_FORM, Learner, Model, Training, TrainingLog
 from pycqr.response.curves import GRID, Curves
 from pycqr.response.latent_scale import IDENTITY
 
@@ -80,8 +81,14 @@ class LinearModel(Memoising, Model):
         return found[training.held_rows]
 
 
+_FORM = record(LinearModel, lines=pairs(array("f", "columns")), log=LOG_FORM)
+
+
 class LinearLearner(Learner):
     description = "exact linear quantiles"
+    model_form = one_of(linear=(LinearModel, _FORM))
+    noun = "the linear fit"
+    can_forget = True
     default_missing = "drop"
     most_taus = 2_000
     clusters_repeats = False  # with no target, its errors are rq's

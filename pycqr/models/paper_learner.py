@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from pycqr.common.arrays import Floats, Ints, Taus
+from pycqr.common.fields import maybe, one_of, record
 from pycqr.common.memo import Deferred
 from pycqr.common.messages import phrase
 from pycqr.common.progress import Progress
@@ -13,9 +14,10 @@ from pycqr.design.frames import listing
 from pycqr.design.population import Population
 from pycqr.errors import InputError
 from pycqr.inference.jackknife import Jackknife
-from pycqr.models.default_learner import NetworkModel
+from pycqr.models.blend_form import ENSEMBLE_FORM
+from pycqr.models.default_learner import NETWORK_FORM, NetworkModel
 from pycqr.models.ensemble import Ensemble
-from pycqr.models.learner import Learner, Model, Training, TrainingLog
+from pycqr.models.learner import LOG_FORM, Learner, Model, Training, TrainingLog
 from pycqr.models.stacking import Blend, Part
 from pycqr.models.trainer import Trainer, unsettled
 from pycqr.nets.folds import assign_folds
@@ -62,12 +64,31 @@ class PaperModel(Model):
     def completed(self) -> Model:
         return replace(self, process=Deferred(self.process.get()))
 
+    def with_training(self, training: Training | None) -> Model:
+        if training is None:
+            return self
+        process = self.process.value and replace(self.process.value, training=training)
+        return replace(
+            self, training=training, process=Deferred(process, partial(cross_fit, training))
+        )
+
     def held_out(self) -> Curves:
         return self.process.get().held_out()
 
 
+_FORM = record(
+    PaperModel,
+    network=ENSEMBLE_FORM,
+    process=maybe(NETWORK_FORM).then(lambda process: process.value, Deferred),
+    log=LOG_FORM,
+)
+
+
 class PaperLearner(Learner):
     description = "the paper's network"
+    model_form = one_of(paper=(PaperModel, _FORM))
+    noun = "the network"
+    can_forget = True
     predicts_any_tau = False
     ratio_recipe = PublishedRecipe()
 

@@ -14,8 +14,8 @@ from pycqr.fit import overlap, thin
 from pycqr.fit.state import Fit
 from pycqr.inference.estimates import POINT_MASS
 from pycqr.inference.jackknife import POOLED_DF, Jackknife
-from pycqr.questions import answers, precision, predictions
-from pycqr.questions.parameters import DEFAULT_ERRORS, parameters_of
+from pycqr.questions import precision, predictions
+from pycqr.questions.parameters import DEFAULT_ERRORS, parameter_estimates, parameters_of
 
 _USUAL = float(ndtri(0.975))
 
@@ -134,7 +134,7 @@ def _linear(
 
 
 def linear_errors(fit: Fit, x: Matrix, taus: Taus, errors: str) -> tuple[Floats, float]:
-    found = answers.parameters(fit, taus, errors)
+    found = parameter_estimates(fit, taus, errors)
     variances = np.full((x.shape[0], len(taus)), np.nan)
     for a in np.flatnonzero(~(found.note_table == POINT_MASS).any(axis=0)).tolist():
         products = x @ found.covariance.between(a, a)

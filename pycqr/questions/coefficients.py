@@ -73,7 +73,7 @@ class _NoCovariance(Covariance):
 def linear_model(fit: Fit) -> LinearModel:
     if not isinstance(fit.model, LinearModel):
         raise InputError(
-            "This needs " + phrase("argument", "method", "linear") + ", not a network."
+            "This needs " + phrase("argument", "method", "linear") + f", not {fit.learner.noun}."
         )
     return fit.model
 

@@ -1,87 +1,67 @@
 """This fit against its unweighted twin and against linear quantile regression."""
 
-import threading
-import warnings
-from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy.special import ndtri
 
-from pycqr.common.arrays import Floats, robust_spread
+from pycqr.common.arrays import Floats
+from pycqr.common.fields import TEXT, pairs, record, table
 from pycqr.common.memo import memoised
-from pycqr.common.messages import phrase
 from pycqr.design.population import Population
-from pycqr.errors import InputError
 from pycqr.fit.held_out import held_out_rows
-from pycqr.fit.keeping import Comparison
+from pycqr.fit.keeping import kept
 from pycqr.fit.state import Fit
 from pycqr.inference import scoring
 from pycqr.linear.problem import LinearProblem, Solver
 from pycqr.models.learner import Model
 from pycqr.models.linear_learner import LinearModel, conditioned, with_terms
 from pycqr.questions import predictions as predictions
+from pycqr.questions.baselines import Baseline, choose_baseline
+from pycqr.questions.labelled import read_labelled
 from pycqr.questions.parameters import parameters_of
 
 THIS_FIT, WEIGHTED_LINEAR = "this fit", "linear, weighted"
-_MOST_FOR_STATSMODELS = 100_000  # design entries
-_FILTERS = threading.Lock()
 
 
-@dataclass(frozen=True)
-class Baseline:
-    """Another implementation of unweighted linear quantile regression.
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    table: pd.DataFrame
+    verdict: str
 
-    `solve(x, y, tau)` returns the coefficients for a dense design of full rank.
-    """
-
-    name: str
-    solve: Callable[[Floats, Floats, float], Floats]
-
-    def solver(self, problem: LinearProblem, taus: Floats, weights: Floats) -> Floats:
-        """On our conditioned design and a standardised response, so that units cannot hurt it."""
-        kept = weights > 0
-        x = problem.x[kept].toarray() if sparse.issparse(problem.x) else problem.x[kept]
-        centre = np.median(problem.y) if problem.has_intercept else 0.0
-        scale = robust_spread(problem.y - centre)
-        y = (problem.y[kept] - centre) / scale
-        # Design weights enter by scaling rows, which is exact for the check loss.
-        x, y = x * weights[kept, None], y * weights[kept]
-        solution = np.column_stack([self.solve(x, y, float(tau)) for tau in taus]) * scale
-        solution[0] += centre / problem.x[0, 0] if problem.has_intercept else 0
-        return solution
-
-
-def _quantreg(x: Floats, y: Floats, tau: float) -> Floats:
-    # Warning filters are global, and both this and the import of statsmodels change them.
-    with _FILTERS, warnings.catch_warnings(), np.errstate(all="ignore"):
-        from statsmodels.regression.quantile_regression import QuantReg
-
-        warnings.filterwarnings("ignore", module="statsmodels|pycqr.estimands.comparison")
-        return QuantReg(y, x).fit(q=tau, p_tol=1e-5).params
-
-
-STATSMODELS = Baseline("statsmodels", _quantreg)
-
-
-def choose_baseline(fit: Fit, baseline: object) -> Baseline | None:
-    """`None` stands for our own solver, which gives the same fit many times faster."""
-    if isinstance(baseline, Baseline):
-        return baseline
-    if not isinstance(baseline, str) or baseline not in ("auto", "statsmodels", "exact"):
-        raise InputError(
-            "`baseline` must be 'auto', 'statsmodels', 'exact' or "
-            + phrase("quantreg")
-            + f", not {baseline!r}."
+    def with_excess(self, confidence: float) -> pd.DataFrame:
+        """With each model's extra loss as a percentage of this fit's, and its limits."""
+        losses = self.table.groupby("tau")["loss"].transform("first")
+        scale = 100 / losses.where(losses > 0)
+        excess = self.table["difference"] * scale
+        margin = ndtri((1 + confidence) / 2) * self.table["difference_std_error"] * scale
+        return self.table.assign(
+            excess=excess, excess_low=excess - margin, excess_high=excess + margin
         )
-    width = sum(max(len(x.fill), len(x.column.levels)) for x in fit.design.blocks.values())
-    is_small = fit.counts["source"].used * (width + 1) <= _MOST_FOR_STATSMODELS
-    return STATSMODELS if baseline == "statsmodels" or (baseline == "auto" and is_small) else None
+
+
+_COLUMNS = "model tau loss std_error coverage difference difference_std_error"
+_FORM = pairs(record(Comparison, table=table(_COLUMNS, texts="model"), verdict=TEXT))
+
+
+@kept("comparisons", _FORM)
+def _by_baseline(fit: Fit) -> dict[str, Comparison]:
+    """They take long, so none is made for a file. Those that format 1 stored are passed on."""
+    return {}
+
+
+def compare(fit: Fit, test: Any, baseline: Any) -> Comparison:
+    """On the labelled target rows `test`, or else on held-out source rows."""
+    chosen = choose_baseline(fit, baseline)
+    if test is not None:
+        return _on_test(fit, read_labelled(fit, test, "test", 2).rows, chosen)
+    return _by_baseline(fit).get(chosen.name if chosen else "exact") or _cross_fitted(fit, chosen)
 
 
 @memoised
-def cross_fitted(fit: Fit, baseline: Baseline | None) -> Comparison:
+def _cross_fitted(fit: Fit, baseline: Baseline | None) -> Comparison:
     tau, folds, held = np.array(fit.taus), fit.samples.folds, fit.training.held_rows
     if isinstance(fit.model, LinearModel):  # refitted exactly, as its rivals are
         quantiles = {THIS_FIT: fit.model.problem.held_out(tau, folds)[held]}
@@ -95,7 +75,7 @@ def cross_fitted(fit: Fit, baseline: Baseline | None) -> Comparison:
     return _compare(fit, quantiles, held_out_rows(fit), where)
 
 
-def on_test(fit: Fit, test: Population, baseline: Baseline | None) -> Comparison:
+def _on_test(fit: Fit, test: Population, baseline: Baseline | None) -> Comparison:
     matrix = with_terms(fit.source).design.matrix(test.encoded)
     quantiles = {THIS_FIT: predictions.predict(fit, test, fit.taus)}
     if name := _twin_name(fit):
@@ -156,12 +136,12 @@ def _verdict(fit: Fit, overall: pd.DataFrame, where: str) -> str:
             else f"{worse} (loss {share:.1%} higher)"
         )
 
-    parts, unweighted = [], overall.index[-1]
+    parts, unweighted, noun = [], overall.index[-1], fit.learner.noun
     is_linear = parameters_of(fit).are_coefficients
     if not is_linear:
         linear = overall["loss"][overall.index.str.startswith("linear")].idxmin()
-        better, worse = "the network beats the best linear fit", "the network loses to a linear fit"
-        parts.append(judge(str(linear), better, "a linear fit is as good as the network", worse))
+        better, worse = f"{noun} beats the best linear fit", f"{noun} loses to a linear fit"
+        parts.append(judge(str(linear), better, f"a linear fit is as good as {noun}", worse))
         unweighted = _twin_name(fit)
     if fit.temper and fit.training.ratio.raw is not None:
         level = "weighting made no clear difference"
@@ -172,7 +152,7 @@ def _verdict(fit: Fit, overall: pd.DataFrame, where: str) -> str:
             if fit.model.log.gain
             else "the shift is too broad to matter to"
         )
-        parts.append(f"{reason} the network, so it was trained without weights")
+        parts.append(f"{reason} {noun}, so it was trained without weights")
     elif is_linear and WEIGHTED_LINEAR in overall.index:
         level = "weighting would make no clear difference"
         parts.append(

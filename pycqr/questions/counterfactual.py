@@ -5,53 +5,66 @@ quantiles are the counterfactual ones of Chernozhukov, Fernández-Val and Melly 
 """
 
 from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
 
-from pycqr.common.arrays import Floats, Ints, effective_size
-from pycqr.design.population import Population
-from pycqr.design.schema import Values, is_missing
-from pycqr.fit.held_out import held_out_rows
-from pycqr.fit.keeping import StoredEstimates
+from pycqr.common.arrays import Ints
+from pycqr.fit.distributions import distribution
 from pycqr.fit.state import Fit
 from pycqr.inference.differences import differences
-from pycqr.inference.distribution import Distribution, Quantiles
-from pycqr.inference.estimates import FEW_ROWS, POINT_MASS, UNDEFINED, Estimates, Influence
-from pycqr.inference.sampling import leverage_factor, whitening
+from pycqr.inference.distribution import Distribution
+from pycqr.inference.estimates import Estimates
+from pycqr.inputs.two_groups import TwoGroups
 from pycqr.models.learner import MOST_HELD_OUT
-from pycqr.questions.population_quantiles import distribution
+from pycqr.questions.contributions import Units, contributions
+from pycqr.questions.long_tables import as_table, banded
+from pycqr.response.latent_scale import UNBOUNDED
 from pycqr.response.observed import Response
 
-PARTS, CURVES, SHARES = "decomposition", "group quantiles", "contributions"
-REMAINDER = "(remainder)"
 # Of the reference's, the counterfactual and the other group's quantiles.
 _SIGNS = {"total": (-1, 0, 1), "composition": (-1, 1, 0), "structure": (0, -1, 1)}
-_WINDOW = 0.25  # normal scores to either side of tau: from 0.4 to 0.6 at the median
-_MOST_LEVELS = 50  # of one factor; rarer ones are pooled
 
 
-@dataclass(frozen=True)
-class Units:
-    """Where each group's clusters lie among those of both, since a cluster may span them."""
+@dataclass(frozen=True, eq=False)
+class Gap:
+    """A decomposition. It needs no rows once it is made, so a file keeps all of it."""
 
-    source: Ints
-    target: Ints
+    fit: Fit  # of the reference group, for the other group's covariates
+    group: str  # the column that tells the two apart
+    parts: Estimates
+    quantiles: Estimates  # the reference group's, the counterfactual ones, and the other group's
+    contributions: Estimates
 
-    def joined(self, terms: dict[str, Floats]) -> Floats:
-        count = max(self.source.max(), self.target.max()) + 1
-        found = np.zeros((count, *next(iter(terms.values())).shape[1:]))
-        for name in ("source", "target"):
-            if name in terms:
-                found[getattr(self, name)] += terms[name]
-        return found
+    # Each field's name among a file's estimates.
+    KEPT: ClassVar = {
+        "decomposition": "parts",
+        "group quantiles": "quantiles",
+        "contributions": "contributions",
+    }
+
+    @property
+    def labels(self) -> tuple[str, str]:
+        return self.quantiles.terms[0], self.quantiles.terms[-1]
+
+    def parts_table(self, confidence: float) -> pd.DataFrame:
+        return banded(self.parts, confidence).rename(columns={"term": "part"})
+
+    def quantiles_table(self, confidence: float) -> pd.DataFrame:
+        rows = banded(self.quantiles, confidence)
+        return rows.rename(columns={"term": "group"}).drop(columns="p_value")
+
+    def contributions_table(self, confidence: float) -> pd.DataFrame:
+        """A share of a composition that is within two errors of zero would mean nothing."""
+        whole, errors = self.parts.values[1], self.parts.errors[1]
+        shares = self.contributions.values / np.where(np.abs(whole) > 2 * errors, whole, np.nan)
+        rows = as_table(self.contributions, confidence).rename(columns={"term": "variable"})
+        return rows.assign(share=shares.ravel(), note=rows.pop("note"))
 
 
-def decomposed(
-    fit: Fit, y: Response, labels: tuple[str, str], clusters: tuple[Ints, Ints] | None
-) -> Fit:
-    """The fit with the decomposition among its answers.
+def decomposed(fit: Fit, y: Response, groups: TwoGroups, clusters: tuple[Ints, Ints] | None) -> Gap:
+    """Composition is Q_c - Q_0 and structure Q_1 - Q_c, where Q_c are the counterfactual quantiles.
 
     `y` is the target's responses, and `clusters` numbers both groups' rows' clusters together.
     """
@@ -70,98 +83,7 @@ def decomposed(
         replace(seen, terms={"target": seen.terms["source"]}),
     ]
     parts = [replace(x, terms={"both": units.joined(x.terms)}) for x in parts]
-    curves = dict(zip((labels[0], "(counterfactual)", labels[1]), np.eye(3), strict=True))
-    found = {
-        PARTS: differences(
-            {k: np.array(x) for k, x in _SIGNS.items()}, parts, 0, (-np.inf, np.inf)
-        ),
-        CURVES: differences(curves, parts, 0, (-np.inf, np.inf)),
-    }
-    found[SHARES] = _contributions(fit, own, other, parts, units, found[PARTS])
-    estimates = tuple(StoredEstimates(name, "", x) for name, x in found.items())
-    return replace(fit, stored=replace(fit.stored, estimates=estimates))
-
-
-def _contributions(
-    fit: Fit,
-    own: Population,
-    other: Population,
-    parts: list[Quantiles],
-    units: Units,
-    whole: Estimates,
-) -> Estimates:
-    """Each variable's gap in means times its slopes in a regression of the recentred influence
-    function (Firpo, Fortin and Lemieux, 2009).
-
-    The function is that of the quantiles' mean over a fixed window around tau: the response, kept
-    within the window's two quantiles, over the window's length. It needs no density, which a heaped
-    response lacks. The slopes are the mean of those at both ends, the reference group and the
-    counterfactual one, which leaves a smaller remainder than either does.
-    """
-    names, tau = list(fit.design.variables), np.array(fit.taus)
-    blocks = [_columns(own.encoded.table[x], other.encoded.table[x]) for x in names]
-    x, aimed = (np.hstack(side) for side in zip(*blocks, strict=True))
-    owners = np.repeat(np.eye(len(names)), [block.shape[1] for block, _ in blocks], axis=0)
-    (start, of_start), (end, of_end) = own.sampling.influence(x), other.sampling.influence(aimed)
-    gaps = (end - start)[:, None] * owners
-    slopes, of_slopes, of_windows = np.zeros((len(gaps), len(tau))), [], []
-    for part, rows in zip(parts, (own, held_out_rows(fit)), strict=False):
-        shares = rows.sampling.shares
-        centred, (recentred, *changes) = (
-            x - shares @ x,
-            _recentred(own.response.values, part, shares) / 2,
-        )
-        transform = whitening(centred, shares)
-        whitened = centred @ transform
-        projection, to_terms = whitened.T * shares, gaps.T @ transform
-        residuals = recentred - shares @ recentred - whitened @ (projection @ recentred)
-        residuals *= (shares * leverage_factor(whitened, shares))[:, None]
-        slopes += transform @ (projection @ recentred)
-        of_slopes.append((whitened @ to_terms.T)[:, :, None] * residuals[:, None])
-        of_windows.append([to_terms @ (projection @ change) for change in changes])
-    values, samples = gaps.T @ slopes, dict[str, list[Floats]](both=[], windows=[])
-    for a in range(len(tau)):
-        direction = slopes[:, [a]] * owners
-        source = own.sampling.totals(of_slopes[0][..., a] + of_slopes[1][..., a])
-        terms = units.joined(
-            {"source": source - of_start @ direction, "target": of_end @ direction}
-        )
-        samples["both"].append(np.pad(terms, ((0, 0), (0, 1))))
-        # Both windows are read from the same rows, and so err together.
-        samples["windows"].append(np.pad(np.sum(of_windows, axis=0)[..., a], ((0, 0), (0, 1))))
-    is_flat = ~np.array([terms.any() for terms in samples["both"]])
-    values = np.vstack([values, whole.values[1] - values.sum(axis=0)])
-    notes = np.where(is_flat, POINT_MASS, np.where(whole.note_table[1] == FEW_ROWS, FEW_ROWS, ""))
-    notes = np.vstack([*[notes] * len(names), [UNDEFINED] * len(tau)])
-    return Estimates(
-        (*names, REMAINDER), fit.taus, values, Influence(samples), whole.df, notes
-    ).tabulated()
-
-
-def _recentred(y: Floats, quantiles: Quantiles, shares: Floats) -> Floats:
-    """Three arrays of rows by taus: the function, less a constant, and its changes when the
-    window's place and its length err by one standard error. Those are read across two."""
-    low, high = ndtr(ndtri(quantiles.taus) + np.array([[-_WINDOW], [_WINDOW]]))
-
-    def within(down: Floats | float, up: Floats | float) -> Floats:
-        ends = quantiles.inverse(0, np.array([low + down, high + up])).clip(y.min(), y.max())
-        return (y[:, None].clip(ends[0], ends.max(axis=0)) - ends[0]) / (high - low)
-
-    place = 2 * quantiles.errors[0]
-    length = np.sqrt((high - low) * (1 - high + low) / effective_size(shares))
-    moved = (within(place, place) - within(-place, -place)) / 4
-    return np.array([within(0, 0), moved, (within(-length, length) - within(length, -length)) / 4])
-
-
-def _columns(own: Values, other: Values) -> tuple[Floats, Floats]:
-    """A factor's indicators, or a number with its square and a flag for missing values."""
-    if isinstance(own, pd.Categorical):
-        levels = pd.Series(own.codes).value_counts().index[:_MOST_LEVELS].to_numpy()
-        first, second = (pd.Categorical(x).codes[:, None] == levels for x in (own, other))
-        return first * 1.0, second * 1.0
-    centre, scale = np.nanmean(own), np.nanstd(own) or 1.0
-    found = []
-    for values in (own, other):
-        scaled = np.nan_to_num((np.asarray(values) - centre) / scale)
-        found.append(np.column_stack([scaled, scaled**2, is_missing(values)]))
-    return found[0], found[1]
+    names = groups.labels[0], "(counterfactual)", groups.labels[1]
+    gaps = differences({name: np.array(x) for name, x in _SIGNS.items()}, parts, 0, UNBOUNDED)
+    curves = differences(dict(zip(names, np.eye(3), strict=True)), parts, 0, UNBOUNDED)
+    return Gap(fit, groups.name, gaps, curves, contributions(fit, own, other, parts, units, gaps))

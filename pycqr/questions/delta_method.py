@@ -10,12 +10,16 @@ from pycqr.common.arrays import Flags, Floats, Taus
 from pycqr.fit import thin
 from pycqr.fit.state import Fit
 from pycqr.inference.estimates import FEW_ROWS, Estimates
+from pycqr.questions.parameters import COEFFICIENTS
 
 
 def has_errors(fit: Fit, coefficients: Estimates) -> Flags:
-    """For each tau, whether `coefficient_covariance` can cover all of its coefficients."""
+    """For each tau, whether `coefficient_covariance` can cover all of its coefficients.
+
+    Stored coefficients come without what a thin level's error needs.
+    """
     is_clear = coefficients.note_table == ""
-    is_bounded = (coefficients.note_table == FEW_ROWS) & (fit.kept_samples is not None)
+    is_bounded = (coefficients.note_table == FEW_ROWS) & (not COEFFICIENTS.stored(fit))
     return (is_clear | is_bounded).all(axis=0) & is_clear.any(axis=0)
 
 

@@ -1,26 +1,20 @@
-"""What labelled target rows can show, and mend: a change in the response given the covariates."""
+"""Test, on labelled target rows, for a change in the response given the covariates."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import pandas as pd
 
-from pycqr.common.arrays import effective_size
-from pycqr.common.memo import Memo, memoised
+from pycqr.common.fields import NUMBER, array, record
 from pycqr.design.frames import listing
 from pycqr.errors import InputError
 from pycqr.fit import overlap
 from pycqr.fit.held_out import held_out_rows
+from pycqr.fit.keeping import kept
 from pycqr.fit.state import Fit
 from pycqr.inference.checking import Shares, checked_taus, compare_shares, drawn_scores
-from pycqr.inference.conformal import Recalibration
-from pycqr.inputs import arguments
-from pycqr.inputs.samples import Sample
 from pycqr.inputs.selection import Labelled
-from pycqr.response.latent_scale import unrefuted
-from pycqr.response.observed import Response
 
 FEWEST_TO_CHECK = 10
-FEWEST_TO_RECALIBRATE = 20
 
 
 @dataclass(frozen=True)
@@ -70,10 +64,18 @@ class Check:
         return "\n".join([heading, f"Weights: {self.weights}.", table, *others, verdict])
 
 
-@memoised
+_SHARES = record(
+    Shares,
+    taus=array("f", "taus"),
+    shares=array("f", "taus"),
+    size=NUMBER,
+    clustering=array("f", "taus", "taus"),
+    df=NUMBER,
+)
+
+
+@kept("shares", _SHARES)
 def source_shares(fit: Fit) -> Shares:
-    if fit.stored.shares:
-        return fit.stored.shares
     rows = held_out_rows(fit)
     ranges = rows.response.score_range(fit.model.held_out())
     drawn = drawn_scores(*ranges, fit.settings.rng("source scores"))
@@ -125,35 +127,3 @@ def _describe_weights(fit: Fit, sample: Labelled) -> str:
         factors.append("the raked ratio" if fit.raked else "the estimated ratio")
     source = " times ".join(factors) or "equal weights"
     return f"{labelled} for the labelled rows; {source} for the source"
-
-
-def recalibrated(fit: Fit, sample: Labelled) -> Fit:
-    labelled = sample.rows
-    if (size := effective_size(labelled.weights)) < FEWEST_TO_CHECK:
-        raise InputError(
-            f"Under their weights the labelled rows are worth {size:.1f}; at least "
-            f"{FEWEST_TO_CHECK} are needed."
-        )
-    fit = _admitting(fit, labelled.response)
-    low, high = labelled.response.score_range(fit.model.interval_curves(labelled))
-    drawn = drawn_scores(low, high, fit.settings.rng("recalibrate"))
-    if samples := fit.kept_samples:
-        frames = Memo(samples.frames, labelled=sample.frame)
-        samples = replace(samples, labelled=Sample(labelled), frames=frames)
-    return replace(
-        fit,
-        counts={**fit.counts, "labelled": sample.counts},
-        recalibration=Recalibration.learn(low, high, drawn, labelled.weights),
-        kept_samples=samples,
-        # A recalibration does not reach the quantiles under each arm.
-        stored=fit.stored if fit.design.treatment else replace(fit.stored, population=None),
-    )
-
-
-def _admitting(fit: Fit, response: Response) -> Fit:
-    """The fit without the guessed limits that these responses refute."""
-    settings, (least, most) = fit.settings, response.extremes
-    if settings.are_bounds_given:
-        arguments.bounds(settings.bounds, response)
-    settings = replace(settings, bounds=unrefuted(settings.bounds, least, most))
-    return replace(fit, settings=settings, trained=fit.model.admitting(least, most))

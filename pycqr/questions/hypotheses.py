@@ -15,8 +15,8 @@ from pycqr.fit.state import Fit
 from pycqr.inference.estimates import POINT_MASS, Analytic, Estimates, f_test, wald
 from pycqr.linear import rank, sandwich
 from pycqr.linear.simplex import weighted_rows
-from pycqr.questions import answers, coefficients
-from pycqr.questions.parameters import DEFAULT_ERRORS
+from pycqr.questions import coefficients
+from pycqr.questions.parameters import DEFAULT_ERRORS, asked_errors, parameter_estimates
 
 Test = tuple[float, int, float]  # F, its numerator's degrees of freedom, and p
 
@@ -122,7 +122,7 @@ def nested_wald(fit: Fit, smaller: Fit, taus: Taus, errors: Any) -> tuple[list[T
     shares = np.abs(np.linalg.solve(transform.T, dropped)).max(axis=1) * linalg.norm(
         transform, axis=1
     )
-    tested = answers.parameters(fit, taus, DEFAULT_ERRORS).note_table[shares > 1e-6]
+    tested = parameter_estimates(fit, taus, DEFAULT_ERRORS).note_table[shares > 1e-6]
     notes = tested.astype(object).max(axis=0)
     if any(notes):
         warn(
@@ -168,3 +168,18 @@ def _dropped(fit: Fit, smaller: Fit) -> Floats:
             "The models are not nested: the larger must hold all of the smaller's terms, and more."
         )
     return linalg.null_space(within.T)
+
+
+def tested(fit: Fit, taus: Taus, se: Any) -> Estimates:
+    """The parameters, with errors of a kind that has a covariance."""
+    if (errors := asked_errors(fit, se)) in coefficients.RANK_LIMITS:
+        raise coefficients.only_limits()
+    return parameter_estimates(fit, taus, errors)
+
+
+def of_hypotheses(estimates: Estimates, hypotheses: Any, is_joint: bool = False) -> Estimates:
+    """Each left side minus its right side."""
+    matrix, values = constraints(hypotheses, estimates.terms)
+    if is_joint:
+        require_consistent(matrix, values)
+    return combined(estimates, matrix, values)

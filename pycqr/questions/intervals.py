@@ -3,22 +3,22 @@
 import numpy as np
 
 from pycqr.common.arrays import Floats
-from pycqr.common.memo import memoised
 from pycqr.design.frames import listing
 from pycqr.design.population import Population
+from pycqr.errors import OverlapWarning, warn
 from pycqr.fit import overlap
 from pycqr.fit.held_out import held_out_rows
+from pycqr.fit.keeping import kept
 from pycqr.fit.state import Fit
 from pycqr.inference.conformal import Calibration
+from pycqr.inference.conformal_form import CALIBRATION_FORM
 from pycqr.questions.stretching import stretch, stretched_scores
 
 _ROWS_FOR_DISAGREEMENT = 2_000
 
 
-@memoised
+@kept("calibration", CALIBRATION_FORM)
 def calibration(fit: Fit) -> Calibration:
-    if fit.stored.calibration:
-        return fit.stored.calibration
     rows, target = held_out_rows(fit), fit.target
     # The target's are the only rows that no member has trained on.
     disagreement = fit.model.disagreement(target.thinned(_ROWS_FOR_DISAGREEMENT)) if target else 0.0
@@ -26,10 +26,12 @@ def calibration(fit: Fit) -> Calibration:
     return Calibration.learn(low, high, rows.weights, disagreement)
 
 
-def intervals(
-    fit: Fit, rows: Population, confidence: float, side: str = "both"
-) -> tuple[Floats, list[str]]:
-    """The two ends for each row, and the reasons for any that are infinite."""
+def intervals(fit: Fit, rows: Population, confidence: float, side: str = "both") -> Floats:
+    """The two ends for each row: its own curve at the scores that held-out rows call for.
+
+    This is weighted conformal prediction (Tibshirani et al., 2019) with the distributional score of
+    Chernozhukov, Wüthrich and Zhu (2021). A warning gives the reasons for any that are open.
+    """
     find_scores = _source_scores if fit.recalibration is None else _labelled_scores
     scores, reasons = find_scores(fit, rows, confidence, side)
     outside = overlap.beyond_source(fit, rows)
@@ -51,10 +53,15 @@ def intervals(
     fit.in_chunks(fill, rows)
     ends = ends.clip(*fit.settings.bounds)
     ends[~fit.design.answerable(rows.encoded)] = np.nan
-    return ends, reasons
+    if reasons:
+        is_open = (ends == fit.settings.bounds).all(axis=1)
+        extent = "infinite" if np.isinf(ends[is_open]).any() else "as wide as `bounds`"
+        which = f"{is_open.sum():,} of {len(ends):,} intervals at level {confidence:g}"
+        warn(f"{which} are {extent}: {'; '.join(reasons)}.", OverlapWarning)
+    return ends
 
 
-def row_weights(fit: Fit, rows: Population) -> Floats:
+def _weights_of(fit: Fit, rows: Population) -> Floats:
     """What new rows would weigh among the calibration rows."""
     weights = fit.ratio.uncapped_at(rows, fit.settings.n_jobs)
     return np.full(len(rows), calibration(fit).typical) if weights is None else weights
@@ -64,7 +71,7 @@ def _source_scores(
     fit: Fit, rows: Population, confidence: float, side: str
 ) -> tuple[Floats, list[str]]:
     held = calibration(fit)
-    scores, reasons = held.ends(confidence, side, row_weights(fit, rows)), []
+    scores, reasons = held.ends(confidence, side, _weights_of(fit, rows)), []
     if count := int(np.isinf(scores[:, 1]).sum()):
         reasons.append(
             f"for {count:,}, too few source rows are like them to calibrate this level (the "

@@ -13,7 +13,7 @@ from pycqr.design.schema import is_missing
 from pycqr.errors import DataWarning, warn
 from pycqr.fit.state import Fit
 from pycqr.inputs.selection import Labelled, labelled_rows
-from pycqr.questions import answers
+from pycqr.questions.shift_diagnostics import diagnostics
 
 _FALSE_ALARMS = 0.002  # the chance that a random sample of the target is called unlike it
 _LEAST_GAP = 0.1  # in standard deviations: the customary limit of balance
@@ -42,7 +42,7 @@ def read_sample_of_target(fit: Fit, frame: Any, fewest: int, weights: Any) -> La
 
 def unlike_target(fit: Fit, rows: Population) -> list[str]:
     """The variables whose means differ from those of the balance table by more than chance."""
-    if not fit.has_target or (balance := answers.diagnostics(fit).balance).empty:
+    if not fit.has_target or (balance := diagnostics(fit).balance).empty:
         return []
     target = fit.counts.get("target")
     size = (target.clusters or target.size) if target else fit.raked.size if fit.raked else np.inf

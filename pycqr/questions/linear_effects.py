@@ -14,7 +14,6 @@ from pycqr.fit import jittered
 from pycqr.fit.contrasts import averaged_rows, compared, contrasts
 from pycqr.fit.groups import Groups
 from pycqr.fit.held_out import held_out_rows
-from pycqr.fit.keeping import Stored
 from pycqr.fit.state import Fit
 from pycqr.inference.estimates import POINT_MASS, UNDEFINED, Analytic, Estimates, Influence, Summed
 from pycqr.inputs.samples import Sample, Samples
@@ -151,10 +150,6 @@ def _fitted_to(fit: Fit, rows: Ints, is_one_cluster: bool) -> Fit:
     """The same model and weights on some of the source's rows. The weights are taken as fixed."""
     source = fit.source[rows].weighted(fit.training_weights[rows])
     source = source.sampled(clusters=None) if is_one_cluster else source
-    return replace(
-        fit,
-        settings=replace(fit.settings, weighting="none", temper=0.0),
-        ratio=AbsentRatio(),
-        kept_samples=Samples(Sample(source), fit.samples.folds[rows]),
-        stored=Stored(),
-    ).train()
+    settings = replace(fit.settings, weighting="none", temper=0.0)
+    samples = Samples(Sample(source), fit.samples.folds[rows])
+    return fit.on(samples, settings=settings, ratio=AbsentRatio()).train()

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from pycqr.common.arrays import Taus
 from pycqr.inference.estimates import Estimates
 
 
@@ -26,3 +27,19 @@ def equality_table(estimates: Estimates) -> pd.DataFrame:
     table = pd.DataFrame(estimates.equality, columns=["statistic", "df", "p_value"])
     table.insert(0, "term", [*estimates.terms, "(all)"])
     return table[table["term"] != "Intercept"].reset_index(drop=True)
+
+
+def banded(estimates: Estimates, confidence: float) -> pd.DataFrame:
+    table = as_table(estimates, confidence)
+    for name, values in zip(("band_low", "band_high"), estimates.band(confidence), strict=True):
+        table.insert(table.shape[1] - 1, name, values.ravel())
+    return table
+
+
+def tests_table(
+    taus: Taus, tests: list[tuple[float, int, float]], residual_df: float
+) -> pd.DataFrame:
+    table = pd.DataFrame(tests, columns=["statistic", "df", "p_value"])
+    table.insert(0, "tau", taus)
+    table.insert(3, "residual_df", residual_df)
+    return table

@@ -2,20 +2,27 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from pycqr.common.arrays import Flags, Taus
+from pycqr.common.memo import memoised
 from pycqr.common.messages import phrase
-from pycqr.errors import InputError
+from pycqr.design.frames import listing
+from pycqr.errors import DataWarning, InputError, warn
 from pycqr.fit import contrasts, jittered, thin
-from pycqr.fit.groups import Groups
+from pycqr.fit.groups import Groups, read_groups
+from pycqr.fit.keeping import KeptEstimates
 from pycqr.fit.state import Fit
-from pycqr.inference.estimates import FEW_ROWS, POINT_MASS, Estimates, Tabulated
+from pycqr.inference.estimates import ALIASED, FEW_ROWS, POINT_MASS, Estimates, Tabulated
 from pycqr.inputs import arguments
+from pycqr.linear.resampling import Bootstrap
 from pycqr.models.linear_learner import LinearModel
 from pycqr.questions import average_effects, coefficients
 from pycqr.questions.linear_effects import linear_effects
+from pycqr.questions.long_tables import as_table
 
 DEFAULT_ERRORS = "ker"
 # Each group's, with the terms that the whole source had to tell for it.
@@ -27,7 +34,6 @@ class AverageEffects:
     """Serves any model, from its curves and its held-out residuals."""
 
     fit: Fit
-    estimand = "effects"
     title = "Average effects"
     are_coefficients = False
 
@@ -37,14 +43,12 @@ class AverageEffects:
     def choose_errors(self, se: object) -> str:
         if se is not None:
             linear = phrase("argument", "method", "linear")
-            raise InputError("`se` applies to " + linear + ". A network has one kind of error.")
+            noun = self.fit.learner.noun
+            raise InputError("`se` applies to " + linear + f", and {noun} has one kind of error.")
         return DEFAULT_ERRORS
 
     def describe_errors(self, errors: str) -> str:
         return "cross-fitted, bias-corrected"
-
-    def estimates(self, taus: Taus, errors: str) -> Estimates:
-        return self.effects(taus, errors)
 
     def effects(self, taus: Taus, errors: str) -> Estimates:
         return self.of_terms(taus, None)
@@ -62,7 +66,6 @@ class AverageEffects:
 class Coefficients:
     fit: Fit
     model: LinearModel
-    estimand = "coefficients"
     title = "Coefficients"
     are_coefficients = True
 
@@ -92,7 +95,7 @@ class Coefficients:
         return linear_effects(self.fit, taus, errors, groups)
 
 
-def effects_by_group(fit: Fit, groups: Groups, taus: Taus, errors: str) -> GroupEffects:
+def _effects_by_group(fit: Fit, groups: Groups, taus: Taus, errors: str) -> GroupEffects:
     """With their variances alone, so that a thousand groups keep no influence values.
 
     The source's few rows of a group outside the formula say that it may differ, but not how.
@@ -117,3 +120,51 @@ def effects_by_group(fit: Fit, groups: Groups, taus: Taus, errors: str) -> Group
 def parameters_of(fit: Fit) -> AverageEffects | Coefficients:
     model = fit.model
     return Coefficients(fit, model) if isinstance(model, LinearModel) else AverageEffects(fit)
+
+
+def _coefficients(fit: Fit, taus: Taus, errors: Any) -> Estimates:
+    return Coefficients(fit, coefficients.linear_model(fit)).estimates(taus, errors)
+
+
+EFFECTS = KeptEstimates(
+    "effects",
+    lambda fit, taus, errors: parameters_of(fit).effects(taus, errors),
+    lambda fit: fit.taus,
+    DEFAULT_ERRORS,
+)
+COEFFICIENTS = KeptEstimates(
+    "coefficients",
+    _coefficients,
+    lambda fit: fit.taus if parameters_of(fit).are_coefficients else (),
+    DEFAULT_ERRORS,
+)
+
+
+@memoised
+def parameter_estimates(fit: Fit, taus: Taus, errors: Any) -> Estimates:
+    """Coefficients if the model has them, and otherwise average effects."""
+    return (COEFFICIENTS if parameters_of(fit).are_coefficients else EFFECTS).at(fit, taus, errors)
+
+
+def asked_errors(fit: Fit, se: Any) -> Any:
+    """The kind of standard error that `se` names, or a bootstrap's options."""
+    has_options = isinstance(se, Bootstrap)
+    kind = parameters_of(fit).choose_errors("boot" if has_options else se)
+    return se if has_options else kind
+
+
+def effects_table(fit: Fit, taus: Taus, confidence: float, errors: Any, by: Any) -> pd.DataFrame:
+    if by is None:
+        effects = as_table(EFFECTS.at(fit, taus, errors), confidence)
+    else:
+        groups = read_groups(fit, by)
+        of_groups, is_assumed = zip(*_effects_by_group(fit, groups, taus, errors), strict=True)
+        effects = pd.concat([as_table(x, confidence) for x in of_groups], ignore_index=True)
+        effects = groups.lead(effects, np.array(is_assumed))
+    if len(aliased := effects["term"][effects["note"] == ALIASED].unique()):
+        warn(
+            f"The effects of {listing(aliased, 8)} are aliased: the source never varies them "
+            "apart from other terms. Drop a constant variable, or one of each collinear set.",
+            DataWarning,
+        )
+    return effects

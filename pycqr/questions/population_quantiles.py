@@ -1,103 +1,76 @@
 """Quantiles of the response over a whole population, in each group and under each arm."""
 
-from collections.abc import Iterator
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import Flags, Floats, Taus, chunks
-from pycqr.common.memo import memoised
-from pycqr.design.population import Population
-from pycqr.fit import overlap
-from pycqr.fit.arms import Arm, arms
-from pycqr.fit.final_weights import matched_moments, population_weights
-from pycqr.fit.groups import Groups
-from pycqr.fit.held_out import held_out_rows
+from pycqr.common.arrays import Floats, Taus
+from pycqr.common.fields import table
+from pycqr.fit.arms import arms
+from pycqr.fit.distributions import assumed_groups, distributions
+from pycqr.fit.groups import Groups, read_groups
+from pycqr.fit.keeping import KeptTables, declining
 from pycqr.fit.state import Fit
-from pycqr.inference.calibration import Calibrated
-from pycqr.inference.distribution import Distribution, Quantiles, draw
-from pycqr.models.learner import MOST_HELD_OUT
+from pycqr.inference.distribution import Distribution, Quantiles
 
-_MOST_TERMS = 20_000_000  # influence values held at one time
-
-
-@memoised
-def distribution(fit: Fit, arm: Arm | None = None) -> Distribution:
-    return _distribution(fit, arm, None)
+_KEPT_CONFIDENCES = (0.9, 0.95, 0.99)  # limits at any other need the rows
+_BAND = ["band_low", "band_high"]
+_FORM = table("arm tau estimate std_error conf_low conf_high band_low band_high confidence", "arm")
 
 
-def distributions(
-    fit: Fit, arm: Arm | None, groups: Groups | None, taus: int
-) -> Iterator[tuple[Distribution, int]]:
-    """One for as many groups at a time as memory allows, with their number."""
-    if groups is None:
-        yield distribution(fit, arm), 1
-        return
-    rows = min(max(len(fit.source), len(fit.population)), MOST_HELD_OUT)
-    for part in chunks(len(groups.labels), max(_MOST_TERMS // (rows * taus), 1)):
-        yield _distribution(fit, arm, groups[part]), part.stop - part.start
+def quantiles_table(fit: Fit, taus: Taus, confidence: float, by: Any, band: bool) -> pd.DataFrame:
+    """With a treatment, a column of its name says under which arm."""
+    groups = None if by is None else read_groups(fit, by)
+    quantiles = None if groups else _from_file(fit, taus, confidence, band)
+    if quantiles is None:
+        with declining("population quantiles"):
+            quantiles = _from_rows(fit, taus, confidence, groups, band)
+    if (name := fit.design.treatment) and name not in quantiles:
+        quantiles = quantiles.rename(columns={"arm": name})
+    return groups.lead(quantiles, assumed_groups(fit, groups)) if groups else quantiles
 
 
-def assumed_groups(fit: Fit, groups: Groups) -> Flags:
-    """Groups by arms: whether other rows stood in for a group that has too few of its own."""
-    members: list[Flags | None] = [arm.members for arm in arms(fit)] or [None]
-    return np.column_stack([groups.lacking(groups.correcting_codes(fit, x)) for x in members])
+def _to_keep(fit: Fit) -> pd.DataFrame:
+    # Limits can be rows' own responses, so bands are kept only where the summary shows them.
+    band = bool(fit.raked or fit.design.treatment)
+    blanks: dict[str, object] = {} if fit.design.treatment else {"arm": ""}
+    blanks |= {} if band else dict.fromkeys(_BAND, np.nan)
+    tables = [
+        _from_rows(fit, fit.taus, x, None, band).assign(confidence=x, **blanks)
+        for x in _KEPT_CONFIDENCES
+    ]
+    return pd.concat([POPULATION_QUANTILES.stored(fit), *tables], ignore_index=True)
 
 
-def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribution:
-    population = groups.of(fit.population) if groups else fit.population
-    labelled = None if arm else fit.samples.population("labelled")
-    is_other = arm is not None or (fit.target is not None and bool(fit.design.blocks))
-    if not (is_other or (groups and (labelled or fit.target))):
-        rows = labelled or (fit.source if fit.target else population)
-        if fit.target and not labelled:  # known weights, with no covariates to match
-            rows = rows.weighted(fit.ratio.inference_weights(rows))
-        return Distribution.observed(rows.response, rows.sampling)
-
-    rows, aimed = labelled or held_out_rows(fit), population.thinned(MOST_HELD_OUT)
-    weights = arm.weights[fit.training.held_rows] if arm else rows.weights
-    held_out = fit.model.member_curves(rows) if labelled else fit.model.held_out()
-    curves = fit.model.member_curves(arm.given_to(aimed) if arm else aimed)
-    if groups or labelled:
-        members = np.ones((len(rows), 1), dtype=bool)
-        if groups:
-            codes = groups.correcting_codes(fit, arm.members if arm else None)
-            members = (codes[:, None] == np.arange(len(groups))) | groups.lacking(codes)
-        moments = matched_moments(rows, aimed)
-        calibrated = Calibrated.learn(weights, members, *moments, aimed.sampling)
-    else:
-        calibrated = population_weights(fit, arm)
-    return Distribution.modelled(
-        rows.response,
-        draw(held_out),
-        calibrated,
-        rows.sampling,
-        draws=draw(curves),
-        population=aimed.sampling,
-        is_shared=not (fit.target or labelled or (groups and aimed is not population)),
-        unsupported=None if labelled else _unsupported(fit, arm, population),
-    )
+POPULATION_QUANTILES: KeptTables[pd.DataFrame] = KeptTables(
+    "population", _FORM, _to_keep, of_population=True
+)
 
 
-def _unsupported(fit: Fit, arm: Arm | None, population: Population) -> Flags | None:
-    """In the groups where they are more than strays."""
-    flags = (arm.unsupported if arm else overlap.unsupported(fit, fit.population)).rows
-    codes = population.sampling.codes
-    is_material = overlap.is_material(np.bincount(codes, flags), np.bincount(codes))
-    flags = (flags & is_material[codes])[population.kept_by_thinning(MOST_HELD_OUT)]
-    return flags if flags.any() else None
+def _from_file(fit: Fit, taus: Taus, confidence: float, band: bool) -> pd.DataFrame | None:
+    if (stored := POPULATION_QUANTILES.stored(fit)) is None:
+        return None
+    stored = stored[stored["confidence"] == confidence]
+    if band:  # it holds the taus that it was made for
+        stored = stored.dropna(subset="band_low")
+    if set(taus) - set(stored["tau"]) or (band and set(stored["tau"]) - set(taus)):
+        return None
+    stored = stored[stored["tau"].isin(taus)].drop_duplicates(["arm", "tau"])
+    stored = stored.iloc[np.lexsort((stored["tau"], pd.factorize(stored["arm"])[0]))]
+    unwanted = ["confidence", *["arm"] * (not fit.design.treatment), *_BAND * (not band)]
+    return stored.drop(columns=unwanted).reset_index(drop=True)
 
 
-def population_quantiles(
-    fit: Fit, taus: Taus, confidence: float, groups: Groups | None = None, band: bool = False
+def _from_rows(
+    fit: Fit, taus: Taus, confidence: float, groups: Groups | None, band: bool
 ) -> pd.DataFrame:
-    """With a treatment, `arm` says under which. The rows are by group, then arm, then tau."""
+    """The rows are by group, then arm, then tau."""
     tau, found = np.array(taus), []
-    are_clusters = bool(groups and groups.are_clusters)
     for arm in arms(fit) or (None,):
         parts = [
-            _columns(fit, part, part.quantiles(tau, are_clusters), confidence, band)[:count]
+            _columns(fit, part, part.quantiles(tau), confidence, band)[:count]
             for part, count in distributions(fit, arm, groups, len(taus))
         ]
         found.append(np.concatenate(parts))

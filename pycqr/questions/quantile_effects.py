@@ -1,32 +1,45 @@
-"""Differences between the quantiles of two distributions, such as those under two arms."""
+"""Quantile treatment effects: the population's quantiles under each arm, minus the first's."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from pycqr.common.arrays import Taus
+from pycqr.common.arrays import Floats, Taus
 from pycqr.errors import InputError
 from pycqr.fit.arms import arms
-from pycqr.fit.groups import Groups
 from pycqr.fit.state import Fit
 from pycqr.inference.differences import differences
+from pycqr.inference.distribution import Distribution
 from pycqr.inference.estimates import Estimates
-from pycqr.questions.population_quantiles import distributions
+from pycqr.questions.population_question import PopulationQuestion
 
 
-def quantile_effects(fit: Fit, taus: Taus, groups: Groups | None = None) -> Iterator[Estimates]:
-    """Each arm against the first, for one group after another."""
-    name, tau = fit.design.treatment, np.array(taus)
-    if name is None:
+def _differences(fit: Fit, under_arms: list[Distribution], taus: Floats) -> Iterator[Estimates]:
+    """Q_a(tau) - Q_0(tau), where Q_a inverts the distribution function that everyone would have
+    under arm a (Firpo, 2007)."""
+    terms = [f"{fit.design.treatment}[T.{arm.label}]" for arm in arms(fit)[1:]]
+    signs = np.column_stack([-np.ones(len(terms)), np.eye(len(terms))])
+    quantiles = [x.quantiles(taus) for x in under_arms]
+    for group in range(len(under_arms[0].cdf)):
+        yield differences(
+            dict(zip(terms, signs, strict=True)), quantiles, group, fit.settings.bounds
+        )
+
+
+_QUESTION = PopulationQuestion(
+    "quantile effects",
+    _differences,
+    lambda fit: fit.taus if fit.design.treatment else (),
+    is_contrast=True,
+)
+
+
+def quantile_effects_table(fit: Fit, taus: Taus, confidence: float, by: Any) -> pd.DataFrame:
+    if fit.design.treatment is None:
         raise InputError(
             "Quantile effects compare the arms of a treatment: fit with `treatment`, the name of "
             "its column. For effects on conditional quantiles, use effects()."
         )
-    terms = [f"{name}[T.{arm.label}]" for arm in arms(fit)[1:]]
-    signs = np.column_stack([-np.ones(len(terms)), np.eye(len(terms))])
-    for parts in zip(*(distributions(fit, x, groups, len(taus)) for x in arms(fit)), strict=True):
-        found = [part.quantiles(tau, bool(groups and groups.are_clusters)) for part, _ in parts]
-        for group in range(parts[0][1]):
-            yield differences(
-                dict(zip(terms, signs, strict=True)), found, group, fit.settings.bounds
-            )
+    return _QUESTION.table(fit, taus, confidence, by)

@@ -1,25 +1,73 @@
 """How a population differs from the source, and how far weighting repairs it."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import Floats, effective_size, thinned
-from pycqr.common.memo import memoised
-from pycqr.design.population import Population
-from pycqr.design.schema import Values, is_missing
+from pycqr.common.arrays import effective_size, thinned
+from pycqr.common.fields import INTEGER, NUMBER, pairs, record, table
 from pycqr.fit import overlap
 from pycqr.fit.arms import Arm, arms
 from pycqr.fit.final_weights import population_weights
-from pycqr.fit.keeping import ArmDiagnostics, Diagnostics
-from pycqr.fit.state import Fit
-from pycqr.shift.balance import area_under_curve, moments
+from pycqr.fit.keeping import kept
+from pycqr.fit.state import RatioFit
+from pycqr.shift.balance import BALANCE_COLUMNS, area_under_curve, balance_table
 
 _MOST_ROWS = 200_000
-_COLUMNS = ["source", "weighted", "target", "smd_before", "smd_after"]
 
 
-@memoised
-def diagnostics(whole: Fit, arm: Arm | None) -> Diagnostics:
+@dataclass(frozen=True, eq=False)
+class Diagnostics:
+    ess: float
+    auc: float
+    truncated: float
+    balance: pd.DataFrame
+    unsupported: int  # target rows
+    causes: dict[str, int]  # each variable at fault, and in how many of them
+
+
+@dataclass(frozen=True, eq=False)
+class ArmDiagnostics:
+    overlap: pd.DataFrame  # a row for each arm
+    balance: pd.DataFrame  # and for each variable in it
+
+
+_MEANS = " ".join(BALANCE_COLUMNS)
+_FORM = record(
+    Diagnostics,
+    ess=NUMBER,
+    auc=NUMBER,
+    truncated=NUMBER,
+    balance=table(f"variable {_MEANS}", texts="variable").then(
+        lambda x: x.reset_index(), lambda x: x.set_index("variable")
+    ),
+    unsupported=INTEGER,
+    causes=pairs(INTEGER),
+)
+_ARMS_FORM = record(
+    ArmDiagnostics,
+    overlap=table("arm nobs ess auc smd_before smd_after unsupported", "arm", whole="nobs"),
+    balance=table(f"arm variable {_MEANS}", texts="arm variable"),
+)
+
+
+@kept("diagnostics", _FORM)
+def diagnostics(fit: RatioFit) -> Diagnostics:
+    return _diagnostics(fit, None)
+
+
+def effective_rows(fit: RatioFit) -> float:
+    """As in `diagnostics`, which for known weights would train a ratio to find their AUC."""
+    stored = diagnostics.stored(fit)
+    return stored.ess if stored else effective_size(fit.ratio.training_weights(fit.source, 1.0))
+
+
+def unsupported_share(fit: RatioFit) -> float:
+    return 0.0 if fit.raked else diagnostics(fit).unsupported / fit.counts["target"].size
+
+
+def _diagnostics(whole: RatioFit, arm: Arm | None) -> Diagnostics:
     """Of the source against the target, or of one arm against the population."""
     fit = arm.fit if arm else whole
     source, target, ratio = fit.source, fit.target, fit.ratio
@@ -45,21 +93,23 @@ def diagnostics(whole: Fit, arm: Arm | None) -> Diagnostics:
     )
 
 
-@memoised
-def of_arms(fit: Fit) -> ArmDiagnostics:
-    """Each arm against the population."""
+@kept("arms", _ARMS_FORM)
+def arm_diagnostics(fit: RatioFit) -> ArmDiagnostics | None:
+    """Each arm against the population, if there is a treatment."""
+    if not fit.design.treatment:
+        return None
     rows, tables = [], []
     for arm in arms(fit):
-        found = diagnostics(fit, arm)
+        found = _diagnostics(fit, arm)
         gaps = found.balance[["smd_before", "smd_after"]].abs().max().fillna(0)
         sizes = {"arm": arm.label, "nobs": int(arm.members.sum()), "ess": found.ess}
         rows.append({**sizes, "auc": found.auc, **gaps, "unsupported": arm.unsupported.rows.mean()})
         tables.append(found.balance.reset_index().assign(arm=arm.label))
-    balance = pd.concat(tables, ignore_index=True)[["arm", "variable", *_COLUMNS]]
+    balance = pd.concat(tables, ignore_index=True)[["arm", "variable", *BALANCE_COLUMNS]]
     return ArmDiagnostics(pd.DataFrame(rows), balance)
 
 
-def _final_balance(fit: Fit, arm: Arm | None) -> pd.DataFrame:
+def _final_balance(fit: RatioFit, arm: Arm | None) -> pd.DataFrame:
     """Under the weights that population answers use."""
     if (arm or fit.target) and fit.design.blocks:
         rows, names = fit.source[fit.training.held_rows], list(fit.design.variables)
@@ -70,39 +120,3 @@ def _final_balance(fit: Fit, arm: Arm | None) -> pd.DataFrame:
     return balance_table(
         fit.source, fit.source.weights, fit.population.weights, fit.population, names
     )
-
-
-def balance_table(
-    source: Population, start: Floats, weights: Floats, target: Population, names: list[str]
-) -> pd.DataFrame:
-    """Means under `start` and `weights`, and their differences from the target's in pooled
-    standard deviations."""
-    rows = {}
-    for name in (x for x in names if x != source.design.treatment):
-        values, aimed = source.encoded.table[name], target.encoded.table[name]
-        sides = (values, start), (values, weights), (aimed, target.weights)
-        flagged = any(is_missing(x).any() for x in (values, aimed))
-        found = [_means(name, x, side_weights, flagged) for x, side_weights in sides]
-        for label in found[0]:
-            (before, variance), (after, _), (aim, aim_variance) = (x[label] for x in found)
-            spread = np.sqrt((variance + aim_variance) / 2) or np.inf
-            rows[label] = before, after, aim, (aim - before) / spread, (aim - after) / spread
-    table = pd.DataFrame(list(rows.values()), list(rows), _COLUMNS, dtype=float)
-    return table.rename_axis("variable")
-
-
-def _means(
-    name: str, values: Values, weights: Floats, flagged: bool
-) -> dict[str, tuple[float, float]]:
-    if isinstance(values, pd.Categorical):
-        codes = values.codes.astype(np.intp) + 1
-        shares = np.bincount(codes, weights, len(values.categories) + 1)[1:] / weights.sum()
-        found = {
-            f"{name}[{x}]": (p, p * max(1 - p, 0))
-            for x, p in zip(values.categories, shares, strict=True)
-        }
-    else:
-        found = {name: moments(values, weights)}
-    if flagged:
-        found[f"{name}[missing]"] = moments(is_missing(values) * 1.0, weights)
-    return found

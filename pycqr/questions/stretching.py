@@ -3,16 +3,15 @@
 import numpy as np
 
 from pycqr.common.arrays import Floats, thinned
-from pycqr.common.memo import memoised
+from pycqr.fit.keeping import kept
 from pycqr.fit.state import Fit
 from pycqr.inference import additive
 from pycqr.inference.regional import Stretch
+from pycqr.inference.regional_form import STRETCH_FORM
 
 
-@memoised
+@kept("stretch", STRETCH_FORM)
 def stretch(fit: Fit) -> Stretch:
-    if fit.stored.stretch or fit.stored.calibration:  # an old file has none
-        return fit.stored.stretch or Stretch()
     held, curves = fit.training.held_rows, fit.model.held_out()
     chosen = thinned(len(curves), additive.MOST_ROWS)
     rows, folds, curves = fit.source[held][chosen], fit.samples.folds[held][chosen], curves[chosen]

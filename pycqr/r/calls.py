@@ -12,14 +12,16 @@ import pycqr
 from pycqr.common.arrays import Floats
 from pycqr.design.r_formula import INTERCEPT
 from pycqr.fit import overlap
+from pycqr.fit.requests import asked_taus, new_rows
 from pycqr.inputs import arguments
-from pycqr.questions import answers, bands, rq_process
+from pycqr.questions import bands, rq_process
 from pycqr.questions import coefficients as linear
-from pycqr.questions.comparison import Baseline
-from pycqr.questions.parameters import parameters_of
+from pycqr.questions.baselines import Baseline
+from pycqr.questions.held_out_fit import performance
+from pycqr.questions.parameters import asked_errors, parameter_estimates, parameters_of
 from pycqr.r.wording import for_r
 from pycqr.report import plots
-from pycqr.result import Result
+from pycqr.result import Result, state_of
 
 Options = Mapping[str, Any] | None
 
@@ -62,7 +64,11 @@ def summary(fit: Result, options: Options) -> dict[str, Any]:
 def equality(fit: Result, options: Mapping[str, Any]) -> pd.DataFrame:
     table = _renamed(fit, fit.equality_test(**options))
     table = table[table["term"] != INTERCEPT]
-    if fit.method != "linear" or not linear.is_classical(fit._fit) or _has_clusters(options["se"]):
+    if (
+        fit.method != "linear"
+        or not linear.is_classical(state_of(fit))
+        or _has_clusters(options["se"])
+    ):
         return table.assign(residual_df=_residual_df(fit, options["se"]))
     # anova.rq counts each row once for each level.
     df = fit.nobs * len(options["tau"]) - table["df"]
@@ -70,7 +76,7 @@ def equality(fit: Result, options: Mapping[str, Any]) -> pd.DataFrame:
 
 
 def glance(fit: Result) -> pd.DataFrame:
-    table = answers.performance(fit._fit)[["tau", "loss", "pseudo_r2", "coverage"]]
+    table = performance(state_of(fit))[["tau", "loss", "pseudo_r2", "coverage"]]
     return table.assign(nobs=fit.nobs, ess=fit.shift.ess)
 
 
@@ -78,15 +84,20 @@ def confidence_band(
     fit: Result, newdata: Any, level: Any, tau: Any = None, se: Any = None, kind: Any = None
 ) -> dict[str, Floats]:
     """Matrices of rows by taus. A script that names `se` or a `kind` of limits gets rq's."""
-    taus = fit._taus(tau)
-    if kind is None and (se is None or fit._fit.recalibration):
+    taus = asked_taus(state_of(fit), tau)
+    if kind is None and (se is None or state_of(fit).recalibration):
         table = fit.confidence_band(newdata, tau, level, se)
         columns = ("estimate", "std_error", "conf_low", "conf_high")
         found = bands.Band(*(table[name].to_numpy().reshape(-1, len(taus)) for name in columns))
     else:
-        rows, confidence = fit._encode(newdata)[1], arguments.probability(level, "level")
-        overlap.warn_of_extrapolation(fit._fit, rows)
-        found = rq_process.line_band(fit._fit, rows, taus, confidence, fit._errors(se), kind)
+        rows, confidence = (
+            new_rows(state_of(fit), newdata)[1],
+            arguments.probability(level, "level"),
+        )
+        overlap.warn_of_extrapolation(state_of(fit), rows)
+        found = rq_process.line_band(
+            state_of(fit), rows, taus, confidence, asked_errors(state_of(fit), se), kind
+        )
     names = ("values", "errors", "lower", "upper")
     return {"tau": np.array(taus), **dict(zip(names, found, strict=True))}
 
@@ -109,9 +120,9 @@ def check(fit: Result, labelled: pd.DataFrame, target_weights: Any = None) -> di
 
 def source_rows(fit: Result) -> pd.DataFrame:
     """The response and the raw variables, for a fit that was made in Python."""
-    source = fit._fit.source
+    source = state_of(fit).source
     return pd.DataFrame(
-        {fit._fit.design.formula.response: source.response.values, **source.encoded.table}
+        {state_of(fit).design.formula.response: source.response.values, **source.encoded.table}
     )
 
 
@@ -122,7 +133,7 @@ def plot_data(fit: Result, kind: str, options: Options) -> Any:
     if "terms" in given:
         original = dict(zip(_r_terms(fit, terms := _terms(fit)), terms, strict=True))
         given["terms"] = [original.get(x, x) for x in np.atleast_1d(given["terms"]).tolist()]
-    found: Any = plots.plot_data(fit._fit, kind, **given)
+    found: Any = plots.plot_data(state_of(fit), kind, **given)
     if kind == "process":
         tables = {x: _renamed(fit, y) for x, y in vars(found).items()}
         found = replace(found, **{**tables, "terms": _r_terms(fit, found.terms)})
@@ -148,7 +159,7 @@ def truth(design: str, frame: pd.DataFrame, tau: Any = None) -> Any:
 
 def _r_names(fit: Result) -> dict[str, str]:
     """R writes the contrast `g[T.b]` as `gb`. Names that would collide are left as they are."""
-    variables = fit._fit.design.variables
+    variables = state_of(fit).design.variables
     names = {
         f"{x}[T.{level}]": f"{x}{_r_label(level)}"
         for x in variables
@@ -160,7 +171,7 @@ def _r_names(fit: Result) -> dict[str, str]:
 
 
 def _terms(fit: Result) -> list[str]:
-    return parameters_of(fit._fit).terms()
+    return parameters_of(state_of(fit)).terms()
 
 
 def _r_label(level: Any) -> str:
@@ -183,7 +194,9 @@ def _with_statistic(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _residual_df(fit: Result, se: Any = None) -> float:
-    return fit._estimates(se if _has_clusters(se) else None).df
+    return parameter_estimates(
+        state_of(fit), fit.tau, asked_errors(state_of(fit), se if _has_clusters(se) else None)
+    ).df
 
 
 def _has_clusters(se: Any) -> bool:

@@ -20,17 +20,19 @@ from pycqr.design import frames
 from pycqr.design.r_formula import RFormula
 from pycqr.errors import InputError, PycqrWarning
 from pycqr.fit.groups import SharedColumn
+from pycqr.fit.requests import source_index
+from pycqr.holding import Held, contents, held, stage_one, with_fit
 from pycqr.inputs import arguments
 from pycqr.linear.resampling import Bootstrap
-from pycqr.r import build, calls, gap_calls, nudging, rq_calls
+from pycqr.questions.counterfactual import Gap
+from pycqr.r import build, calls, nudging, population_calls, rq_calls
 from pycqr.r.linking import protect_torch
 from pycqr.r.values import plain, read_frame
 from pycqr.r.wording import for_r
-from pycqr.ratio_result import Weighted
 from pycqr.result import Result
 from pycqr.storage import archive
 
-_open: dict[str, Weighted] = {}
+_open: dict[str, Held] = {}
 
 
 def invoke(name: str, passed: Mapping[str, Any], released: Sequence[str]) -> dict[str, Any]:
@@ -51,19 +53,20 @@ def invoke(name: str, passed: Mapping[str, Any], released: Sequence[str]) -> dic
     return reply
 
 
-def hold(fit: Weighted, include_data: bool = True) -> dict[str, Any]:
+def hold(fit: Held, include_data: bool = True) -> dict[str, Any]:
     """What R needs to build its object."""
-    core, file = fit._fit, io.BytesIO()
-    samples = core.kept_samples
-    archive.write(core, file, include_data and samples is not None)
-    content, positions = bytearray(file.getbuffer()), samples.source.positions if samples else None
+    core, file = stage_one(fit), io.BytesIO()
+    archive.write(contents(fit), file, include_data and core.has_rows)
+    content = bytearray(file.getbuffer())
+    positions = core.samples.source.positions if core.has_rows else None
     if not include_data:  # the fit must answer now as it will once it is read back
         saved = archive.read(io.BytesIO(content))
-        fit = Result(replace(saved, design=replace(core.design, withheld=saved.design.withheld)))
+        withheld = stage_one(held(saved)).design.withheld
+        fit = held(with_fit(saved, design=replace(core.design, withheld=withheld)))
     return {
         "token": _keep(fit),
         "bytes": content,
-        "tau": np.array(core.taus),
+        "tau": np.array(core.settings.taus),
         "method": core.settings.method,
         "weighting": core.settings.weighting,
         "nobs": fit.nobs,
@@ -71,24 +74,24 @@ def hold(fit: Weighted, include_data: bool = True) -> dict[str, Any]:
     }
 
 
-def describe(fit: Result) -> dict[str, Any]:
+def describe(fit: Held) -> dict[str, Any]:
     """A fit that was made in Python. R knows its variables only by name."""
-    core = fit._fit
-    formula, labels = core.design.formula, fit._source_index if core.kept_samples else pd.Index([])
+    core, saved = stage_one(fit), contents(fit)
+    formula, labels = core.design.formula, source_index(core) if core.has_rows else pd.Index([])
     is_named = labels.inferred_type == "string" and labels.is_unique
     return {
         **hold(fit),
         "formula": formula.text,
         "variables": list(core.design.variables),
         "response": list(formula.response_variables),
-        "columns": core.columns,
+        "columns": core.columns | ({"group": saved.group} if isinstance(saved, Gap) else {}),
         "treatment": core.design.treatment,
-        "has_rows": core.kept_samples is not None,
+        "has_rows": core.has_rows,
         "labels": labels.to_series() if is_named else None,
     }
 
 
-def _keep(fit: Weighted) -> str:
+def _keep(fit: Held) -> str:
     token = uuid.uuid4().hex
     _open[token] = fit
     return token
@@ -108,7 +111,7 @@ def _read(value: Any) -> Any:
     if "pycqr_shared" in value:
         return SharedColumn(**_read(value["pycqr_shared"]))
     if "pycqr_margins" in value:
-        return gap_calls.read_margins(value["pycqr_margins"])
+        return population_calls.read_margins(value["pycqr_margins"])
     if "pycqr_bootstrap" in value:
         return Bootstrap(**value["pycqr_bootstrap"])
     if "pycqr_control" in value:
@@ -144,13 +147,13 @@ def _train(formula: Mapping[str, Any], data: Any, model: bool, options: Any) -> 
 
 def _reopen(content: bytes, callback: Any = None) -> str:
     fit = pycqr.load(io.BytesIO(content))
-    if isinstance(formula := fit._fit.design.formula, RFormula):
+    if isinstance(formula := stage_one(fit).design.formula, RFormula):
         formula.callback = _asking(callback)
     return _keep(fit)
 
 
 def _load(path: str) -> dict[str, Any]:
-    return describe(Result(pycqr.load(path)._fit))
+    return describe(pycqr.load(path))
 
 
 def _recalibrate(fit: Result, labelled: pd.DataFrame, target_weights: Any = None) -> dict[str, Any]:
@@ -164,7 +167,7 @@ def _require_column(name: str, available: Sequence[str], role: str) -> None:
 _CALLS: dict[str, Callable[..., Any]] = {
     **calls.CALLS,
     **rq_calls.CALLS,
-    **gap_calls.CALLS,
+    **population_calls.CALLS,
     **nudging.CALLS,
     "fit": _train,
     "load": _load,

@@ -15,10 +15,12 @@ from scipy.linalg import block_diag
 from pycqr.common.arrays import Floats
 from pycqr.errors import OverlapWarning, silenced
 from pycqr.fit import jittered
+from pycqr.fit.requests import new_rows
 from pycqr.fit.state import Fit
-from pycqr.questions import answers, bands, delta_method, predictions
+from pycqr.questions import bands, delta_method, predictions
+from pycqr.questions.parameters import asked_errors, parameter_estimates
 from pycqr.r.rq_calls import design_matrix
-from pycqr.result import Result
+from pycqr.result import Result, state_of
 
 # For a tau that has no errors. An estimate that involves it gets the root of a negative number,
 # NaN, while NaN in the covariance would reach the other taus too, even times zero.
@@ -29,14 +31,14 @@ def nudge_counts(fit: Result) -> dict[str, int]:
     """How many parameters there are of each kind, other than coefficients."""
     return {
         "replicate": 0 if fit.method == "linear" else _replicate_count(fit),
-        "recalibration": len(fit.tau) if fit._fit.recalibration else 0,
+        "recalibration": len(fit.tau) if state_of(fit).recalibration else 0,
     }
 
 
 def nudge_covariance(fit: Result, se: Any = None) -> Floats:
-    core, errors = fit._fit, fit._errors(se)  # a network refuses any
+    core, errors = state_of(fit), asked_errors(state_of(fit), se)  # a network refuses any
     if fit.method == "linear":
-        lines = answers.parameters(core, fit.tau, errors)
+        lines = parameter_estimates(core, fit.tau, errors)
         covariance = delta_method.coefficient_covariance(core, lines)
         if (has_errors := delta_method.has_errors(core, lines)).any():
             is_void = ~has_errors.repeat(len(lines.terms))
@@ -54,7 +56,11 @@ def nudged_predictions(
 ) -> Floats:
     # The predictions without a nudge have already warned.
     with nullcontext() if nudge is None else silenced(OverlapWarning):
-        core, rows, values = fit._fit, fit._encode(newdata)[1], fit.predict(newdata).to_numpy()
+        core, rows, values = (
+            state_of(fit),
+            new_rows(state_of(fit), newdata)[1],
+            fit.predict(newdata).to_numpy(),
+        )
         is_linear = fit.method == "linear"
         if is_contrast and not is_linear and len(core.model.curves(rows[:1]).mapping.masses):
             core = _smoothed(core)
@@ -62,7 +68,7 @@ def nudged_predictions(
         if nudge is None:
             return values
         change = np.zeros(values.shape)
-        if fit._fit.recalibration:
+        if state_of(fit).recalibration:
             nudge, of_recalibration = np.split(nudge, [-len(fit.tau)])
             change += of_recalibration * bands.recalibration_shifts(core, rows, fit.tau)
         if is_linear:
@@ -73,8 +79,8 @@ def nudged_predictions(
 
 
 def _replicate_count(fit: Result) -> int:
-    no_rows = fit._encode(pd.DataFrame(columns=list(fit._fit.design.variables)))[1]
-    return len(bands.replicates(fit._fit, no_rows.encoded, fit.tau))
+    no_rows = new_rows(state_of(fit), pd.DataFrame(columns=list(state_of(fit).design.variables)))[1]
+    return len(bands.replicates(state_of(fit), no_rows.encoded, fit.tau))
 
 
 def _smoothed(fit: Fit) -> Fit:

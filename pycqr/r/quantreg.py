@@ -11,10 +11,10 @@ from pycqr.common.arrays import Floats
 from pycqr.design.frames import as_frame
 from pycqr.errors import DataWarning, InputError, warn
 from pycqr.inputs import arguments
-from pycqr.questions.comparison import Baseline
+from pycqr.questions.baselines import Baseline
 from pycqr.r import session
 from pycqr.r.handing import write_frame
-from pycqr.result import Result
+from pycqr.result import Result, state_of
 
 # The formula sees only the frame and R's packages, never a variable of the R session.
 _FIT = """function(formula, data, tau, weights, method) {
@@ -103,7 +103,10 @@ def rq(
 
 
 def _rows_of(fit: Result, frame: pd.DataFrame) -> pd.DataFrame:
-    source, is_whole = fit._fit.samples.source, fit._fit.counts["source"].given == len(frame)
+    source, is_whole = (
+        state_of(fit).samples.source,
+        state_of(fit).counts["source"].given == len(frame),
+    )
     rows = frame.iloc[source.positions] if is_whole and source.positions is not None else frame
     if not (is_whole and rows.index.equals(source.labels)):
         raise InputError("With a fit as `weights`, `data` must be the frame that it was fitted to.")

@@ -54,8 +54,9 @@ class Response:
         return not (self.values % 1).any() and len(np.unique(self.values)) <= len(self) / 2
 
     def jittered(self, uniforms: Floats) -> "Response":
+        """Without bounds, which a value that lay on one can now be past."""
         assert self.rounding is not None
-        return replace(self, values=self.rounding.jittered(self.values, uniforms))
+        return Response(self.rounding.jittered(self.values, uniforms))
 
     def scale(self, warp: Warp | None = None) -> ResponseMap:
         return ResponseMap.learn(self.values, self.bounds, warp)

@@ -1,8 +1,14 @@
 """How far the target lies from the source."""
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtri
 
 from pycqr.common.arrays import Floats
+from pycqr.design.population import Population
+from pycqr.design.schema import Values, is_missing
+
+BALANCE_COLUMNS = ["source", "weighted", "target", "smd_before", "smd_after"]
 
 
 def area_under_curve(
@@ -16,7 +22,7 @@ def area_under_curve(
     return float(np.average((under + through) / 2, weights=target_weights))
 
 
-def moments(values: Floats, weights: Floats) -> tuple[float, float]:
+def _mean_and_variance(values: Floats, weights: Floats) -> tuple[float, float]:
     """The weighted mean and variance of the values that are present."""
     present = ~np.isnan(values)
     if not present.all():
@@ -25,3 +31,44 @@ def moments(values: Floats, weights: Floats) -> tuple[float, float]:
         return np.nan, np.nan
     mean = values[0] + np.average(values - values[0], weights=weights)
     return float(mean), float(np.average(np.square(values - mean), weights=weights))
+
+
+def balance_table(
+    source: Population, start: Floats, weights: Floats, target: Population, names: list[str]
+) -> pd.DataFrame:
+    """Means under `start` and `weights`, and their differences from the target's in pooled
+    standard deviations."""
+    rows = {}
+    for name in (x for x in names if x != source.design.treatment):
+        values, aimed = source.encoded.table[name], target.encoded.table[name]
+        sides = (values, start), (values, weights), (aimed, target.weights)
+        flagged = any(is_missing(x).any() for x in (values, aimed))
+        found = [_means(name, x, side_weights, flagged) for x, side_weights in sides]
+        for label in found[0]:
+            (before, variance), (after, _), (aim, aim_variance) = (x[label] for x in found)
+            spread = np.sqrt((variance + aim_variance) / 2) or np.inf
+            rows[label] = before, after, aim, (aim - before) / spread, (aim - after) / spread
+    table = pd.DataFrame(list(rows.values()), list(rows), BALANCE_COLUMNS, dtype=float)
+    return table.rename_axis("variable")
+
+
+def _means(
+    name: str, values: Values, weights: Floats, flagged: bool
+) -> dict[str, tuple[float, float]]:
+    if isinstance(values, pd.Categorical):
+        codes = values.codes.astype(np.intp) + 1
+        shares = np.bincount(codes, weights, len(values.categories) + 1)[1:] / weights.sum()
+        found = {
+            f"{name}[{x}]": (p, p * max(1 - p, 0))
+            for x, p in zip(values.categories, shares, strict=True)
+        }
+    else:
+        found = {name: _mean_and_variance(values, weights)}
+    if flagged:
+        found[f"{name}[missing]"] = _mean_and_variance(is_missing(values) * 1.0, weights)
+    return found
+
+
+def least_detectable_shift(sources: int, targets: int) -> float:
+    """The gap between two means, in standard deviations, that a 5% test has 80% power for."""
+    return float((ndtri(0.975) + ndtri(0.8)) * np.sqrt(1 / sources + 1 / targets))

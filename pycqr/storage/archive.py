@@ -5,7 +5,6 @@ import math
 import os
 import zipfile
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,9 +13,9 @@ import pandas as pd
 
 from pycqr.common.fields import Written, require
 from pycqr.errors import InputError
-from pycqr.fit.state import Fit
-from pycqr.inference.regional import Stretch
-from pycqr.storage import format1, format3
+from pycqr.fit.state import Fit, RatioFit
+from pycqr.storage import format1, format2, format3
+from pycqr.storage.format3 import Saved
 from pycqr.storage.replacing import replacing
 
 FORMAT = "pycqr fit"
@@ -24,7 +23,7 @@ VERSION = 3
 _DESCRIPTION = "fit.json"
 
 
-def save(fit: Fit, path: str | os.PathLike[str], include_data: bool) -> None:
+def save(fit: Saved, path: str | os.PathLike[str], include_data: bool) -> None:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"`path` must be a file name, not {type(path).__name__}.")
     destination = Path(path).expanduser().resolve()
@@ -34,7 +33,7 @@ def save(fit: Fit, path: str | os.PathLike[str], include_data: bool) -> None:
         write(fit, file, include_data)
 
 
-def write(fit: Fit, file: IO[bytes], include_data: bool) -> None:
+def write(fit: Saved, file: IO[bytes], include_data: bool) -> None:
     arrays: list[Any] = []
     content = _as_json(format3.describe(fit, include_data), arrays)
     description = json.dumps(
@@ -47,7 +46,7 @@ def write(fit: Fit, file: IO[bytes], include_data: bool) -> None:
                 np.save(member, array, allow_pickle=False)
 
 
-def read(path: str | os.PathLike[str] | IO[bytes]) -> Fit:
+def read(path: str | os.PathLike[str] | IO[bytes]) -> Saved:
     file = Path(path).expanduser() if isinstance(path, str | os.PathLike) else path
     try:
         with zipfile.ZipFile(file) as archive:
@@ -63,12 +62,7 @@ def read(path: str | os.PathLike[str] | IO[bytes]) -> Fit:
                 with archive.open(f"{number}.npy") as member:
                     return np.lib.format.read_array(member, allow_pickle=False)
 
-            if description["version"] > 1:  # format 2 is format 3 without its added fields
-                fit = format3.build(_from_json(description["fit"], read_array))
-                return _as_released(fit) if description["version"] == 2 else fit
-            converted, per_row = format1.convert(description["state"], read_array)
-            fit = format3.build(converted)
-            return _as_released(replace(fit, stored=replace(fit.stored, **per_row)))
+            return _built(description, read_array)
     except (InputError, FileNotFoundError, IsADirectoryError, PermissionError, ImportError):
         raise
     except Exception as error:  # damage can surface anywhere in zip, JSON or array decoding
@@ -78,12 +72,19 @@ def read(path: str | os.PathLike[str] | IO[bytes]) -> Fit:
         ) from None
 
 
-def _as_released(fit: Fit) -> Fit:
-    """In formats 1 and 2, `weights` were those of training, and no interval was stretched."""
-    if fit.kept_samples is None:
-        return fit
-    weights = pd.Series(fit.training_weights, fit.samples.source.labels, name="weight")
-    return replace(fit, stored=replace(fit.stored, weights=weights, stretch=Stretch()))
+def _built(description: dict[str, Any], read_array: Callable[[int], Any]) -> Saved:
+    """An old description passes through the reader of each format in turn."""
+    version, by_row = description["version"], dict[str, pd.Series]()
+    if version == 1:
+        node, by_row = format1.convert(description["state"], read_array)
+    else:
+        node = _from_json(description["fit"], read_array)
+    saved = format3.build(format2.convert(node) if version < 3 else node)
+    if version < 3 and node["samples"] and isinstance(saved, Fit):
+        by_row = format2.weights_of_training(saved)
+    if isinstance(saved, RatioFit):
+        saved.stored.update(by_row)
+    return saved
 
 
 def _as_json(value: Any, arrays: list[Any]) -> Any:

@@ -11,7 +11,6 @@ from pycqr.common.fields import (
     NUMBER,
     TEXT,
     TREE,
-    added,
     array,
     items,
     maybe,
@@ -65,7 +64,7 @@ DESIGN = record(
     blocks=pairs(record(Block, column=_COLUMN, fill=array("f", "columns"), has_missing=FLAG)),
     terms=items(record(Term, parts=items(_PART), names=_NAMES)),
     treatment=maybe(TEXT),
-    withheld=added(items(_CELLS)),
+    withheld=items(_CELLS),
 )
 _CONTROL = record(
     Control,
@@ -90,8 +89,8 @@ SETTINGS = record(
     seed=INTEGER,
     control=_CONTROL,
     bounds=items(NUMBER),
-    are_bounds_given=added(FLAG),
-    given_temper=added(maybe(NUMBER)),
+    are_bounds_given=FLAG,
+    given_temper=maybe(NUMBER),
 )
 COUNTS = pairs(
     record(
@@ -104,7 +103,7 @@ COUNTS = pairs(
         repeat_groups=INTEGER,
         counted=NUMBER,
         copies=INTEGER,
-        clusters_repeats=added(FLAG),
-        without_group=added(INTEGER),
+        clusters_repeats=FLAG,
+        without_group=INTEGER,
     )
 )

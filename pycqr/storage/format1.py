@@ -15,7 +15,6 @@ import pandas as pd
 
 from pycqr.inference.checking import Shares
 from pycqr.inference.sampling import SamplingDesign
-from pycqr.storage.answers_form import SHARES
 
 Node = dict[str, Any]
 _OPEN = [-np.inf, np.inf]
@@ -214,7 +213,7 @@ def _answers(results: Node, taus: list[float]) -> Node:
         "support": {"ranges": ranges, "cloud": None} if "ranges" in results else None,
         "calibration": calibration,
         "precision": None,
-        "shares": shares and SHARES.write(shares),
+        "shares": shares and dict(vars(shares)),
         "diagnostics": shift and {**shift, **outside},
         "performance": results.get(f"performance {tuple(taus)}"),
         "estimates": list(_estimates(results)),

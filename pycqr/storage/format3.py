@@ -5,77 +5,89 @@ from typing import Any
 
 import numpy as np
 
-from pycqr.common.fields import TEXT, maybe, pairs, refuse_unknown_parts, require
+from pycqr.common.fields import TEXT, maybe, pairs, refuse_unknown_parts, require, unknown_part
 from pycqr.design.population import Population
 from pycqr.design.specification import Design, Encoded
-from pycqr.fit.state import Fit, ratio_to
+from pycqr.fit.keeping import StoredEstimates
+from pycqr.fit.overlap import arm_supports, support
+from pycqr.fit.state import Fit, RatioFit, ratio_to
+from pycqr.inference.conformal_form import RECALIBRATION_FORM
 from pycqr.models.paper_learner import PaperModel
 from pycqr.models.registry import LEARNERS
+from pycqr.questions.counterfactual import Gap
+from pycqr.shift.ratio_form import read_ratio, write_ratio
 from pycqr.shift.ratios import AbsentRatio
-from pycqr.storage import model_form
-from pycqr.storage.answers_form import RECALIBRATION, STORED
+from pycqr.storage.answers_form import read_answers, write_answers
 from pycqr.storage.design_form import COUNTS, DESIGN, SETTINGS
 from pycqr.storage.rows_form import samples_field
-from pycqr.storage.withholding import without_rows
+from pycqr.storage.withholding import withheld
+
+Saved = RatioFit | Gap  # a `Fit` is a `RatioFit` too
 
 _PARTS = "design settings counts columns ratio model recalibration answers samples"
+_NEEDED_WITHOUT_ROWS = {"calibration", "shares", "diagnostics", "performance"}
 
 
-def describe(fit: Fit, with_rows: bool) -> dict[str, Any]:
-    if not with_rows:
-        fit = without_rows(fit)
+def describe(saved: Saved, with_rows: bool) -> dict[str, Any]:
+    fit = saved.fit if isinstance(saved, Gap) else saved
+    if isinstance(fit, Fit) and fit.has_rows and not with_rows:
+        fit = withheld(fit)
+    answers, columns = dict(fit.stored), dict(fit.columns)
+    if isinstance(saved, Gap):
+        columns["group"] = saved.group
+        answers |= {k: (StoredEstimates("", getattr(saved, x)),) for k, x in Gap.KEPT.items()}
+    model, recalibration = (fit.model, fit.recalibration) if isinstance(fit, Fit) else (None, None)
+    rows_form = samples_field(fit.design, fit.settings.bounds)
     return {
         "design": DESIGN.write(fit.design),
         "settings": SETTINGS.write(fit.settings),
         "counts": COUNTS.write(fit.counts),
-        "columns": pairs(TEXT).write(fit.columns),
-        "ratio": model_form.write_ratio(fit.ratio, with_rows),
-        "model": fit.trained and model_form.write_model(fit.trained),
-        "recalibration": maybe(RECALIBRATION).write(fit.recalibration),
-        "answers": STORED.write(fit.stored),
-        "samples": samples_field(fit.design, fit.settings.bounds).write(fit.samples)
-        if with_rows
-        else None,
+        "columns": pairs(TEXT).write(columns),
+        "ratio": write_ratio(fit.ratio, with_rows),
+        "model": maybe(fit.learner.model_form).write(model),
+        "recalibration": maybe(RECALIBRATION_FORM).write(recalibration),
+        "answers": write_answers(answers),
+        "samples": rows_form.write(fit.samples) if with_rows else None,
     }
 
 
-def build(node: dict[str, Any]) -> Fit:
+def build(node: dict[str, Any]) -> Saved:
     """Raises `ValueError`, or whatever a malformed part leads to, if the parts do not fit."""
     refuse_unknown_parts(node, _PARTS.split())
     refuse_unknown_parts(node["ratio"], ("known", "estimate", "raked"))
     design, settings = DESIGN.read(node["design"], {}), SETTINGS.read(node["settings"], {})
-    require(settings.method in LEARNERS, "its method is unknown")
+    if settings.method not in LEARNERS:
+        raise unknown_part(settings.method)
     samples = maybe(samples_field(design, settings.bounds)).read(node["samples"], {})
-    target = samples and samples.population("target")
-    fit = Fit(
-        design,
-        settings,
-        COUNTS.read(node["counts"], {}),
-        pairs(TEXT).read(node["columns"], {}),
-        model_form.read_ratio(
-            node["ratio"], ratio_to(target, samples, settings) if samples else AbsentRatio()
-        ),
-        None,
-        samples,
-        maybe(RECALIBRATION).read(node["recalibration"], {}),
-        STORED.read(node["answers"], {}),
+    untrained = (
+        ratio_to(samples.population("target"), samples, settings) if samples else AbsentRatio()
     )
-    if node["model"]:
-        fit = replace(fit, trained=model_form.read_model(node["model"], samples and fit.training))
-    _require_row_counts(fit, node["ratio"])
-    _try_models(fit, has_estimate=node["ratio"]["estimate"] is not None)
-    return fit
+    counts, columns = COUNTS.read(node["counts"], {}), pairs(TEXT).read(node["columns"], {})
+    ratio, answers = (
+        read_ratio(node["ratio"], untrained),
+        read_answers(node["answers"], bool(samples)),
+    )
+    group = columns.pop("group", None)
+    of_gap = {x: answers.pop(name)[0].estimates for name, x in Gap.KEPT.items() if group}
+    stage_one = RatioFit(design, settings, counts, columns, ratio, samples, answers)
+    if samples:
+        _require_row_counts(stage_one, node["ratio"])
+    else:
+        require(answers.keys() >= _NEEDED_WITHOUT_ROWS, "it holds neither rows nor answers")
+    _try_ratios(stage_one, has_estimate=node["ratio"]["estimate"] is not None)
+    if not node["model"]:
+        return stage_one
+    model = stage_one.learner.model_form.read(node["model"], {})
+    recalibration = maybe(RECALIBRATION_FORM).read(node["recalibration"], {})
+    fit = stage_one.with_model(model.with_training(samples and stage_one.training), recalibration)
+    _try_model(fit)
+    return Gap(fit, group, **of_gap) if group else fit
 
 
-def _require_row_counts(fit: Fit, ratio: dict[str, Any]) -> None:
-    if (samples := fit.kept_samples) is None:
-        stored = fit.stored
-        parts = stored.calibration, stored.shares, stored.diagnostics, stored.performance
-        require(all(x is not None for x in parts), "it holds neither rows nor answers")
-        return
-    estimate, known, source = ratio["estimate"] or {}, ratio["known"] or {}, samples.source
+def _require_row_counts(fit: RatioFit, ratio: dict[str, Any]) -> None:
+    samples, estimate, known = fit.samples, ratio["estimate"] or {}, ratio["known"] or {}
     per_row: dict[str, list[Any]] = {
-        "source": [fit.source, samples.folds, source.labels, source.positions],
+        "source": [fit.source, samples.folds, samples.source.labels, samples.source.positions],
         "target": [fit.target, samples.target and samples.target.positions, estimate.get("target")],
     }
     per_row["source"] += [
@@ -89,19 +101,22 @@ def _require_row_counts(fit: Fit, ratio: dict[str, Any]) -> None:
         require(sizes == wanted, f"its arrays disagree on the {role}'s rows")
 
 
-def _try_models(fit: Fit, has_estimate: bool) -> None:
-    """Running the models on made-up rows shows that all their arrays fit the design."""
+def _try_ratios(fit: RatioFit, has_estimate: bool) -> None:
+    """Running a model on made-up rows shows that all its arrays fit the design."""
     rows = _made_up_rows(fit.design)
     if has_estimate:
         assert fit.ratio.estimate is not None
         replace(fit.ratio.estimate.model, slope=1.0).log_ratio(rows.x)
-    for known in (fit.stored.support, *fit.stored.arm_supports.values()):
+    for known in (support.stored(fit), *(arm_supports.stored(fit) or {}).values()):
         if known and known.ratio_limit:
             known.ratio_limit.model.log_ratio(rows.x)
-    if model := fit.trained:
-        require(model.quantiles(rows, fit.taus).shape == (2, len(fit.taus)), "its model is damaged")
-        if isinstance(model, PaperModel) and model.process.value:
-            model.curves(rows)
+
+
+def _try_model(fit: Fit) -> None:
+    rows, model = _made_up_rows(fit.design), fit.model
+    require(model.quantiles(rows, fit.taus).shape == (2, len(fit.taus)), "its model is damaged")
+    if isinstance(model, PaperModel) and model.process.value:
+        model.curves(rows)
 
 
 def _made_up_rows(design: Design) -> Population:

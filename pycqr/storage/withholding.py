@@ -1,41 +1,46 @@
 """A fit as a default file holds it: without its rows, or anything about a cell of only a few."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from pycqr.common.arrays import Flags
-from pycqr.design.cells import MISSING, OTHER, Cells, usual_value
+from pycqr.design.cells import FEWEST_IN_CELL, MISSING, OTHER, Cells, usual_value
 from pycqr.design.population import Population
+from pycqr.errors import InputError
 from pycqr.fit.arms import arms
 from pycqr.fit.contrasts import compared
-from pycqr.fit.keeping import Stored, StoredEstimates
+from pycqr.fit.keeping import StoredEstimates, answers_to_keep
 from pycqr.fit.state import Fit
 from pycqr.inference.estimates import FEW_ROWS, Estimates, Tabulated
 from pycqr.linear.null_space import NullSpace
-from pycqr.questions import answers
 from pycqr.questions.linear_effects import mean_differences
-from pycqr.questions.parameters import parameters_of
+from pycqr.questions.parameters import COEFFICIENTS, EFFECTS, parameters_of
+from pycqr.questions.shift_diagnostics import arm_diagnostics, diagnostics
 from pycqr.storage.forgetting import Forgetting
 
 _WEIGHTED = ["source", "weighted", "smd_before", "smd_after"]  # of a balance table's columns
 
 
-def without_rows(fit: Fit) -> Fit:
-    stored, model = answers.to_store(fit), fit.trained and fit.trained.completed()
-    saved = replace(fit, trained=model, kept_samples=None, stored=stored)
-    if fit.kept_samples is None:
-        return saved
-    saved = replace(saved, stored=_without_thin_balance(fit, stored))
+def withheld(fit: Fit) -> Fit:
+    """With its answers stored and its model whole, so that the rows can be left out of the file."""
+    stored = _without_thin_balance(fit, answers_to_keep(fit))
+    saved = replace(fit, model=fit.model.completed(), stored=stored)
     if not (cells := _thin_cells(fit.source)):
         return saved
+    if not fit.learner.can_forget:
+        raise InputError(
+            f"Some levels have under {FEWEST_IN_CELL} rows, whose responses "
+            f"{fit.learner.noun} could give away. Merge them, or save with include_data=True."
+        )
     design = replace(fit.design, withheld=cells)
     forgetting = Forgetting.of(design, fit.source.encoded, fit.settings.rng("withheld"))
-    estimates = tuple(_without_thin_terms(fit, x, forgetting) for x in stored.estimates)
-    stored = replace(forgetting.applied(saved.stored), estimates=estimates)
-    ratio, model = forgetting.applied((fit.ratio, model))
-    return replace(saved, design=design, ratio=ratio, trained=model, stored=stored)
+    stored, ratio, model = forgetting.applied((stored, fit.ratio, saved.model))
+    for name in stored.keys() & {COEFFICIENTS.name, EFFECTS.name}:
+        stored[name] = tuple(_without_thin_terms(fit, name, x, forgetting) for x in stored[name])
+    return replace(saved, design=design, ratio=ratio, model=model, stored=stored)
 
 
 def _thin_cells(source: Population) -> tuple[Cells, ...]:
@@ -59,13 +64,13 @@ def _thin_codes(rows: Population) -> dict[str, list[int]]:
 
 
 def _without_thin_terms(
-    fit: Fit, saved: StoredEstimates, forgetting: Forgetting
+    fit: Fit, name: str, saved: StoredEstimates, forgetting: Forgetting
 ) -> StoredEstimates:
     estimates = saved.estimates
-    if saved.estimand == "coefficients":
+    if name == COEFFICIENTS.name:
         null = forgetting.of_formula
         return replace(saved, estimates=_blanked(estimates, null.columns, null))
-    if saved.estimand != "effects" or not estimates.terms:
+    if not estimates.terms:
         return saved
     if parameters_of(fit).are_coefficients:
         functions = mean_differences(fit)
@@ -73,7 +78,7 @@ def _without_thin_terms(
     else:
         thin, contrasts = _thin_codes(fit.source), map(compared(fit).__getitem__, estimates.terms)
         is_thin = np.array(
-            [not {0, code or OTHER}.isdisjoint(thin[name]) for name, code in contrasts]
+            [not {0, code or OTHER}.isdisjoint(thin[variable]) for variable, code in contrasts]
         )
     return replace(saved, estimates=_blanked(estimates, is_thin, None))
 
@@ -104,19 +109,18 @@ def _blanked(estimates: Estimates, terms: Flags, null: NullSpace | None) -> Esti
     )
 
 
-def _without_thin_balance(fit: Fit, stored: Stored) -> Stored:
+def _without_thin_balance(fit: Fit, stored: dict[str, Any]) -> dict[str, Any]:
     """A thin level's weighted share is its rows' own weight."""
-    assert stored.diagnostics is not None
-    whole = stored.diagnostics.balance.copy()
+    whole = diagnostics(fit).balance.copy()
     whole.loc[whole.index.isin(_thin_means(fit.source)), _WEIGHTED] = np.nan
-    stored = replace(stored, diagnostics=replace(stored.diagnostics, balance=whole))
-    if stored.arms is None:
+    stored = {**stored, diagnostics.name: replace(diagnostics(fit), balance=whole)}
+    if (of_arms := arm_diagnostics(fit)) is None:
         return stored
-    by_arm = stored.arms.balance.copy()
+    by_arm = of_arms.balance.copy()
     for arm in arms(fit):
         is_thin = by_arm["variable"].isin(_thin_means(arm.fit.source))
         by_arm.loc[is_thin & (by_arm["arm"] == arm.label), _WEIGHTED] = np.nan
-    return replace(stored, arms=replace(stored.arms, balance=by_arm))
+    return {**stored, arm_diagnostics.name: replace(of_arms, balance=by_arm)}
 
 
 def _thin_means(rows: Population) -> list[str]:

@@ -7,7 +7,7 @@ import pytest
 
 import pycqr
 from pycqr.fit.arms import arms
-from pycqr.questions.population_quantiles import distribution
+from pycqr.fit.distributions import distribution
 from tests.samples import fit, normal, tolerant
 
 pytestmark = tolerant

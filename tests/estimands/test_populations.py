@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from scipy.special import expit, ndtri
 
 import pycqr
-from pycqr.questions import population_quantiles
+from pycqr.fit import distributions
 from tests.samples import LEVELS, QUICK, assert_same, draw, fit, put, refused, tolerant
 
 pytestmark = tolerant
@@ -60,7 +60,7 @@ def test_groups_effects_average_to_the_targets(by_site):
 
 def test_groups_taken_a_few_at_a_time_give_the_same(by_site, monkeypatch):
     expected = by_site[0].population_quantiles(by="g")
-    monkeypatch.setattr(population_quantiles, "_MOST_TERMS", 1)
+    monkeypatch.setattr(distributions, "_MOST_TERMS", 1)
     assert_same(by_site[0].population_quantiles(by="g")[NUMBERS], expected[NUMBERS])
 
 

@@ -13,6 +13,7 @@ import pandas as pd
 import pytest
 
 import pycqr
+from pycqr.fit.requests import new_rows
 from pycqr.inference.conformal import ScoreDistribution
 from pycqr.r import entry
 from pycqr.storage import archive
@@ -157,7 +158,7 @@ def test_a_network_forgets_a_thin_level_and_keeps_the_others(method, levels):
             getattr(loaded, question)(source[2:]), getattr(fitted, question)(source[2:]), 1e-4
         )
     # Asked all the same, the model has nothing of its own for that level.
-    rows = fitted._encode({"x0": 0, "job": ["a", "b0"]})[1]
+    rows = new_rows(fitted._fit, {"x0": 0, "job": ["a", "b0"]})[1]
     before, after = (x._fit.model.quantiles(rows, fitted.tau) for x in (fitted, loaded))
     assert np.abs(before[0] - after[0]).max() > 10 * np.abs(before[1] - after[1]).max()
     assert np.abs(after[0]).max() < 5

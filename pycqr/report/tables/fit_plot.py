@@ -1,28 +1,23 @@
 """The tables of the fit plot: quantile curves over one variable, with their bands."""
 
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import Flags, Floats, Taus, thinned
+from pycqr.common.arrays import Floats, Taus, thinned
 from pycqr.design.frames import as_frame, listing
-from pycqr.design.population import Population
 from pycqr.design.schema import Values, is_missing
 from pycqr.errors import InputError
-from pycqr.fit import contrasts
 from pycqr.fit.state import Fit
 from pycqr.inputs import arguments
-from pycqr.questions import bands, predictions
-from pycqr.questions.parameters import DEFAULT_ERRORS
+from pycqr.questions.profiles import quantile_profile, rows_at
 from pycqr.report import numbers
 from pycqr.report.tables.axis import Axis, bulk, levels_left_out, named_variable, spread_along
 from pycqr.report.tables.overview import population
 from pycqr.report.tables.records import FitData
 
 _MOST_POINTS = 2_000
-_MOST_AVERAGED = 200
 _MOST_PANELS = 12
 _MOST_BANDS = 9  # more would hide each other
 
@@ -49,15 +44,13 @@ def fit_data(
         raise InputError("`variable`, `by` and `at` must name different variables.")
     is_averaged = bool(fit.design.variables.keys() - {*named, axis.name})
 
-    source, averaged = fit.source, contrasts.averaged_rows(fit)
+    source = fit.source
     panels, curves, points, support = _panels(fit, by), [], [], []
     for panel, value in panels.items():
-        usable = (averaged.weights > 0) & fit.design.answerable(averaged.encoded)
-        if (usable & _within(averaged, value)).any():
-            usable &= _within(averaged, value)
-        rows = averaged[np.flatnonzero(usable)].thinned(_MOST_AVERAGED if is_averaged else 1)
-        curves.append(_curves(fit, axis, rows, held | value, taus, confidence).assign(panel=panel))
-        own = np.flatnonzero(_within(source, value) & ~np.isnan(axis.x(source)))
+        along = {axis.name: _axis_values(fit, axis)} if axis.name else {}
+        profile = quantile_profile(fit, along, held, value, taus, confidence)
+        curves.append(_long(profile, axis, taus).assign(panel=panel))
+        own = np.flatnonzero(rows_at(source, value) & ~np.isnan(axis.x(source)))
         reached = axis.x(source, own) if len(own) else axis.grid[:1]
         support.append((panel, reached.min(), reached.max()))
         drawn = own[thinned(len(own), _MOST_POINTS)]
@@ -128,13 +121,6 @@ def _panels(fit: Fit, by: str | None) -> dict[str, dict[str, Values]]:
     return {f"{by} = {x:.12g}": {by: np.array([x])} for x in distinct}
 
 
-def _within(rows: Population, values: dict[str, Values]) -> Flags:
-    found = np.ones(len(rows), dtype=bool)
-    for name, value in values.items():
-        found &= np.asarray(rows.encoded.table[name] == value[0])
-    return found
-
-
 def _usual(fit: Fit, taken: list[str]) -> str:
     """The first variable with enough values to make a curve, or else the first."""
     table = {name: x for name, x in fit.source.encoded.table.items() if name not in taken}
@@ -147,44 +133,14 @@ def _usual(fit: Fit, taken: list[str]) -> str:
     return next(smooth, next(iter(table), ""))
 
 
-def _curves(
-    fit: Fit,
-    axis: Axis,
-    rows: Population,
-    held: dict[str, Values],
-    taus: Taus,
-    confidence: float | None,
-) -> pd.DataFrame:
-    """Along the axis, averaged over `rows`, which are among those that effects are."""
-    design = fit.design
+def _axis_values(fit: Fit, axis: Axis) -> Values:
+    return (
+        axis.grid if axis.codes is None else fit.design.variables[axis.name].categorical(axis.codes)
+    )
 
-    def copies(places: Any) -> Population:
-        count, each = len(places) * len(rows), np.repeat(places, len(rows))
-        changes = {name: x[np.zeros(count, dtype=int)] for name, x in held.items()}
-        if axis.name:
-            level = design.variables[axis.name].categorical
-            changes[axis.name] = axis.grid[each] if axis.codes is None else level(axis.codes[each])
-        tiled = rows.encoded[np.tile(np.arange(len(rows)), len(places))]
-        return Population.of(design, design.vary(tiled, changes) if changes else tiled)
 
-    places = list(range(len(axis.grid)))
-    try:
-        varied = copies(places)
-    except InputError:  # outside a transform's domain the curve has a gap
-        defined = []
-        for place in places:
-            with suppress(InputError):
-                defined += [place] * bool(copies([place]))
-        varied = copies(places := defined or places)
-    found = np.full((4, len(axis.grid), len(taus)), np.nan)
-    if confidence is None:
-        each = predictions.predict(fit, varied, taus).reshape(len(places), len(rows), -1)
-        found[0, places] = np.average(each, 1, rows.weights)
-    elif len(rows) == 1:
-        found[:, places] = bands.band(fit, varied, taus, confidence, DEFAULT_ERRORS)
-    else:
-        found[:, places] = bands.averaged_band(fit, varied, rows.weights, taus, confidence)
+def _long(profile: Floats, axis: Axis, taus: Taus) -> pd.DataFrame:
     names = "quantile", "std_error", "conf_low", "conf_high"
-    columns: dict[str, Floats] = {name: x.T.ravel() for name, x in zip(names, found, strict=True)}
-    places_and_taus = {"x": np.tile(axis.grid, len(taus)), "tau": np.repeat(taus, len(axis.grid))}
-    return pd.DataFrame(places_and_taus | columns)
+    columns: dict[str, Floats] = {name: x.T.ravel() for name, x in zip(names, profile, strict=True)}
+    places = {"x": np.tile(axis.grid, len(taus)), "tau": np.repeat(taus, len(axis.grid))}
+    return pd.DataFrame(places | columns)

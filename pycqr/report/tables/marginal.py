@@ -1,4 +1,4 @@
-"""Population quantiles and quantile effects as tables, for users, summaries and plots."""
+"""What summaries and plots show of population quantiles and quantile effects."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -10,15 +10,12 @@ from pycqr.common.arrays import Taus
 from pycqr.design.frames import listing
 from pycqr.design.margins import Margin
 from pycqr.errors import InputError
-from pycqr.fit.groups import ASSUMED, read_groups
+from pycqr.fit.groups import ASSUMED
 from pycqr.fit.state import Fit
-from pycqr.inference.estimates import Estimates
 from pycqr.inputs import arguments
-from pycqr.questions import answers
-from pycqr.questions.long_tables import as_table
-from pycqr.questions.parameters import effects_by_group
-from pycqr.questions.population_quantiles import assumed_groups, population_quantiles
-from pycqr.questions.quantile_effects import quantile_effects
+from pycqr.questions.population_quantiles import POPULATION_QUANTILES, quantiles_table
+from pycqr.questions.quantile_effects import quantile_effects_table
+from pycqr.questions.shift_diagnostics import arm_diagnostics
 from pycqr.report import numbers
 from pycqr.report.tables.records import CurvesData
 
@@ -26,49 +23,14 @@ BAND = ["band_low", "band_high"]
 _MOST_PANELS = 60
 
 
-def quantiles_table(fit: Fit, taus: Taus, confidence: float, by: Any, band: bool) -> pd.DataFrame:
-    if by is None:
-        return _with_arm_named(fit, answers.population_quantiles(fit, taus, confidence, band))
-    groups = read_groups(fit, by)
-    table = population_quantiles(fit, taus, confidence, groups, band)
-    return groups.lead(_with_arm_named(fit, table), assumed_groups(fit, groups))
-
-
-def effects_table(fit: Fit, taus: Taus, confidence: float, by: Any) -> pd.DataFrame:
-    if by is None:
-        return banded(answers.quantile_effects(fit, taus), confidence)
-    groups = read_groups(fit, by)
-    tables = [banded(x, confidence) for x in quantile_effects(fit, taus, groups)]
-    is_assumed = assumed_groups(fit, groups)
-    return groups.lead(pd.concat(tables, ignore_index=True), is_assumed[:, :1] | is_assumed[:, 1:])
-
-
-def average_effects_table(
-    fit: Fit, taus: Taus, confidence: float, errors: str, by: Any
-) -> pd.DataFrame:
-    if by is None:
-        return as_table(answers.effects(fit, taus, errors), confidence)
-    groups = read_groups(fit, by)
-    effects, is_assumed = zip(*effects_by_group(fit, groups, taus, errors), strict=True)
-    table = pd.concat([as_table(x, confidence) for x in effects], ignore_index=True)
-    return groups.lead(table, np.array(is_assumed))
-
-
-def banded(estimates: Estimates, confidence: float) -> pd.DataFrame:
-    table = as_table(estimates, confidence)
-    for name, values in zip(BAND, estimates.band(confidence), strict=True):
-        table.insert(table.shape[1] - 1, name, values.ravel())
-    return table
-
-
 def summary_tables(fit: Fit, confidence: float, by: Any) -> dict[str, pd.DataFrame]:
     """By title. They are given where the call asked about a population."""
     tables = {}
-    is_known = fit.kept_samples or fit.stored.population is not None  # unless since recalibrated
+    is_known = POPULATION_QUANTILES.is_answerable(fit)  # unless since recalibrated
     if (fit.raked and is_known) or fit.design.treatment or by is not None:
         tables["Population quantiles"] = quantiles_table(fit, fit.taus, confidence, by, True)
     if fit.design.treatment:
-        tables["Quantile effects"] = effects_table(fit, fit.taus, confidence, by)
+        tables["Quantile effects"] = quantile_effects_table(fit, fit.taus, confidence, by)
     return tables
 
 
@@ -76,7 +38,7 @@ def facts(fit: Fit) -> Iterator[tuple[str, str]]:
     if raked := fit.raked:
         size = "taken as exact" if np.isinf(raked.size) else f"from a sample of {raked.size:,.0f}"
         yield "Target", f"margins, {size}: " + ", ".join(map(_described, raked.margins))
-    if (arms := answers.arm_diagnostics(fit)) is not None:
+    if (arms := arm_diagnostics(fit)) is not None:
         yield "Treatment", f"{fit.design.treatment}, against {arms.overlap['arm'].iloc[0]}"
         for k, x in enumerate(arms.overlap.itertuples(), 1):
             text = f"{x.arm}: {x.nobs:,} rows, worth {x.ess:,.0f}; largest standardised difference "
@@ -120,7 +82,7 @@ def quantiles_data(fit: Fit, *, by: Any = None, tau: Any = None, level: float = 
 
 def effects_data(fit: Fit, *, by: Any = None, tau: Any = None, level: float = 0.95) -> CurvesData:
     confidence = arguments.probability(level, "level")
-    table = effects_table(fit, _plotted(fit, tau), confidence, by)
+    table = quantile_effects_table(fit, _plotted(fit, tau), confidence, by)
     caption = "The population's quantiles under each arm, minus those under the first."
     return curves_data(table, confidence, f"Effect on {fit.design.formula.response}", caption, True)
 
@@ -150,13 +112,10 @@ def _plotted(fit: Fit, tau: Any) -> Taus:
     if tau is not None:
         return arguments.taus(tau)
     return (
-        fit.taus if len(fit.taus) > 4 or not fit.kept_samples else arguments.taus(np.r_[1:10] / 10)
+        fit.taus
+        if len(fit.taus) > 4 or POPULATION_QUANTILES.stored(fit) is not None
+        else arguments.taus(np.r_[1:10] / 10)
     )
-
-
-def _with_arm_named(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
-    name = fit.design.treatment
-    return table.rename(columns={"arm": name}) if name and name not in table else table
 
 
 def _described(margin: Margin) -> str:

@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import effective_size
 from pycqr.fit.state import Fit
 from pycqr.inference.estimates import ALIASED, FEW_ROWS, MOST_COMPARED_TAUS, POINT_MASS, UNDEFINED
 from pycqr.inference.representer import MOST_CONTRASTED_LEVELS
 from pycqr.inputs.samples import RowCounts
-from pycqr.questions import answers
+from pycqr.questions.held_out_fit import performance
 from pycqr.questions.long_tables import as_table, equality_table
-from pycqr.questions.parameters import parameters_of
+from pycqr.questions.parameters import parameter_estimates, parameters_of
+from pycqr.questions.shift_diagnostics import diagnostics, effective_rows, unsupported_share
 from pycqr.report import markup, numbers
 from pycqr.report.summary import Summary
 from pycqr.report.tables import marginal
+from pycqr.shift.balance import least_detectable_shift
 
 _FLAGS = {
     POINT_MASS: (
@@ -39,17 +40,13 @@ def brief(fit: Fit) -> str:
     rows = ", ".join(f"{counts.used:,} {role}" for role, counts in fit.counts.items())
     facts = model_facts(fit) | {"Rows": rows, "Weights": _weights(fit)}
     if fit.settings.weighting != "none":
-        if fit.kept_samples is None:
-            size = answers.diagnostics(fit).ess
-        else:  # with known weights, the diagnostics would train a ratio for their AUC
-            size = effective_size(fit.ratio.training_weights(fit.source, 1.0))
-        facts["Effective size"] = _effective(fit, size)
+        facts["Effective size"] = _effective(fit, effective_rows(fit))
     return "\n".join([_title(fit), *markup.fact_lines(facts)])
 
 
 def summary(fit: Fit, confidence: float, errors: str, by: Any = None) -> Summary:
     """Built only from what a fit saved without its data keeps."""
-    estimates = answers.parameters(fit, fit.taus, errors)
+    estimates = parameter_estimates(fit, fit.taus, errors)
     table = as_table(estimates, confidence)
     equality = None
     if 2 <= len(fit.taus) <= MOST_COMPARED_TAUS and fit.design.blocks:
@@ -58,7 +55,7 @@ def summary(fit: Fit, confidence: float, errors: str, by: Any = None) -> Summary
         (role, x.given, x.used, x.filled_in, x.clusters, x.has_design_weights)
         for role, x in fit.counts.items()
     ]
-    found = answers.diagnostics(fit)
+    found = diagnostics(fit)
     unsupported = unsupported_share(fit) if "target" in fit.counts else np.nan
     facts = {
         **model_facts(fit),
@@ -86,7 +83,7 @@ def summary(fit: Fit, confidence: float, errors: str, by: Any = None) -> Summary
         estimand=parameters_of(fit).title,
         effects=table,
         equality=equality,
-        performance=answers.performance(fit),
+        performance=performance(fit).copy(),
         notes=(
             *marginal.notes(fit, tables),
             *_reading_notes(fit),
@@ -103,13 +100,8 @@ def population(fit: Fit) -> str:
     return "the weighted source" if _is_weighted(fit) else "the source"
 
 
-def unsupported_share(fit: Fit) -> float:
-    return 0.0 if fit.raked else answers.diagnostics(fit).unsupported / fit.counts["target"].size
-
-
 def too_few_to_tell(sources: int, targets: int) -> str:
-    """The gap between two means that such samples show four times in five, if it is large."""
-    gap = 2.8 * np.sqrt(1 / sources + 1 / targets)
+    gap = least_detectable_shift(sources, targets)
     return f"; too few rows to tell a shift under {gap:.1f} standard deviations" * bool(gap > 0.35)
 
 
@@ -195,7 +187,7 @@ def _effective(fit: Fit, size: float) -> str:
 
 
 def shift_facts(fit: Fit) -> Iterator[tuple[str, str]]:
-    found = answers.diagnostics(fit)
+    found = diagnostics(fit)
     if fit.has_target or _is_weighted(fit):
         capped = f"; {numbers.share(found.truncated)} of weights truncated"
         yield "Effective size", _effective(fit, found.ess) + (capped if found.truncated else "")

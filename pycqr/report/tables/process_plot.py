@@ -1,31 +1,28 @@
 """The tables of the process plot: each term across levels, beside its linear rivals."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import Floats, Taus
-from pycqr.common.memo import memoised
+from pycqr.common.arrays import Taus
 from pycqr.design.frames import listing, suggestion
 from pycqr.errors import InputError
-from pycqr.fit import contrasts
 from pycqr.fit.state import Fit
-from pycqr.inference.estimates import Analytic, Estimates
 from pycqr.inputs import arguments
-from pycqr.linear import sandwich
-from pycqr.linear.problem import LinearProblem
-from pycqr.models.linear_learner import conditioned, with_terms
-from pycqr.questions import answers, linear_effects
+from pycqr.questions import linear_rivals
 from pycqr.questions.long_tables import as_table
-from pycqr.questions.parameters import DEFAULT_ERRORS, AverageEffects, Coefficients, parameters_of
+from pycqr.questions.parameters import (
+    DEFAULT_ERRORS,
+    AverageEffects,
+    parameter_estimates,
+    parameters_of,
+)
 from pycqr.report.tables.overview import population
 from pycqr.report.tables.records import ProcessData
 
 _USUAL_PANELS, _MOST_PANELS = 36, 100
-_MOST_RIVAL_COLUMNS = 100  # a wider linear model would cost far more than the network did
 
 
 def process_data(
@@ -36,10 +33,10 @@ def process_data(
     kind = parameters_of(fit)
     names, is_linear = kind.terms(), kind.are_coefficients
     chosen = names[:_USUAL_PANELS] if terms is None else _chosen(terms, names)
-    if isinstance(kind, AverageEffects) and len(chosen) < len(names) and fit.kept_samples:
+    if isinstance(kind, AverageEffects) and len(chosen) < len(names):
         found = kind.of_terms(taus, tuple(chosen))
     else:
-        found = answers.parameters(fit, taus, DEFAULT_ERRORS)
+        found = parameter_estimates(fit, taus, DEFAULT_ERRORS)
     estimates = as_table(found, confidence)
     if arguments.choice(simultaneous, "simultaneous", [False, True]):
         estimates["band_low"], estimates["band_high"] = map(np.ravel, found.band(confidence))
@@ -49,11 +46,10 @@ def process_data(
         captions.append(f"The first {len(chosen)} of {len(names):,} terms are shown.")
     linear = estimates.iloc[:0][["term", "tau", "estimate"]]
     mean = estimates.iloc[:0]
-    if isinstance(kind, Coefficients):
-        problem = kind.model.problem
-        mean = as_table(_least_squares(fit, problem, problem.transform, names), confidence)
-    elif len(with_terms(fit.source).design.column_names) <= _MOST_RIVAL_COLUMNS:
-        values, rival = _rivals(fit, taus)
+    if is_linear:
+        mean = as_table(linear_rivals.mean_coefficients(fit), confidence)
+    elif linear_rivals.are_affordable(fit):
+        values, rival = linear_rivals.rival_effects(fit, taus)
         values = values[[names.index(term) for term in found.terms]]
         # Where the network has no estimate, a linear one would be just as arbitrary.
         known = estimates["estimate"].notna()
@@ -73,7 +69,9 @@ def process_data(
         selected(linear),
         selected(mean[["term", "estimate", "conf_low", "conf_high"]]),
         confidence,
-        label="Linear quantile regression" if is_linear else "Network",
+        label="Linear quantile regression"
+        if is_linear
+        else fit.learner.noun.split(" ", 1)[-1].capitalize(),
         y_label=f"Coefficient for {response}" if is_linear else f"Effect on {response}",
         caption=" ".join(captions),
     )
@@ -99,27 +97,3 @@ def _chosen(terms: Any, names: list[str]) -> list[str]:
     if not 0 < len(chosen) <= _MOST_PANELS:
         raise InputError(f"`terms` must name 1 to {_MOST_PANELS} terms, not {len(chosen):,}.")
     return list(chosen)
-
-
-@memoised
-def _rivals(fit: Fit, taus: Taus) -> tuple[Floats, Estimates]:
-    """The network's contrasts, applied to a linear quantile and a least-squares fit."""
-    problem = replace(conditioned(fit.source), weights=fit.ratio.inference_weights(fit.source))
-    directions = linear_effects.mean_differences(fit).T @ problem.transform
-    names = list(contrasts.compared(fit))
-    quantiles = directions @ problem.solve(np.array(taus))
-    return quantiles, _least_squares(fit, problem, directions, names)
-
-
-def _least_squares(
-    fit: Fit, problem: LinearProblem, directions: Floats, names: list[str]
-) -> Estimates:
-    """`directions` turn the problem's coordinates into the terms."""
-    solution, covariance = sandwich.least_squares(problem, fit.source.sampling)
-    return Estimates(
-        tuple(names),
-        (np.nan,),
-        (directions @ solution)[:, None],
-        Analytic(lambda a, b: directions @ covariance @ directions.T),
-        fit.degrees_of_freedom(len(solution)),
-    )

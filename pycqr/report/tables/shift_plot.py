@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from pycqr.fit.state import Fit
-from pycqr.questions import answers
+from pycqr.questions.shift_diagnostics import diagnostics, unsupported_share
 from pycqr.report import numbers
 from pycqr.report.tables.axis import (
     MOST_LABELS,
@@ -15,7 +15,6 @@ from pycqr.report.tables.axis import (
     named_variable,
     spread_along,
 )
-from pycqr.report.tables.overview import unsupported_share
 from pycqr.report.tables.records import ShiftData
 
 _MOST_LEVELS_BESIDE = 10  # in a panel of half the width
@@ -25,7 +24,7 @@ _LEAST_WEIGHT = 1e-3
 def shift_data(fit: Fit, *, variable: Any = None) -> ShiftData:
     name = None if variable is None else named_variable(fit, variable)
     weights = fit.ratio.training_weights(fit.source, 1.0)
-    found = answers.diagnostics(fit)
+    found = diagnostics(fit)
     balance = found.balance[["smd_before", "smd_after"]].dropna().reset_index()
     balance = balance.sort_values("smd_before", key=np.abs, ascending=False, ignore_index=True)
     if name is None and len(balance):

@@ -8,7 +8,9 @@ import pandas as pd
 import pycqr
 from pycqr.decomposition import Decomposition
 from pycqr.design.margins import Margins
-from pycqr.report.tables import gap
+from pycqr.holding import contents
+from pycqr.questions.counterfactual import Gap
+from pycqr.report.tables.gap_report import gap_plot_data
 from pycqr.result import Result
 
 
@@ -21,16 +23,17 @@ def read_margins(given: Mapping[str, Any]) -> Margins:
     return pycqr.margins(table, given["n"])
 
 
-def decomposed(fit: Result, name: str, level: float, kind: str | None = None) -> Any:
+def decomposed(fit: Decomposition, name: str, level: float, kind: str | None = None) -> Any:
     """A table of a decomposition, or with `kind` those of a plot."""
-    if kind is not None:
-        return gap.plot_data(fit._fit, kind, level)
-    return getattr(Decomposition(fit._fit), name)(level)
+    if kind is None:
+        return getattr(fit, name)(level)
+    gap = contents(fit)
+    assert isinstance(gap, Gap)
+    return gap_plot_data(gap, kind, level)
 
 
-def marked_up(fit: Result, form: str, options: Mapping[str, Any]) -> str:
-    owner = Decomposition(fit._fit) if "group" in fit._fit.columns else fit
-    return getattr(owner.summary(**options), f"as_{form}")()
+def marked_up(fit: Result | Decomposition, form: str, options: Mapping[str, Any]) -> str:
+    return getattr(fit.summary(**options), f"as_{form}")()
 
 
 CALLS: dict[str, Callable[..., Any]] = {"decomposed": decomposed, "marked_up": marked_up}

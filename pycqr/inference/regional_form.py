@@ -1,4 +1,4 @@
-"""Format 3: the calibration of curves and of intervals, region by region."""
+"""The saved form of the calibrations by region."""
 
 import numpy as np
 
@@ -20,8 +20,8 @@ _LINE = record(
     values=array("f", "knots", "folds").then(np.transpose, np.transpose),
 )
 _ADDITIVE = record(Additive, lines=items(_LINE), mean=NUMBER)
-CORRECTION = record(Correction, shift=_ADDITIVE, log_scale=_ADDITIVE, skew=_ADDITIVE)
-STRETCH = record(
+CORRECTION_FORM = record(Correction, shift=_ADDITIVE, log_scale=_ADDITIVE, skew=_ADDITIVE)
+STRETCH_FORM = record(
     Stretch,
     log_down=_ADDITIVE,
     log_up=_ADDITIVE,

@@ -1,0 +1,90 @@
+"""The distribution of the response over a population: under each arm, and in each group."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from pycqr.common.arrays import Flags, chunks
+from pycqr.common.memo import memoised
+from pycqr.design.population import Population
+from pycqr.fit import overlap
+from pycqr.fit.arms import Arm, arms
+from pycqr.fit.final_weights import matched_moments, population_weights
+from pycqr.fit.groups import Groups
+from pycqr.fit.held_out import held_out_rows
+from pycqr.fit.state import Fit
+from pycqr.inference.calibration import Calibrated
+from pycqr.inference.distribution import Distribution, draw
+from pycqr.models.learner import MOST_HELD_OUT
+from pycqr.shift.support import is_material
+
+_MOST_TERMS = 20_000_000  # influence values held at one time
+
+
+@memoised
+def distribution(fit: Fit, arm: Arm | None = None) -> Distribution:
+    return _distribution(fit, arm, None)
+
+
+def distributions(
+    fit: Fit, arm: Arm | None, groups: Groups | None, taus: int
+) -> Iterator[tuple[Distribution, int]]:
+    """One for as many groups at a time as memory allows, with their number."""
+    if groups is None:
+        yield distribution(fit, arm), 1
+        return
+    rows = min(max(len(fit.source), len(fit.population)), MOST_HELD_OUT)
+    for part in chunks(len(groups.labels), max(_MOST_TERMS // (rows * taus), 1)):
+        of_groups = _distribution(fit, arm, groups[part])
+        yield replace(of_groups, groups_are_clusters=groups.are_clusters), part.stop - part.start
+
+
+def assumed_groups(fit: Fit, groups: Groups) -> Flags:
+    """Groups by arms: whether other rows stood in for a group that has too few of its own."""
+    members: list[Flags | None] = [arm.members for arm in arms(fit)] or [None]
+    return np.column_stack([groups.lacking(groups.correcting_codes(fit, x)) for x in members])
+
+
+def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribution:
+    population = groups.of(fit.population) if groups else fit.population
+    labelled = None if arm else fit.samples.population("labelled")
+    is_other = arm is not None or (fit.target is not None and bool(fit.design.blocks))
+    if not (is_other or (groups and (labelled or fit.target))):
+        rows = labelled or (fit.source if fit.target else population)
+        if fit.target and not labelled:  # known weights, with no covariates to match
+            rows = rows.weighted(fit.ratio.inference_weights(rows))
+        return Distribution.observed(rows.response, rows.sampling)
+
+    rows, aimed = labelled or held_out_rows(fit), population.thinned(MOST_HELD_OUT)
+    weights = arm.weights[fit.training.held_rows] if arm else rows.weights
+    held_out = fit.model.member_curves(rows) if labelled else fit.model.held_out()
+    curves = fit.model.member_curves(arm.given_to(aimed) if arm else aimed)
+    if groups or labelled:
+        members = np.ones((len(rows), 1), dtype=bool)
+        if groups:
+            codes = groups.correcting_codes(fit, arm.members if arm else None)
+            members = (codes[:, None] == np.arange(len(groups))) | groups.lacking(codes)
+        moments = matched_moments(rows, aimed)
+        calibrated = Calibrated.learn(weights, members, *moments, aimed.sampling)
+    else:
+        calibrated = population_weights(fit, arm)
+    return Distribution.modelled(
+        rows.response,
+        draw(held_out),
+        calibrated,
+        rows.sampling,
+        draws=draw(curves),
+        population=aimed.sampling,
+        is_shared=not (fit.target or labelled or (groups and aimed is not population)),
+        unsupported=None if labelled else _unsupported(fit, arm, population),
+    )
+
+
+def _unsupported(fit: Fit, arm: Arm | None, population: Population) -> Flags | None:
+    """In the groups where they are more than strays."""
+    flags = (arm.unsupported if arm else overlap.unsupported(fit, fit.population)).rows
+    codes = population.sampling.codes
+    are_many = is_material(np.bincount(codes, flags), np.bincount(codes))
+    flags = (flags & are_many[codes])[population.kept_by_thinning(MOST_HELD_OUT)]
+    return flags if flags.any() else None

@@ -1,0 +1,92 @@
+"""The saved form of a blend and its parts. A new kind of part joins `_FIT`."""
+
+from typing import Any
+
+import numpy as np
+
+from pycqr.common.fields import (
+    FLAG,
+    INTEGER,
+    NUMBER,
+    TEXT,
+    array,
+    items,
+    maybe,
+    one_of,
+    record,
+    require,
+)
+from pycqr.inference.regional_form import CORRECTION_FORM
+from pycqr.models.ensemble import Ensemble
+from pycqr.models.lines import Lines
+from pycqr.models.stacking import Blend, Part, Region
+from pycqr.nets.specs import QuantileHead
+from pycqr.nets.stack_form import SCALING_FORM, STACK_FORM, WARP_FORM
+from pycqr.response.latent_scale import ResponseMap
+from pycqr.shift.ratio_form import RATIO_MODEL_FORM
+
+
+def _blend(**parts: Any) -> Blend:
+    fits = [part.fit for part in (*parts["general"], *parts["focused"])]
+    taus = (x.taus if isinstance(x, Lines) else x.head.taus for x in fits)
+    require(all(np.array_equal(x, parts["taus"]) for x in taus), "its arrays disagree on the taus")
+    return Blend(**parts)
+
+
+def _lines(members: int, **parts: Any) -> Lines:
+    require(len(parts["coefficients"]) == members, "its arrays disagree on the members")
+    return Lines(**parts)
+
+
+RESPONSE_MAP_FORM = record(
+    ResponseMap,
+    centre=NUMBER,
+    scale=NUMBER,
+    extent=NUMBER,
+    masses=array("f", "masses"),
+    starts=array("f", "masses"),
+    stops=array("f", "masses"),
+    has_floor=FLAG,
+    has_ceiling=FLAG,
+    bounds=items(NUMBER),
+    warp=WARP_FORM,
+    span=items(NUMBER),
+)
+_HEAD = record(
+    QuantileHead,
+    taus=array("f", "taus"),
+    shared=NUMBER,
+    own=NUMBER,
+    link=TEXT,
+    smoothing=NUMBER,
+    balance=NUMBER,
+)
+ENSEMBLE_FORM = record(
+    Ensemble,
+    scaling=SCALING_FORM,
+    mapping=RESPONSE_MAP_FORM,
+    head=_HEAD,
+    stacks=items(STACK_FORM),
+    shares=array("f", "stacks"),
+    spread=NUMBER,
+)
+_LINES = record(
+    _lines,
+    scaling=maybe(SCALING_FORM),
+    mapping=RESPONSE_MAP_FORM,
+    taus=array("f", "taus"),
+    coefficients=array("f", "members", "columns", "lines"),
+    members=INTEGER,
+)
+_FIT = one_of(networks=(Ensemble, ENSEMBLE_FORM), lines=(Lines, _LINES))
+_PARTS = items(record(Part, name=TEXT, fit=_FIT, share=NUMBER))
+BLEND_FORM = record(
+    _blend,
+    mapping=RESPONSE_MAP_FORM,
+    taus=array("f", "taus"),
+    general=_PARTS,
+    anchor=maybe(TEXT),
+    focused=_PARTS,
+    region=maybe(record(Region, ratio=RATIO_MODEL_FORM, log_threshold=NUMBER)),
+    correction=maybe(CORRECTION_FORM),
+)

@@ -1,0 +1,121 @@
+"""Each variable's part of a decomposition's composition."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from pycqr.common.arrays import Floats, Ints, effective_size
+from pycqr.design.population import Population
+from pycqr.design.schema import Values, is_missing
+from pycqr.fit.held_out import held_out_rows
+from pycqr.fit.state import Fit
+from pycqr.inference.distribution import Quantiles
+from pycqr.inference.estimates import FEW_ROWS, POINT_MASS, UNDEFINED, Estimates, Influence
+from pycqr.inference.sampling import leverage_factor, whitening
+
+REMAINDER = "(remainder)"
+_WINDOW = 0.25  # normal scores to either side of tau: from 0.4 to 0.6 at the median
+_MOST_LEVELS = 50  # of one factor; rarer ones are pooled
+
+
+@dataclass(frozen=True)
+class Units:
+    """Where each group's clusters lie among those of both, since a cluster may span them."""
+
+    source: Ints
+    target: Ints
+
+    def joined(self, terms: dict[str, Floats]) -> Floats:
+        count = max(self.source.max(), self.target.max()) + 1
+        found = np.zeros((count, *next(iter(terms.values())).shape[1:]))
+        for name in ("source", "target"):
+            if name in terms:
+                found[getattr(self, name)] += terms[name]
+        return found
+
+
+def contributions(
+    fit: Fit,
+    own: Population,
+    other: Population,
+    parts: list[Quantiles],
+    units: Units,
+    whole: Estimates,
+) -> Estimates:
+    """Each variable's gap in means times its slopes in a regression of the recentred influence
+    function (Firpo, Fortin and Lemieux, 2009).
+
+    The function is that of the quantiles' mean over a fixed window around tau: the response, kept
+    within the window's two quantiles, over the window's length. It needs no density, which a heaped
+    response lacks. The slopes are the mean of those at both ends, the reference group and the
+    counterfactual one, which leaves a smaller remainder than either does.
+    """
+    names, tau = list(fit.design.variables), np.array(fit.taus)
+    blocks = [_columns(own.encoded.table[x], other.encoded.table[x]) for x in names]
+    x, aimed = (np.hstack(side) for side in zip(*blocks, strict=True))
+    owners = np.repeat(np.eye(len(names)), [block.shape[1] for block, _ in blocks], axis=0)
+    (start, of_start), (end, of_end) = own.sampling.influence(x), other.sampling.influence(aimed)
+    gaps = (end - start)[:, None] * owners
+    slopes, of_slopes, of_windows = np.zeros((len(gaps), len(tau))), [], []
+    for part, rows in zip(parts, (own, held_out_rows(fit)), strict=False):
+        shares = rows.sampling.shares
+        centred, (recentred, *changes) = (
+            x - shares @ x,
+            _recentred(own.response.values, part, shares) / 2,
+        )
+        transform = whitening(centred, shares)
+        whitened = centred @ transform
+        projection, to_terms = whitened.T * shares, gaps.T @ transform
+        residuals = recentred - shares @ recentred - whitened @ (projection @ recentred)
+        residuals *= (shares * leverage_factor(whitened, shares))[:, None]
+        slopes += transform @ (projection @ recentred)
+        of_slopes.append((whitened @ to_terms.T)[:, :, None] * residuals[:, None])
+        of_windows.append([to_terms @ (projection @ change) for change in changes])
+    values, samples = gaps.T @ slopes, dict[str, list[Floats]](both=[], windows=[])
+    for a in range(len(tau)):
+        direction = slopes[:, [a]] * owners
+        source = own.sampling.totals(of_slopes[0][..., a] + of_slopes[1][..., a])
+        terms = units.joined(
+            {"source": source - of_start @ direction, "target": of_end @ direction}
+        )
+        samples["both"].append(np.pad(terms, ((0, 0), (0, 1))))
+        # Both windows are read from the same rows, and so err together.
+        samples["windows"].append(np.pad(np.sum(of_windows, axis=0)[..., a], ((0, 0), (0, 1))))
+    is_flat = ~np.array([terms.any() for terms in samples["both"]])
+    values = np.vstack([values, whole.values[1] - values.sum(axis=0)])
+    notes = np.where(is_flat, POINT_MASS, np.where(whole.note_table[1] == FEW_ROWS, FEW_ROWS, ""))
+    notes = np.vstack([*[notes] * len(names), [UNDEFINED] * len(tau)])
+    return Estimates(
+        (*names, REMAINDER), fit.taus, values, Influence(samples), whole.df, notes
+    ).tabulated()
+
+
+def _recentred(y: Floats, quantiles: Quantiles, shares: Floats) -> Floats:
+    """Three arrays of rows by taus: the function, less a constant, and its changes when the
+    window's place and its length err by one standard error. Those are read across two."""
+    low, high = ndtr(ndtri(quantiles.taus) + np.array([[-_WINDOW], [_WINDOW]]))
+
+    def within(down: Floats | float, up: Floats | float) -> Floats:
+        ends = quantiles.inverse(0, np.array([low + down, high + up])).clip(y.min(), y.max())
+        return (y[:, None].clip(ends[0], ends.max(axis=0)) - ends[0]) / (high - low)
+
+    place = 2 * quantiles.errors[0]
+    length = np.sqrt((high - low) * (1 - high + low) / effective_size(shares))
+    moved = (within(place, place) - within(-place, -place)) / 4
+    return np.array([within(0, 0), moved, (within(-length, length) - within(length, -length)) / 4])
+
+
+def _columns(own: Values, other: Values) -> tuple[Floats, Floats]:
+    """A factor's indicators, or a number with its square and a flag for missing values."""
+    if isinstance(own, pd.Categorical):
+        levels = pd.Series(own.codes).value_counts().index[:_MOST_LEVELS].to_numpy()
+        first, second = (pd.Categorical(x).codes[:, None] == levels for x in (own, other))
+        return first * 1.0, second * 1.0
+    centre, scale = np.nanmean(own), np.nanstd(own) or 1.0
+    found = []
+    for values in (own, other):
+        scaled = np.nan_to_num((np.asarray(values) - centre) / scale)
+        found.append(np.column_stack([scaled, scaled**2, is_missing(values)]))
+    return found[0], found[1]

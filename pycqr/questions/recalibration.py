@@ -1,0 +1,40 @@
+"""Mend a change in the response, from labelled target rows."""
+
+from dataclasses import replace
+
+from pycqr.common.arrays import effective_size
+from pycqr.errors import InputError
+from pycqr.fit.keeping import after_recalibration
+from pycqr.fit.state import Fit
+from pycqr.inference.checking import drawn_scores
+from pycqr.inference.conformal import Recalibration
+from pycqr.inputs import arguments
+from pycqr.inputs.selection import Labelled
+from pycqr.questions.drift import FEWEST_TO_CHECK
+from pycqr.response.latent_scale import unrefuted
+from pycqr.response.observed import Response
+
+FEWEST_TO_RECALIBRATE = 20
+
+
+def recalibrated(fit: Fit, sample: Labelled) -> Fit:
+    labelled = sample.rows
+    if (size := effective_size(labelled.weights)) < FEWEST_TO_CHECK:
+        raise InputError(
+            f"Under their weights the labelled rows are worth {size:.1f}; at least "
+            f"{FEWEST_TO_CHECK} are needed."
+        )
+    fit = _admitting(fit, labelled.response)
+    low, high = labelled.response.score_range(fit.model.interval_curves(labelled))
+    drawn = drawn_scores(low, high, fit.settings.rng("recalibrate"))
+    recalibration = Recalibration.learn(low, high, drawn, labelled.weights)
+    return replace(fit.with_labelled(sample, recalibration), stored=after_recalibration(fit))
+
+
+def _admitting(fit: Fit, response: Response) -> Fit:
+    """The fit without the guessed limits that these responses refute."""
+    settings, (least, most) = fit.settings, response.extremes
+    if settings.are_bounds_given:
+        arguments.bounds(settings.bounds, response)
+    settings = replace(settings, bounds=unrefuted(settings.bounds, least, most))
+    return replace(fit, settings=settings, model=fit.model.admitting(least, most))

@@ -1,1 +1,0 @@
-"""The objects that users hold. They cast frames, delegate and label."""

@@ -20,7 +20,7 @@ test: .env/.ready test-lowest
 test-lowest: ENV := $(CURDIR)/.env-lowest
 test-lowest: .env-lowest/.ready
 	OMP_NUM_THREADS=1 $(IN_ENV) pytest -n 2 -m "not r" -k "not dateutil" tests/design tests/inputs \
-	tests/storage tests/estimands/test_bands.py tests/test_isolation.py tests/test_scikit.py
+	tests/storage tests/questions/test_bands.py tests/test_isolation.py tests/test_scikit.py
 
 test-python: $(VENV)/.tests
 	PATH="$(CURDIR)/$(VENV)/bin:$$PATH" $(MAKE) lint-python

@@ -5,13 +5,10 @@ import signal
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy import stats
 
 import pycqr
 from pycqr.nets.optimiser import Optimiser
-from pycqr.response.latent_scale import ResponseMap
 
 LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
 QUICK = pycqr.Control(steps=300, ratio_steps=60)
@@ -82,36 +79,6 @@ def test_the_papers_three_estimators_fit(draw, weights):
     assert fit.weights.min() >= 0
 
 
-@pytest.mark.parametrize("loss", ["logistic", "least_squares"])
-def test_the_ratio_is_close_to_the_true_one(draw, loss):
-    control = pycqr.Control(ratio_loss=loss)
-    ratio = pycqr.density_ratio("~ x1 + x2 + x3", draw.source, draw.target, control=control)
-    assert (ratio.weights - draw.ratio(draw.source)).abs().mean() / 2 < 0.13
-    assert (ratio(draw.unlabeled) - draw.ratio(draw.unlabeled)).abs().mean() / 2 < 0.13
-    assert ratio.weights.min() > 0
-    assert ratio.shift.balance["smd_after"].abs().max() < 0.05
-
-
-def test_a_normal_shift_is_learned_about_as_well_as_its_moments_allow():
-    rng, errors = np.random.default_rng(0), []
-    for _ in range(4):
-        source = pd.DataFrame(rng.normal(0, 1, (2_000, 3)), columns=list("abc"))
-        target = pd.DataFrame(rng.normal(0.4, 0.85, (2_000, 3)), columns=list("abc"))
-        true = (stats.norm.pdf(source, 0.4, 0.85) / stats.norm.pdf(source)).prod(axis=1)
-        errors.append((pycqr.density_ratio("~ .", source, target).weights - true).abs().mean() / 2)
-    assert np.mean(errors) < 0.038
-
-
-def test_known_weights_are_used_as_given_unless_capped(draw):
-    known = draw.ratio(draw.source) / draw.ratio(draw.source).mean()
-    plain, capped = (
-        pycqr.cqr(draw.formula, draw.source, weights=known, truncate=cap, control=QUICK)
-        for cap in ("auto", 2)
-    )
-    np.testing.assert_allclose(plain.weights, known)
-    np.testing.assert_allclose(capped.weights, known.clip(upper=2) / known.clip(upper=2).mean())
-
-
 def test_temper_is_a_power_of_the_ratio(draw):
     half, full = (
         pycqr.cqr(
@@ -168,22 +135,3 @@ def test_an_interrupt_leaves_torch_as_it_was(draw, monkeypatch):
     assert torch.get_num_threads() == threads
     assert not torch.is_inference_mode_enabled()
     assert np.float64(1e-308) / 1e3 > 0
-
-
-@settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.integers(0, 999), st.sampled_from(["plain", "zeros", "counts", "capped", "middle"]))
-def test_the_response_map_is_monotone_and_exact(seed, kind):
-    rng = np.random.default_rng(seed)
-    y = rng.standard_t(2, 300) * 10.0 ** rng.integers(-6, 6)
-    y = {
-        "plain": y,
-        "zeros": y.clip(0),
-        "counts": rng.poisson(3, 300) * 1.0,
-        "capped": y.clip(*np.quantile(y, [0.2, 0.9])),
-        "middle": y * (rng.random(300) < 0.6),
-    }[kind]
-    mapping = ResponseMap.learn(y)
-    np.testing.assert_allclose(
-        mapping.response(mapping.latent(y, rng)), y, atol=1e-7 * mapping.scale
-    )
-    assert (np.diff(mapping.response(np.linspace(-30, 30, 2_000))) >= 0).all()

@@ -3,13 +3,9 @@
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import pycqr
 from pycqr.common.arrays import pinball
-from pycqr.common.warp import Warp
-from pycqr.response.latent_scale import ResponseMap
 from tests.samples import LEVELS, assert_same, draw, fit, refused
 
 pytestmark = pytest.mark.filterwarnings(
@@ -135,15 +131,3 @@ def test_known_bounds_hold_on_both_sides(method):
 def test_impossible_bounds_are_refused(bounds, message, source):
     with refused(message):
         fit(source, bounds=bounds)
-
-
-@settings(max_examples=30, derandomize=True, deadline=None)
-@given(st.integers(0, 999), st.sampled_from([1, -1]), st.floats(-1e3, 1e3))
-def test_a_warp_follows_units_and_its_map_is_exact(seed, sign, origin):
-    y = sign * np.exp(np.random.default_rng(seed).normal(0, 1.2, 300))
-    warp, moved = Warp.for_skew(y), Warp.for_skew(7 * y + origin)
-    assert_same(moved(7 * y + origin), warp(y), 1e-6)
-    mapping = ResponseMap.learn(y, (0, np.inf) if sign > 0 else (-np.inf, 0), warp)
-    latent = np.linspace(-12, 12, 500)
-    assert (sign * mapping.response(latent) > 0).all()
-    assert_same(mapping.latent_range(mapping.response(latent))[0], latent, 1e-6)

@@ -21,4 +21,4 @@ for (case in cases) {
     )
   }
 }
-write.csv(do.call(rbind, rows), "tests/learners/rq_reference.csv", row.names = FALSE)
+write.csv(do.call(rbind, rows), "tests/linear/rq_reference.csv", row.names = FALSE)

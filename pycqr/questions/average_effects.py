@@ -67,7 +67,7 @@ def group_effects(fit: Fit, taus: Taus, groups: Groups) -> Iterator[tuple[Estima
     if all(has_own):
         return knowing
     pairs = zip(average_effects(fit, taus, None, groups), knowing, strict=True)
-    return (pair[has_rows] for pair, has_rows in zip(pairs, has_own, strict=True))
+    return (pair[is_own] for pair, is_own in zip(pairs, has_own, strict=True))
 
 
 def effects_df(sampling: SamplingDesign) -> float:

@@ -1,8 +1,10 @@
-"""Heavy libraries load only when needed, and imports point one way."""
+"""Heavy libraries load only when needed, imports point one way, and files keep to their jobs."""
 
 import ast
+import re
 import subprocess
 import sys
+from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -93,3 +95,21 @@ def test_no_files_import_each_other_in_a_cycle():
     graph = import_graph()
     order = list(TopologicalSorter(graph).static_order())
     assert order.index("pycqr.storage.archive") < order.index("pycqr.result")
+
+
+def files_with(pattern, folder=""):
+    paths = (PACKAGE / folder).rglob("*.py")
+    return [path.name for path in paths if re.search(pattern, path.read_text(encoding="utf-8"))]
+
+
+def test_no_two_files_share_a_name():
+    names = Counter(path.name for path in PACKAGE.rglob("*.py"))
+    assert [name for name, count in names.items() if count > 1] == ["__init__.py"]
+
+
+def test_few_files_ask_whether_a_fit_has_its_rows():
+    assert len(files_with(r"has_rows|kept_samples")) <= 5
+
+
+def test_the_bridge_uses_no_private_member():
+    assert files_with(r"\._[a-z]", "r") == []

@@ -11,13 +11,14 @@ from pycqr.design.cells import FEWEST_IN_CELL
 from pycqr.fit.contrasts import compared
 from pycqr.fit.state import Fit
 from pycqr.inference.estimates import FEW_ROWS, Estimates
+from pycqr.inference.tails import rows_in_tail
 from pycqr.linear.interior_point import gram
 from pycqr.models.linear_learner import conditioned
 
 
 def too_few(rows: Ints | Floats | int, tau: Floats | float) -> Flags:
     """Not even one of so many rows is expected beyond the quantile."""
-    return (rows < FEWEST_IN_CELL) | (rows * np.minimum(tau, 1 - tau) < 1 - 1e-9)
+    return (rows < FEWEST_IN_CELL) | (rows_in_tail(rows, tau) < 1)
 
 
 def flag_effects(fit: Fit, estimates: Estimates) -> Estimates:

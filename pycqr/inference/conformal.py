@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from pycqr.common.arrays import Floats, weighted_quantile
+from pycqr.inference.tails import rows_in_tail
 from pycqr.response.curves import GRID
 
 # Scores are counted in fixed bins, 0.5% apart wherever a reasonable model puts them. Format 2
@@ -15,6 +16,7 @@ BINS = np.r_[-_POSITIVE[::-1], 0, _POSITIVE]
 # A weight says where its row's covariates lie, and a score where its response does. So that the
 # two cannot be paired, neighbouring bins share their weight in pools of at least this many rows.
 _FEWEST_POOLED = 4
+_ROWS_BEYOND_KNOT = 5  # of a recalibration
 
 
 @dataclass(frozen=True)
@@ -97,8 +99,7 @@ class Recalibration:
         """`drawn` is a score drawn from within each row's range."""
         # They then add up to the effective sample size, and a typical new row weighs 1.
         weights = weights * (weights.sum() / np.square(weights).sum())
-        # A knot needs some rows beyond it.
-        taus = GRID[(np.minimum(GRID, 1 - GRID) * weights.sum() >= 5 - 1e-9)]
+        taus = GRID[rows_in_tail(weights.sum(), GRID) >= _ROWS_BEYOND_KNOT]
         order = np.argsort(drawn)
         ranks = np.cumsum(weights[order]) + (1 - weights[order]) / 2
         attained = np.interp(taus * (weights.sum() + 1), ranks, drawn[order].clip(-1e6, 1e6))

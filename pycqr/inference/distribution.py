@@ -16,6 +16,7 @@ from pycqr.common.arrays import GOLDEN, Flags, Floats, Ints
 from pycqr.inference.calibration import Calibrated
 from pycqr.inference.estimates import largest_t
 from pycqr.inference.sampling import SamplingDesign, effective_counts
+from pycqr.inference.tails import rows_in_tail
 from pycqr.response.curves import Curves
 from pycqr.response.observed import Response
 
@@ -150,8 +151,9 @@ class Distribution:
         terms, apart, df = self.influence(*self._edges(positions, levels))
         positions, terms = positions[:, :-1], {name: x[..., :-1] for name, x in terms.items()}
         # With few rows beyond a quantile, their variance says little, and can be zero.
-        size, tail = self.sizes[:, None], np.minimum(taus, 1 - taus)
-        is_thin, variance = size * tail < _ROWS_IN_TAIL, sum(map(_variance, terms.values()))
+        size = self.sizes[:, None]
+        is_thin = rows_in_tail(size, taus) < _ROWS_IN_TAIL
+        variance = sum(map(_variance, terms.values()))
         floor = np.maximum((taus * (1 - taus) / size - variance) * is_thin, apart[:, :-1])
         slack = is_thin / size
         guessed = np.zeros(len(df)) if self.unknown is None else self.unknown[:, -1]

@@ -17,6 +17,7 @@ from pycqr.design.frames import as_frame, listing, snapshot
 from pycqr.design.margins import Margins
 from pycqr.design.references import with_chosen_references
 from pycqr.errors import DataWarning, InputError, warn
+from pycqr.inference.tails import rows_in_tail
 from pycqr.inputs import arguments
 from pycqr.inputs.samples import RowCounts, Samples
 from pycqr.inputs.selection import Selection, select_rows, select_source
@@ -205,8 +206,8 @@ def _require_rows(
 
 def warn_of_thin_tails(taus: Taus, rows: int, has: str) -> None:
     extreme = max(taus, key=lambda tau: abs(tau - 0.5))
-    needed = max(math.ceil(1 / min(extreme, 1 - extreme) - 1e-6), FEWEST_ROWS)
-    if rows < needed:
+    if rows < FEWEST_ROWS or rows_in_tail(rows, extreme) < 1:
+        needed = max(math.ceil(1 / min(extreme, 1 - extreme) - 1e-6), FEWEST_ROWS)
         warn(
             f"{has}, too few to estimate tau = {extreme}: it takes at least {needed:,}.",
             DataWarning,

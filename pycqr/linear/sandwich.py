@@ -12,6 +12,7 @@ from pycqr.common.arrays import Flags, Floats, Ints, effective_size, weighted_qu
 from pycqr.errors import InputError
 from pycqr.inference.estimates import Analytic, Covariance
 from pycqr.inference.sampling import SamplingDesign
+from pycqr.inference.tails import rows_in_tail
 from pycqr.linear.interior_point import gram, scale_rows
 from pycqr.linear.problem import LinearProblem
 from pycqr.linear.simplex import median_fit
@@ -74,7 +75,7 @@ def sandwich(
     # A row that the line passes through counts as below it with the chance tau.
     signs = np.where(on_line, 0, taus - (residuals < 0))
     # For the rows' leverage, which grows as the thinner tail empties.
-    inflation = np.sqrt(1 + x.shape[1] / (effective_size(weights) * np.minimum(taus, 1 - taus)))
+    inflation = np.sqrt(1 + x.shape[1] / rows_in_tail(effective_size(weights), taus))
 
     @cache
     def scores(a: int) -> Any:

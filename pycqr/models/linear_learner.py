@@ -11,6 +11,7 @@ from pycqr.common.memo import Memoising, memoised
 from pycqr.design.frames import listing
 from pycqr.design.population import Population
 from pycqr.errors import InputError
+from pycqr.inference.tails import rows_in_tail
 from pycqr.linear.problem import LinearProblem
 from pycqr.linear.sandwich import one_step_held_out
 from pycqr.models.learner import LOG_FORM, Learner, Model, Training, TrainingLog
@@ -74,7 +75,7 @@ class LinearModel(Memoising, Model):
     @memoised
     def held_out_quantiles(self, taus: Taus) -> Floats:
         training, problem = self.require_training(), self.problem
-        folds, in_tail = training.folds, len(training.folds) * min(taus[0], 1 - taus[-1])
+        folds, in_tail = training.folds, rows_in_tail(len(training.folds), taus).min()
         if in_tail < _ROWS_FOR_ONE_STEP * problem.x.shape[1]:
             return problem.held_out(np.array(taus), folds)[training.held_rows]
         found = one_step_held_out(problem, np.array(taus), self.solution(taus), folds)

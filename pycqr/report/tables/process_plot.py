@@ -10,6 +10,7 @@ from pycqr.common.arrays import Taus
 from pycqr.design.frames import listing, suggestion
 from pycqr.errors import InputError
 from pycqr.fit.state import Fit
+from pycqr.inference.tails import rows_in_tail
 from pycqr.inputs import arguments
 from pycqr.questions import linear_rivals
 from pycqr.questions.long_tables import as_table
@@ -22,6 +23,7 @@ from pycqr.questions.parameters import (
 from pycqr.report.tables.overview import population
 from pycqr.report.tables.records import ProcessData
 
+_ROWS_IN_TAIL = 3  # at the outermost tau that is drawn unasked; the quartiles always are
 _USUAL_PANELS, _MOST_PANELS = 36, 100
 
 
@@ -80,7 +82,7 @@ def process_data(
 def _grid(rows: int) -> Taus:
     """Coarser where each level is costly, and short of the tails that a few rows cannot reach."""
     grid = np.arange(1, 20) / 20 if rows <= 50_000 else np.r_[0.05, np.arange(1, 10) / 10, 0.95]
-    return arguments.taus(grid[np.abs(grid - 0.5) <= max(0.5 - 3 / rows, 0.25) + 1e-9])
+    return arguments.taus(grid[rows_in_tail(rows, grid) >= min(_ROWS_IN_TAIL, rows / 4)])
 
 
 def _chosen(terms: Any, names: list[str]) -> list[str]:

@@ -1,9 +1,7 @@
-"""Move labelled rows' weights until they give a population's means of some moments.
+"""Calibrate labelled rows' weights to a population's means, for the whole of it and its groups.
 
-    w_i (1 + h_i' S^-1 (population's mean of h - weighted mean of h))
-
-with h centred and S its weighted covariance. This is the regression estimator (Deville and
-Särndal, 1992). It corrects what a ratio or a model has left along the moments.
+This is the regression estimator of `inference.moments`. It corrects what a ratio or a model has
+left along the moments.
 """
 
 from dataclasses import dataclass
@@ -11,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pycqr.common.arrays import Flags, Floats, Ints, effective_size
-from pycqr.inference.sampling import SamplingDesign, leverage_factor, whitening
+from pycqr.inference.moments import Moments
+from pycqr.inference.sampling import SamplingDesign, hc3_factor
 
 _RIDGE = 10.0  # times the squared moments per effective row: a few are matched, many only in part
 # A row's weight is trimmed only past both: a quarter of a decile, and three times the group's mean.
@@ -24,27 +23,33 @@ class Regression:
 
     rows: Ints
     groups: Ints
-    shares: Floats  # of those rows, before the move
-    centre: Floats
-    transform: Floats
-    whitened: Floats
+    moments: Moments  # those that take part, under the rows' weights before the move
+    columns: Ints  # which they are
+    penalty: Floats
 
     @classmethod
-    def learn(cls, rows: Ints, groups: Ints, weights: Floats, moments: Floats) -> "Regression":
-        shares, moments = weights[rows] / weights[rows].sum(), moments[rows]
-        centre, crowding = shares @ moments, moments.shape[1] / effective_size(shares)
-        transform: Floats = np.empty((len(centre), 0))
-        if crowding < 1:  # past that, the ridge would leave the weights nearly as they are
-            transform = whitening(moments - centre, shares, _RIDGE * crowding**2)
-        return cls(rows, groups, shares, centre, transform, (moments - centre) @ transform)
+    def learn(cls, rows: Ints, groups: Ints, weights: Floats, values: Floats) -> "Regression":
+        shares, values = weights[rows] / weights[rows].sum(), values[rows]
+        crowding = values.shape[1] / effective_size(shares)
+        variances = shares @ np.square(values - shares @ values)
+        # With more moments than rows, the ridge would leave the weights nearly as they are.
+        columns = np.flatnonzero((variances > 1e-14) & (crowding < 1))
+        penalty = _RIDGE * crowding**2 * variances[columns]
+        return cls(rows, groups, Moments.of(values[:, columns], shares), columns, penalty)
+
+    def moved(self, aims: Floats) -> Floats:
+        """Rows by groups: the weights under which the moments have these means, nearly."""
+        moments = self.moments
+        tilts = moments.tilt((aims[:, self.columns] - moments.centre).T, self.penalty)
+        return moments.shares[:, None] * (1 + moments.centred @ tilts)
 
     def residuals(self, values: Floats) -> tuple[Floats, Floats]:
-        """Restored for each row's leverage, and the slopes on the moments."""
-        slopes = (self.whitened * self.shares[:, None]).T @ values
-        residuals = values - self.shares @ values - self.whitened @ slopes
-        return residuals * leverage_factor(self.whitened, self.shares)[
-            :, None
-        ], self.transform @ slopes
+        """Restored for each row's leverage, as in HC3; and the slopes on the moments."""
+        shares, centred = self.moments.shares, self.moments.centred
+        projection = centred @ self.moments.tilt(np.eye(len(self.columns)), self.penalty)
+        slopes = projection.T @ (values * shares[:, None])
+        residuals = values - shares @ values - centred @ slopes
+        return residuals * hc3_factor(shares * np.vecdot(centred, projection))[:, None], slopes
 
 
 @dataclass(frozen=True)
@@ -77,8 +82,7 @@ class Calibrated:
         ]
         moved, means = np.zeros(members.shape), population.matrix @ aims
         for x in regressions:
-            tilt = x.whitened @ ((means[x.groups] - x.centre) @ x.transform).T
-            moved[np.ix_(x.rows, x.groups)] = x.shares[:, None] * (1 + tilt)
+            moved[np.ix_(x.rows, x.groups)] = x.moved(means[x.groups])
         return cls(moved, weights / weights.sum(), regressions, aims)
 
     def trimmed(self) -> Floats:

@@ -250,7 +250,7 @@ class Correcting:
         """Rows by groups by taus, and the residuals' slopes on the moments."""
         weights, count = self.weights, positions.shape[1]
         terms = np.zeros((len(self.draws), *positions.shape))
-        slopes = np.empty((weights.population_moments.shape[1], *positions.shape))
+        slopes = np.zeros((weights.population_moments.shape[1], *positions.shape))
         for regression in weights.regressions:
             rows, groups = regression.rows, regression.groups
             cuts, shape = positions[groups].ravel(), (-1, len(groups), count)
@@ -258,7 +258,9 @@ class Correcting:
             residuals, on_moments = regression.residuals(errors)
             shares = weights.weights[np.ix_(rows, groups)][:, :, None]
             terms[np.ix_(rows, groups)] = shares * residuals.reshape(shape)
-            slopes[:, groups] = on_moments.reshape(len(on_moments), len(groups), count)
+            slopes[np.ix_(regression.columns, groups)] = on_moments.reshape(
+                len(on_moments), len(groups), count
+            )
         return terms, slopes
 
 

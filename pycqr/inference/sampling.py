@@ -114,7 +114,7 @@ class SamplingDesign:
         moments, shares = self.whitened, self.weights / self.weights.sum()
         slopes = np.tensordot(moments.T, terms, 1)
         terms -= np.tensordot(moments * shares[:, None], slopes, 1)
-        terms *= leverage_factor(moments, shares)[:, None, None]
+        terms *= hc3_factor(shares * np.vecdot(moments, moments))[:, None, None]
         return means, terms, slopes / np.sqrt(self.raking.size)
 
     def influence(self, values: Floats, rows: Any = slice(None)) -> tuple[Floats, Floats]:
@@ -130,19 +130,19 @@ class SamplingDesign:
         return of_groups[0], np.vstack([self.totals(of_rows[:, 0]), of_table[:, 0]])
 
 
-def whitening(centred: Floats, shares: Floats, ridge: float = 0.0) -> Floats:
-    """Times it, the columns are uncorrelated and of variance one, or less under a ridge."""
+def whitening(centred: Floats, shares: Floats) -> Floats:
+    """Times it, the columns are uncorrelated and of variance one."""
     covariance = centred.T @ (centred * shares[:, None])
     scale = np.sqrt(np.diag(covariance))
     scale[scale < 1e-7] = np.inf
     variances, directions = np.linalg.eigh(covariance / np.outer(scale, scale))
     kept = variances > 1e-9
-    return directions[:, kept] / np.sqrt(variances[kept] + ridge) / scale[:, None]
+    return directions[:, kept] / np.sqrt(variances[kept]) / scale[:, None]
 
 
-def leverage_factor(whitened: Floats, shares: Floats) -> Floats:
-    """Residuals from a regression on these columns are too small by this factor, as in HC3."""
-    return 1 / (1 - (shares * np.square(whitened).sum(axis=1)).clip(max=0.5))
+def hc3_factor(leverages: Floats) -> Floats:
+    """A regression's residuals are too small by this factor (MacKinnon and White, 1985)."""
+    return 1 / (1 - leverages.clip(max=0.5))
 
 
 def effective_counts(weights: Any) -> Floats:

@@ -13,9 +13,10 @@ from scipy.linalg import polar
 from pycqr.common.arrays import Floats, Ints, weighted_quantile
 from pycqr.errors import InputError
 from pycqr.inference.estimates import Analytic, Covariance
+from pycqr.inference.moments import Moments
 from pycqr.linear.interior_point import gram
 from pycqr.linear.problem import LinearProblem
-from pycqr.linear.sandwich import Matching, kernel_density, on_the_line, solve_ridged
+from pycqr.linear.sandwich import Matching, kernel_density, on_the_line
 from pycqr.linear.simplex import Vertex, weighted_rows
 
 METHODS = ("wxy", "xy", "jack", "pwy", "wild", "mcmb")
@@ -268,7 +269,8 @@ def _rematched(
     drawn = target.weights * _by_row(rng.exponential(size=units), target.clusters)
     moved = (_shares(drawn) - _shares(target.weights)) @ matching.target
     moved -= matching.is_active * (_shares(weights) - _shares(original)) @ matching.source
-    tilt = matching.source @ solve_ridged(gram(matching.source, _shares(weights)), moved)
+    moments = Moments.of(matching.source[:, 1:], _shares(weights))
+    tilt = moments.centred @ moments.tilt(moved[1:], 1e-12)
     return weights * np.exp(np.clip(matching.temper * tilt, -2, 2))
 
 

@@ -13,7 +13,7 @@ from pycqr.fit.held_out import held_out_rows
 from pycqr.fit.state import Fit
 from pycqr.inference.distribution import Quantiles
 from pycqr.inference.estimates import FEW_ROWS, POINT_MASS, UNDEFINED, Estimates, Influence
-from pycqr.inference.sampling import leverage_factor, whitening
+from pycqr.inference.sampling import hc3_factor, whitening
 
 REMAINDER = "(remainder)"
 _WINDOW = 0.25  # normal scores to either side of tau: from 0.4 to 0.6 at the median
@@ -69,7 +69,7 @@ def contributions(
         whitened = centred @ transform
         projection, to_terms = whitened.T * shares, gaps.T @ transform
         residuals = recentred - shares @ recentred - whitened @ (projection @ recentred)
-        residuals *= (shares * leverage_factor(whitened, shares))[:, None]
+        residuals *= (shares * hc3_factor(shares * np.vecdot(whitened, whitened)))[:, None]
         slopes += transform @ (projection @ recentred)
         of_slopes.append((whitened @ to_terms.T)[:, :, None] * residuals[:, None])
         of_windows.append([to_terms @ (projection @ change) for change in changes])

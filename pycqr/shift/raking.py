@@ -14,9 +14,9 @@ from pycqr.design.frames import listing
 from pycqr.design.margins import Margin, Margins, bind, moments
 from pycqr.design.population import Population
 from pycqr.errors import InputError, OverlapWarning, warn
+from pycqr.inference.moments import calibrating_tilt
 from pycqr.inference.sampling import Raking
 from pycqr.shift.ratios import ListedRatio
-from pycqr.shift.tilting import minimise_dual
 from pycqr.shift.unmatched import warn_of_unmatched
 from pycqr.shift.weights import Normaliser
 
@@ -52,7 +52,7 @@ def rake(source: Population, published: Margins, cap: float | None) -> RakedRati
     x = moments(margins, source.encoded.table)
     x -= _disagreement(x, margins)
     # The ridge only settles the direction that a factor's indicators share.
-    tilt = minimise_dual(x, logs, 1e-12, steps=200, tolerance=1e-18)
+    tilt = calibrating_tilt(x, logs, 1e-12, steps=200, tolerance=1e-18)
     shares = softmax(logs + x @ tilt)
     owners = np.repeat([m.variable for m in margins], [len(m.scales) for m in margins])
     if missed := list(dict.fromkeys(owners[~(np.abs(shares @ x) < _TOLERANCE)])):

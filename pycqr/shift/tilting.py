@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from pycqr.common.arrays import Floats, effective_size
+from pycqr.inference.moments import calibrating_tilt
 from pycqr.inference.sampling import SamplingDesign
 from pycqr.nets.specs import Inputs
 
@@ -19,7 +20,6 @@ _ROWS_PER_MOMENT = 20
 _LEAST_SIZE_KEPT = 0.6
 _LEAST_SIZE_KEPT_IF_WEAK = 0.25  # the tilt is then the whole ratio, and no correction to one
 _NETWORK_SHARES = (1.0, 0.5, 0.1)
-_LONGEST_STEP = 30.0  # in any row's log weight
 
 
 @dataclass(frozen=True)
@@ -111,29 +111,7 @@ def _affordable_tilt(x: Floats, weights: Floats, least_kept: float) -> Floats:
     """Towards means of zero, as far as leaves this share of the effective size."""
     logs = np.log(np.maximum(weights, 1e-300))
     for ridge in (0.005, 0.05, 0.5, 5.0):
-        tilt = minimise_dual(x, logs, ridge)
+        tilt = calibrating_tilt(x, logs, ridge)
         if effective_size(softmax(logs + x @ tilt)) >= least_kept * effective_size(weights):
             return tilt
     return np.zeros(x.shape[1])
-
-
-def minimise_dual(
-    x: Floats, logs: Floats, ridge: float, steps: int = 8, tolerance: float = 1e-8
-) -> Floats:
-    """Damped Newton steps towards weights under which each column of `x` has mean zero."""
-
-    def dual(tilt: Floats) -> float:
-        return float(logsumexp(logs + x @ tilt) + ridge / 2 * tilt @ tilt)
-
-    tilt = np.zeros(x.shape[1])
-    for _ in range(steps):
-        shares = softmax(logs + x @ tilt)
-        mean = shares @ x
-        curvature = x.T @ (x * shares[:, None]) - np.outer(mean, mean) + ridge * np.eye(len(tilt))
-        step = np.linalg.solve(curvature, mean + ridge * tilt)
-        if step @ curvature @ step < tolerance:
-            break
-        # A step from almost no weight on a level can be too long by many powers of ten.
-        step /= max(np.abs(x @ step).max() / _LONGEST_STEP, 1)
-        tilt = min((tilt - step * size for size in (1, 0.5, 0.1)), key=dual)
-    return tilt

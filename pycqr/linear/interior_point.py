@@ -120,6 +120,7 @@ def _nearest_vertex(x: Matrix, y: Floats, tau: float, beta: Floats) -> Floats:
     basis: list[int] = []
     for row in nearest:
         rest = x[row] - (span @ x[row]) @ span
+        rest -= (span @ rest) @ span  # after nearly equal rows, one pass leaves too much
         if (size := np.linalg.norm(rest)) > 1e-7 * np.linalg.norm(x[row]):
             span[len(basis)] = rest / size
             basis.append(row)

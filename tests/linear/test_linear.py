@@ -14,6 +14,7 @@ from statsmodels.regression.quantile_regression import QuantReg
 
 import pycqr
 from pycqr.common.arrays import pinball
+from pycqr.linear.interior_point import _nearest_vertex
 from pycqr.linear.problem import LinearProblem
 from pycqr.linear.sandwich import one_step_held_out
 
@@ -141,3 +142,14 @@ def test_the_likelihood_is_the_asymmetric_laplaces_at_its_best_scale():
     scale = pinball(fit.resid[0.3], 0.3).mean() / np.sqrt(0.3 * 0.7)
     logs = stats.laplace_asymmetric.logpdf(fit.resid[0.3], np.sqrt(0.3 / 0.7), scale=scale)
     assert fit.llf[0.3] == pytest.approx(logs.sum())
+
+
+def test_rows_that_nearly_repeat_do_not_make_a_singular_vertex():
+    """The fourth row lies in the span of the others, which one pass of Gram-Schmidt misses."""
+    rng = np.random.default_rng(0)
+    for _ in range(20):
+        x = np.vstack(
+            [rng.normal(size=3) + 1e-6 * rng.normal(size=(3, 3)), rng.normal(size=(2, 3))]
+        )
+        x, beta = np.c_[x, [0, 0, 0, 0, 1]], rng.normal(size=4)
+        np.testing.assert_allclose(x @ _nearest_vertex(x, x @ beta, 0.5, beta), x @ beta, atol=1e-6)

@@ -120,12 +120,14 @@ def _nearest_vertex(x: Matrix, y: Floats, tau: float, beta: Floats) -> Floats:
     basis: list[int] = []
     for row in nearest:
         rest = x[row] - (span @ x[row]) @ span
-        rest -= (span @ rest) @ span  # after nearly equal rows, one pass leaves too much
         if (size := np.linalg.norm(rest)) > 1e-7 * np.linalg.norm(x[row]):
             span[len(basis)] = rest / size
             basis.append(row)
             if len(basis) == columns:
-                vertex = np.linalg.solve(x[basis], y[basis])
+                try:
+                    vertex = np.linalg.solve(x[basis], y[basis])
+                except np.linalg.LinAlgError:  # nearly equal rows can pass for independent ones
+                    return beta
                 change = pinball(y - x @ vertex, tau) - pinball(residual, tau)
                 return vertex if change.sum() <= _EXACT * len(y) * min(tau, 1 - tau) else beta
     return beta

@@ -1,11 +1,14 @@
 """The examples in the README and the manual run as they are printed."""
 
+import doctest
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+import pycqr
 
 ROOT = Path(__file__).parents[1]
 
@@ -59,3 +62,12 @@ def test_an_r_example_prints_a_summary_and_draws(page, tmp_path, r_environment):
 def test_the_bridge_example_prints_an_r_summary(tmp_path, r_environment):
     code = "\n".join(examples("docs/r.md", "python"))
     assert "Coefficients" in run(sys.executable, code, tmp_path, r_environment)
+
+
+@pytest.mark.filterwarnings("ignore::pycqr.OverlapWarning")
+@pytest.mark.parametrize("name", ["cqr", "density_ratio", "margins", "decompose", "Result"])
+def test_a_docstrings_example_runs(name):
+    parser, runner = doctest.DocTestParser(), doctest.DocTestRunner()
+    test = parser.get_doctest(getattr(pycqr, name).__doc__, {"pycqr": pycqr}, name, None, 0)
+    failed, attempted = runner.run(test)
+    assert attempted and not failed

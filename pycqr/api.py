@@ -115,6 +115,12 @@ def cqr(
     ------
     InputError
         If an argument or the data cannot be used, naming the cause and the remedy.
+
+    Examples
+    --------
+    >>> engel = pycqr.datasets.load("engel")
+    >>> fit = pycqr.cqr("foodexp ~ income", engel.source, target=engel.target, tau=[0.1, 0.9])
+    >>> limits = fit.predict_interval(engel.target)
     """
     given = _given(locals(), cqr)
     call = read_call(formula, data, caller_scope(), has_response=True, **given)
@@ -148,6 +154,11 @@ def density_ratio(
 
     `formula` is one-sided, such as `"~ x1 + x2"`. The other arguments are those of `cqr`;
     `control=Control(ratio_loss="least_squares")` selects the paper's loss.
+
+    Examples
+    --------
+    >>> engel = pycqr.datasets.load("engel")
+    >>> weights = pycqr.density_ratio("~ income", engel.source, engel.target).weights
     """
     given = _given(locals(), density_ratio)
     arguments.choice(method, "method", ("net", "paper"))
@@ -168,6 +179,12 @@ def margins(table: Mapping[str, Any], n: float | None = None) -> Margins:
     n
         The size of the sample behind the table, which standard errors allow for. `None` means
         that the table is exact.
+
+    Examples
+    --------
+    >>> engel = pycqr.datasets.load("engel")
+    >>> table = pycqr.margins({"income": {"mean": 1_000, "sd": 400}}, n=500)
+    >>> fit = pycqr.cqr("foodexp ~ income", engel.source, target=table, method="linear")
     """
     return Margins.read(table, n)
 

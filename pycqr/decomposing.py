@@ -60,6 +60,12 @@ def decompose(
     **options
         As in `cqr`, such as `method`, `survey_weights` and `cluster`. A cluster may have rows in
         both groups.
+
+    Examples
+    --------
+    >>> births = pycqr.datasets.load("births").source
+    >>> gap = pycqr.decompose("weight ~ weeks + mother_age", births, "sex", method="linear")
+    >>> parts = gap.table()
     """
     frame = as_frame(data, "data")
     if not isinstance(group, str):
@@ -83,22 +89,24 @@ def decompose(
             )
     left_out = _left_out(parsed, frame, groups, per_row["survey_weights"], options)
     is_kept = ~np.any(list(left_out.values()), axis=0)
-    own, other = frame[groups.is_reference], frame[groups.is_other & is_kept]
+    reference_rows, other = frame[groups.is_reference], frame[groups.is_other & is_kept]
     if other.empty:
         raise InputError(f"Every row of the group {groups.labels[1]!r} misses a value.")
     language: Any = parsed
-    aimed = {"target": other, "target_weights": per_row["survey_weights"]}
-    fit = state_of(cqr(language, own, tau=tau, **aimed, **per_row, **options))
+    of_target = {"target": other, "target_weights": per_row["survey_weights"]}
+    fit = state_of(cqr(language, reference_rows, tau=tau, **of_target, **per_row, **options))
 
     assert fit.samples.target is not None
-    own, other = (
+    reference_rows, other = (
         rows if sample.positions is None else rows.iloc[sample.positions]
-        for rows, sample in ((own, fit.samples.source), (other, fit.samples.target))
+        for rows, sample in ((reference_rows, fit.samples.source), (other, fit.samples.target))
     )
     clusters = None
     if cluster := per_row["cluster"]:
-        codes = pd.factorize(factorize(cluster, pd.concat([own[cluster], other[cluster]]))[0])[0]
-        clusters = codes[: len(own)], codes[len(own) :]
+        codes = pd.factorize(
+            factorize(cluster, pd.concat([reference_rows[cluster], other[cluster]]))[0]
+        )[0]
+        clusters = codes[: len(reference_rows)], codes[len(reference_rows) :]
     y = Response(read_response(parsed, other, "data"))
     fit = _with_dropped(fit, frame.index, groups, left_out)
     return Decomposition(decomposed(fit, y, groups, clusters))

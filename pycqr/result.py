@@ -147,8 +147,8 @@ class Result:
             overlap.warn_of_extrapolation(self._fit, rows)
         if others := tuple(set(taus) - set(self.tau)):
             warn_of_thin_tails(others, self.nobs, f"The fit has {self.nobs:,} rows")
-        found = predictions.predict(self._fit, rows, taus)
-        return pd.DataFrame(found, index, pd.Index(taus, name="tau"), copy=False)
+        quantiles = predictions.predict(self._fit, rows, taus)
+        return pd.DataFrame(quantiles, index, pd.Index(taus, name="tau"), copy=False)
 
     def predict_interval(
         self, newdata: Any, level: float = 0.9, side: Literal["both", "lower", "upper"] = "both"
@@ -177,20 +177,20 @@ class Result:
         level, taus = arguments.probability(level, "level"), asked_taus(self._fit, tau)
         index, rows = new_rows(self._fit, newdata)
         require_memory(len(rows), len(taus), 8 * 6)  # the table has six columns
-        found = bands.band(self._fit, rows, taus, level, asked_errors(self._fit, se))
-        if count := int(np.isinf(found.errors).sum()):
+        band = bands.band(self._fit, rows, taus, level, asked_errors(self._fit, se))
+        if count := int(np.isinf(band.errors).sum()):
             warn(
-                f"{count:,} of {found.errors.size:,} confidence limits are open: the source has "
+                f"{count:,} of {band.errors.size:,} confidence limits are open: the source has "
                 "too few rows like theirs, or too few beyond their `tau`.",
                 OverlapWarning,
             )
         columns = {
             "row": index.to_flat_index().repeat(len(taus)),
             "tau": np.tile(taus, len(rows)),
-            "estimate": found.estimates.ravel(),
-            "std_error": found.errors.ravel(),
-            "conf_low": found.low.ravel(),
-            "conf_high": found.high.ravel(),
+            "estimate": band.estimates.ravel(),
+            "std_error": band.errors.ravel(),
+            "conf_low": band.low.ravel(),
+            "conf_high": band.high.ravel(),
         }
         return pd.DataFrame(columns, copy=False)
 
@@ -280,27 +280,29 @@ class Result:
 
     def conf_int(self, alpha: float = 0.05, se: Errors = None) -> pd.DataFrame:
         """Confidence limits for `params`. Columns are pairs of a level and `lower` or `upper`."""
-        found = self._estimates(se)
-        limits = np.stack(found.limits(1 - arguments.probability(alpha, "alpha")), axis=2)
+        estimates = self._estimates(se)
+        limits = np.stack(estimates.limits(1 - arguments.probability(alpha, "alpha")), axis=2)
         columns = pd.MultiIndex.from_product([self.tau, ["lower", "upper"]], names=["tau", None])
         return pd.DataFrame(
-            limits.reshape(-1, len(columns)), pd.Index(found.terms, name="term"), columns
+            limits.reshape(-1, len(columns)), pd.Index(estimates.terms, name="term"), columns
         )
 
     def params_table(
         self, tau: ArrayLike | None = None, level: float = 0.95, se: Errors = None
     ) -> pd.DataFrame:
         """`params` with their errors, limits and p-values, in the long form of `effects`."""
-        found = parameter_estimates(
+        estimates = parameter_estimates(
             self._fit, asked_taus(self._fit, tau), asked_errors(self._fit, se)
         )
-        return as_table(found, arguments.probability(level, "level"))
+        return as_table(estimates, arguments.probability(level, "level"))
 
     def cov_params(self, se: Errors = None) -> dict[float, pd.DataFrame]:
         """For each level, the covariance matrix of `params`."""
-        found = self._estimates(se)
-        terms = list(found.terms)
-        return {tau: pd.DataFrame(found.within(a), terms, terms) for a, tau in enumerate(self.tau)}
+        estimates = self._estimates(se)
+        terms = list(estimates.terms)
+        return {
+            tau: pd.DataFrame(estimates.within(a), terms, terms) for a, tau in enumerate(self.tau)
+        }
 
     def t_test(
         self, r_matrix: Any, tau: ArrayLike | None = None, level: float = 0.95, se: Errors = None
@@ -325,8 +327,8 @@ class Result:
         Columns: `tau`, `statistic`, `df`, `residual_df`, `p_value`.
         """
         parameters = hypotheses.tested(self._fit, asked_taus(self._fit, tau), se)
-        found = hypotheses.of_hypotheses(parameters, r_matrix, is_joint=True)
-        return tests_table(found.taus, hypotheses.all_zero(found), found.df)
+        gaps = hypotheses.of_hypotheses(parameters, r_matrix, is_joint=True)
+        return tests_table(gaps.taus, hypotheses.all_zero(gaps), gaps.df)
 
     def nested_test(
         self,
@@ -434,11 +436,11 @@ class Result:
         `baseline` chooses who fits the unweighted linear model: `"statsmodels"`, `"exact"` (our
         solver) or `pycqr.r.RQ`. `"auto"` is statsmodels unless the design is large.
         """
-        found = comparison.compare(self._fit, test, baseline)
-        table = found.table.copy()
-        table.attrs["verdict"] = found.verdict
+        compared = comparison.compare(self._fit, test, baseline)
+        table = compared.table.copy()
+        table.attrs["verdict"] = compared.verdict
         if not quiet:
-            print(found.verdict)
+            print(compared.verdict)
         return table
 
     def check(self, labelled: Any, *, target_weights: Any = None) -> drift.Check:

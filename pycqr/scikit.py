@@ -178,12 +178,18 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
 
 
 def _refuse_unscaled(source: pd.DataFrame, target: pd.DataFrame) -> None:
-    own, other = (x.select_dtypes("number").astype(float) for x in (source, target))
-    is_standardised = (own.mean().abs() < 1e-6) & ((own.std(ddof=0) - 1).abs() < 1e-6)
-    is_rescaled = (own.min().abs() < 1e-9) & ((own.max() - 1).abs() < 1e-9)
-    other = other.reindex(columns=own.columns)
-    is_outside = (other.lt(own.min()) | other.gt(own.max())).mean() > 0.5
-    if len(names := own.columns[(is_standardised | is_rescaled) & is_outside]):
+    source_numbers, target_numbers = (
+        x.select_dtypes("number").astype(float) for x in (source, target)
+    )
+    is_standardised = (source_numbers.mean().abs() < 1e-6) & (
+        (source_numbers.std(ddof=0) - 1).abs() < 1e-6
+    )
+    is_rescaled = (source_numbers.min().abs() < 1e-9) & ((source_numbers.max() - 1).abs() < 1e-9)
+    target_numbers = target_numbers.reindex(columns=source_numbers.columns)
+    is_outside = (
+        target_numbers.lt(source_numbers.min()) | target_numbers.gt(source_numbers.max())
+    ).mean() > 0.5
+    if len(names := source_numbers.columns[(is_standardised | is_rescaled) & is_outside]):
         raise InputError(
             f"{listing(names)} is scaled in `X`, but mostly beyond its range in `X_target`. "
             + _TRANSFORM_IT

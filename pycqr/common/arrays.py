@@ -78,8 +78,8 @@ def effective_size(weights: Floats) -> float:
 def weighted_quantile(values: Floats, taus: Any, weights: Floats) -> Floats:
     order = np.argsort(values, kind="stable")
     mass = np.cumsum(weights[order])
-    found = np.searchsorted(mass, np.asarray(taus) * mass[-1] * (1 - 1e-12))
-    return values[order[np.minimum(found, len(values) - 1)]]
+    positions = np.searchsorted(mass, np.asarray(taus) * mass[-1] * (1 - 1e-12))
+    return values[order[np.minimum(positions, len(values) - 1)]]
 
 
 def pinball(residuals: Floats, taus: Any) -> Floats:

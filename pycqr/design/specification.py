@@ -54,12 +54,12 @@ class Encoded:
 
     def with_unseen(self) -> Flags:
         """The rows with a level that the source lacks, and that nothing has replaced."""
-        found = np.zeros(self.rows, dtype=bool)
+        is_unseen = np.zeros(self.rows, dtype=bool)
         for name, unseen in self.unseen.items():
-            found |= unseen.rows & is_missing(
+            is_unseen |= unseen.rows & is_missing(
                 (self.table if name in self.table else self.blocks)[name]
             )
-        return found
+        return is_unseen
 
     def describe_unseen(self) -> str:
         return "; ".join(f"{name} has {listing(x.levels)}" for name, x in self.unseen.items())
@@ -175,13 +175,13 @@ class Design:
         self, values: Table, table: Table, role: str, unseen: dict[str, Unseen] | None = None
     ) -> dict[str, Values]:
         cast: dict[str, Values] = {}
-        for label, found in values.items():
-            if found is table.get(label):
-                cast[label] = found
+        for label, block in values.items():
+            if block is table.get(label):
+                cast[label] = block
             elif self.blocks[label].is_factor:
-                cast[label] = self.blocks[label].column.cast(pd.Series(found), role, unseen)
+                cast[label] = self.blocks[label].column.cast(pd.Series(block), role, unseen)
             else:
-                cast[label] = require_finite(np.asarray(found, dtype=float), label, role)
+                cast[label] = require_finite(np.asarray(block, dtype=float), label, role)
         return cast
 
 
@@ -190,10 +190,10 @@ def response_table(formula: Formula, frame: pd.DataFrame, role: str) -> Table:
     table = {}
     for name in formula.response_variables:
         values = column(frame, name, role)
-        found = kind_of(name, values)
-        if found == "text" and name == formula.response and _holds_digits(values):
+        kind = kind_of(name, values)
+        if kind == "text" and name == formula.response and _holds_digits(values):
             raise InputError("The response " + numbers_as_text(name, values))
-        is_number = found in ("number", "boolean", "empty")
+        is_number = kind in ("number", "boolean", "empty")
         variable = Column(name, "number") if is_number else Column.learn(name, values)
         table[name] = variable.cast(values, role)
     return table
@@ -207,15 +207,15 @@ def read_response(formula: Formula, frame: pd.DataFrame, role: str) -> Floats:
     table = response_table(formula, frame, role)
 
     def evaluate(rows: Table) -> dict[str, Values]:
-        found = formula.outcome(rows)
-        if isinstance(found, pd.Categorical) and found.categories.inferred_type == "boolean":
-            found = pd.Series(found).astype("boolean").to_numpy(dtype=float, na_value=np.nan)
-        if isinstance(found, pd.Categorical) or found.ndim != 1:
+        outcome = formula.outcome(rows)
+        if isinstance(outcome, pd.Categorical) and outcome.categories.inferred_type == "boolean":
+            outcome = pd.Series(outcome).astype("boolean").to_numpy(dtype=float, na_value=np.nan)
+        if isinstance(outcome, pd.Categorical) or outcome.ndim != 1:
             raise InputError(
                 f"The response {formula.response!r} must be one number for each row, "
                 "not categories or several columns."
             )
-        return {formula.response: require_finite(found, formula.response, role)}
+        return {formula.response: require_finite(outcome, formula.response, role)}
 
     response = evaluate(table)
     refuse_batch_dependence(Encoded(len(frame), table, response), evaluate)
@@ -240,9 +240,9 @@ def refuse_batch_dependence(whole: Encoded, evaluate: Callable[[Table], Table]) 
         except InputError:  # such as the new levels that pd.cut(x, 3) makes on other rows
             raise batch_error(", ".join(derived)) from None
         for label in derived:
-            expected, found = _comparable(whole.blocks[label][part]), _comparable(alone[label])
+            expected, apart = _comparable(whole.blocks[label][part]), _comparable(alone[label])
             slack = 1e-7 * np.abs(_comparable(whole.blocks[label][rows])).max()
-            if expected.shape != found.shape or not np.allclose(found, expected, 0, slack):
+            if expected.shape != apart.shape or not np.allclose(apart, expected, 0, slack):
                 raise batch_error(label)
 
 

@@ -51,17 +51,17 @@ def arms(fit: RatioFit) -> tuple[Arm, ...]:
 def check_arms(fit: RatioFit) -> None:
     """Refuse an arm that is nothing like the population, and warn of one that misses a part."""
     for arm in arms(fit):
-        found = arm.unsupported
+        outside = arm.unsupported
         text = (
-            f"The arm {arm.label!r} has no rows like {found.rows.mean():.0%} of the population, "
-            f"in {listing(found.culprits)}"
+            f"The arm {arm.label!r} has no rows like {outside.rows.mean():.0%} of the population, "
+            f"in {listing(outside.culprits)}"
         )
-        if found.rows.mean() >= REFUSED_SHARE:
+        if outside.rows.mean() >= REFUSED_SHARE:
             raise InputError(
                 f"{text}, so its effect cannot be told from theirs. Leave out a variable that "
                 "follows from the treatment, or choose a `target` that every arm covers."
             )
-        if found.is_material:
+        if outside.is_material:
             warn(
                 f"{text}. Its quantiles there are the model's extrapolation; choose a `target` "
                 "that every arm covers.",

@@ -47,6 +47,11 @@ def assumed_groups(fit: Fit, groups: Groups) -> Flags:
 
 
 def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribution:
+    """The sample's own F if the sample is the population, or else the doubly robust one.
+
+    The rows whose residuals correct the model are the held-out source's, an arm's, a group's, or
+    the labelled ones of a recalibration.
+    """
     population = groups.of(fit.population) if groups else fit.population
     labelled = None if arm else fit.samples.population("labelled")
     is_other = arm is not None or (fit.target is not None and bool(fit.design.blocks))
@@ -56,17 +61,17 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
             rows = rows.weighted(fit.ratio.inference_weights(rows))
         return Distribution.observed(rows.response, rows.sampling)
 
-    rows, aimed = labelled or held_out_rows(fit), population.thinned(MOST_HELD_OUT)
+    rows, target_rows = labelled or held_out_rows(fit), population.thinned(MOST_HELD_OUT)
     weights = arm.weights[fit.training.held_rows] if arm else rows.weights
     held_out = fit.model.member_curves(rows) if labelled else fit.model.held_out()
-    curves = fit.model.member_curves(arm.given_to(aimed) if arm else aimed)
+    curves = fit.model.member_curves(arm.given_to(target_rows) if arm else target_rows)
     if groups or labelled:
         members = np.ones((len(rows), 1), dtype=bool)
         if groups:
             codes = groups.correcting_codes(fit, arm.members if arm else None)
             members = (codes[:, None] == np.arange(len(groups))) | groups.lacking(codes)
-        moments = matched_moments(rows, aimed)
-        calibrated = Calibrated.learn(weights, members, *moments, aimed.sampling)
+        moments = matched_moments(rows, target_rows)
+        calibrated = Calibrated.learn(weights, members, *moments, target_rows.sampling)
     else:
         calibrated = population_weights(fit, arm)
     return Distribution.modelled(
@@ -75,8 +80,8 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
         calibrated,
         rows.sampling,
         draws=draw(curves),
-        population=aimed.sampling,
-        is_shared=not (fit.target or labelled or (groups and aimed is not population)),
+        population=target_rows.sampling,
+        is_shared=not (fit.target or labelled or (groups and target_rows is not population)),
         unsupported=None if labelled else _unsupported(fit, arm, population),
     )
 

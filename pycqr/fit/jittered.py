@@ -71,8 +71,8 @@ class Smoothed(Memoising, Model):
         return self._smoothed(self.model.curves(rows))
 
     def jackknife(self, rows: Population) -> Jackknife:
-        found = self.model.jackknife(rows)
-        return replace(found, curves=self._smoothed(found.curves))
+        unsmoothed = self.model.jackknife(rows)
+        return replace(unsmoothed, curves=self._smoothed(unsmoothed.curves))
 
     def held_out(self) -> Curves:
         return self._smoothed(self.model.held_out())

@@ -73,11 +73,11 @@ def _treatments(rows: Population) -> Floats:
 def warn_of_extrapolation(fit: RatioFit, rows: Population) -> None:
     """A sample of many rows tells enough."""
     sample = rows.thinned(_ROWS_TO_WARN_BY)
-    found = beyond_source(fit, sample[~sample.encoded.with_unseen()])
-    if found.causes and found.rows.mean() > STRAY_SHARE:
+    outside = beyond_source(fit, sample[~sample.encoded.with_unseen()])
+    if outside.causes and outside.rows.mean() > STRAY_SHARE:
         warn(
-            f"{found.rows.mean():.0%} of the rows lie outside the source in "
-            f"{listing(found.causes)}, so their quantiles are extrapolations.",
+            f"{outside.rows.mean():.0%} of the rows lie outside the source in "
+            f"{listing(outside.causes)}, so their quantiles are extrapolations.",
             OverlapWarning,
         )
 
@@ -105,11 +105,11 @@ def check_overlap(fit: RatioFit) -> None:
     """Refuse a target that lies outside the source, and warn of one that partly does."""
     if not fit.target:
         return
-    found = _of_source(fit).outside(fit.target)
-    if found.rows.mean() < REFUSED_SHARE:  # or else no ratio is worth training
-        found = unsupported(fit, fit.target)
-    count, share = int(found.rows.sum()), float(found.rows.mean())
-    culprits = listing(found.culprits, 12)
+    outside = _of_source(fit).outside(fit.target)
+    if outside.rows.mean() < REFUSED_SHARE:  # or else no ratio is worth training
+        outside = unsupported(fit, fit.target)
+    count, share = int(outside.rows.sum()), float(outside.rows.mean())
+    culprits = listing(outside.culprits, 12)
     if share >= REFUSED_SHARE:
         raise InputError(
             f"The target lies outside the source in {culprits} ({share:.0%} of its rows), so no "
@@ -117,7 +117,7 @@ def check_overlap(fit: RatioFit) -> None:
             "says which sample a row is from."
         )
     unseen = fit.target.encoded.describe_unseen()
-    if found.is_material or unseen:
+    if outside.is_material or unseen:
         levels = f" Levels that the source lacks: {unseen}." if unseen else ""
         warn(
             f"{count:,} target rows ({share:.1%}) lie outside the source in {culprits}. Their "

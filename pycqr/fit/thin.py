@@ -58,12 +58,12 @@ def one_row_covariance(fit: Fit, tau: float) -> Floats:
 
 def thin_levels(fit: Fit) -> dict[str, tuple[int, ...]]:
     """The codes of each factor's levels that have too few rows for any quantile."""
-    found = {
+    thin_codes = {
         name: tuple(np.flatnonzero(too_few(counts, 0.5)).tolist())
         for name, (counts, _) in _level_sizes(fit).items()
         if fit.design.variables[name].levels
     }
-    return {name: codes for name, codes in found.items() if codes}
+    return {name: codes for name, codes in thin_codes.items() if codes}
 
 
 def _flagged(estimates: Estimates, is_thin: Flags) -> Estimates:
@@ -84,7 +84,7 @@ def _smallest_levels(fit: Fit) -> Ints:
 @memoised
 def _level_sizes(fit: Fit) -> dict[str, tuple[Ints, Ints]]:
     """For each factor or two-valued number: the rows in each level, and each row's level."""
-    found: dict[str, tuple[Ints, Ints]] = {}
+    sizes: dict[str, tuple[Ints, Ints]] = {}
     for name, values in fit.source.encoded.table.items():
         if isinstance(values, pd.Categorical):
             codes = values.codes
@@ -92,8 +92,8 @@ def _level_sizes(fit: Fit) -> dict[str, tuple[Ints, Ints]]:
             codes = np.where(np.isnan(values), -1, values > np.nanmin(values))
         else:
             continue
-        found[name] = np.bincount(codes[codes >= 0]), codes
-    return found
+        sizes[name] = np.bincount(codes[codes >= 0]), codes
+    return sizes
 
 
 @memoised

@@ -88,7 +88,7 @@ class Distribution:
     values: Floats
     cdf: Floats  # groups by values
     population: SamplingDesign
-    aimed: Ints  # the population's rows by draws; with no model, its own responses
+    draws: Ints  # the population's rows by draws; with no model, its own responses
     unknown: Floats | None = None  # the part of F that is a guess for unsupported rows
     labelled: "Correcting | None" = None
     steadied: Floats | None = None  # F under trimmed weights, if any were
@@ -99,8 +99,10 @@ class Distribution:
         """Of a population whose responses are all seen."""
         y = response.values
         values = _support(y, population)
-        aimed = _positions(values, y[:, None])
-        return cls(values, _cumulated(population.matrix, aimed, len(values)), population, aimed)
+        positions = _positions(values, y[:, None])
+        return cls(
+            values, _cumulated(population.matrix, positions, len(values)), population, positions
+        )
 
     @classmethod
     def modelled(
@@ -127,8 +129,8 @@ class Distribution:
         beyond = np.append(draws[(draws < some.min()) | (draws > some.max())], top)
         modelled = np.r_[_spaced(some, _MODELLED_VALUES), _spaced(beyond, _MODELLED_VALUES)]
         values = np.union1d(_support(y[is_used], population), modelled)
-        seen, held, aimed = (_positions(values, x) for x in (y[:, None], held_out, draws))
-        modelled_cdf = _cumulated(population.matrix, aimed, len(values))
+        seen, held, target_draws = (_positions(values, x) for x in (y[:, None], held_out, draws))
+        modelled_cdf = _cumulated(population.matrix, target_draws, len(values))
 
         def corrected(by_row: Floats) -> Floats:
             of_seen, of_held = (_cumulated(by_row.T, x, len(values)) for x in (seen, held))
@@ -138,10 +140,16 @@ class Distribution:
         steadied = None if np.allclose(trimmed, weights.weights, 0, 1e-12) else corrected(trimmed)
         unknown = None
         if unsupported is not None:
-            unknown = _cumulated(population.matrix * unsupported, aimed, len(values))
+            unknown = _cumulated(population.matrix * unsupported, target_draws, len(values))
         labelled = Correcting(seen, held, weights, sampling, is_shared)
         return cls(
-            values, corrected(weights.weights), population, aimed, unknown, labelled, steadied
+            values,
+            corrected(weights.weights),
+            population,
+            target_draws,
+            unknown,
+            labelled,
+            steadied,
         )
 
     def quantiles(self, taus: Floats) -> Quantiles:
@@ -207,7 +215,7 @@ class Distribution:
         they miss inside a single cluster; and each group's degrees of freedom at the last point.
         """
         population, labelled = self.population, self.labelled
-        below = _share_below(self.aimed, positions[population.codes])
+        below = _share_below(self.draws, positions[population.codes])
         if labelled:
             residuals, slopes = labelled.terms(positions)
             for group, rows in enumerate(population.members):
@@ -310,5 +318,5 @@ def _monotone(cdf: Floats) -> Floats:
 
 
 def _search(cdf: Floats, chances: Floats) -> Ints:
-    found = [np.searchsorted(row, x - 1e-12) for row, x in zip(cdf, chances, strict=True)]
-    return np.array(found).clip(max=cdf.shape[1] - 1)
+    positions = [np.searchsorted(row, x - 1e-12) for row, x in zip(cdf, chances, strict=True)]
+    return np.array(positions).clip(max=cdf.shape[1] - 1)

@@ -88,8 +88,8 @@ class Jackknife:
         pooled = ndtri(POOLED_TAUS)
         standard = self.deviations / (self._slopes * np.sqrt(_growth(pooled)))[:, None]
         between = np.array([np.interp(scores, pooled, x) for x in np.eye(len(pooled))])
-        found = np.moveaxis(standard @ between, 1, 0)
-        return found / (np.sqrt(np.square(found).mean(axis=0)) + 1e-12)
+        by_member = np.moveaxis(standard @ between, 1, 0)
+        return by_member / (np.sqrt(np.square(by_member).mean(axis=0)) + 1e-12)
 
     @cached_property
     def _spread(self) -> Floats:

@@ -189,10 +189,10 @@ def per_row(values: Any, name: str, frame: pd.DataFrame, role: str) -> pd.Series
     except ValueError:
         shape = ()
     if shape != (len(frame),):
-        found = f"has shape {shape}" if shape else f"is of type {type(values).__name__}"
+        problem = f"has shape {shape}" if shape else f"is of type {type(values).__name__}"
         raise InputError(
             f"`{name}` must be a column name or one value for each of the {len(frame):,} rows "
-            f"of `{role}`, but it {found}."
+            f"of `{role}`, but it {problem}."
         )
     if type(values).__module__.startswith("polars"):
         return from_polars(values).set_axis(frame.index)
@@ -211,8 +211,8 @@ def numbers(values: pd.Series, name: str) -> Floats:
 
 
 def weights(values: pd.Series, name: str) -> Floats:
-    found = numbers(values, name)
-    problems = {"missing": np.isnan(found), "infinite": np.isinf(found), "negative": found < 0}
+    given = numbers(values, name)
+    problems = {"missing": np.isnan(given), "infinite": np.isinf(given), "negative": given < 0}
     for problem, rows in problems.items():
         if rows.any():
             raise InputError(
@@ -220,7 +220,7 @@ def weights(values: pd.Series, name: str) -> Floats:
                 f"{listing(values.index[rows], 3)}. Weights must be finite and zero or more; a "
                 "weight of zero drops its row."
             )
-    return found
+    return given
 
 
 def _is(value: Any, word: str) -> bool:

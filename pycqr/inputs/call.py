@@ -177,12 +177,12 @@ def read_formula(
         )
     for name in parsed.own_functions:
         first, *path = name.split(".")
-        found = scope.get(first)
+        function = scope.get(first)
         for attribute in path:
-            found = getattr(found, attribute, None)
-        if (first in frame.columns and path) or not callable(found):
+            function = getattr(function, attribute, None)
+        if (first in frame.columns and path) or not callable(function):
             raise unknown_function(name, "Define or import it where you call pycqr.")
-        parsed.functions[name] = found
+        parsed.functions[name] = function
     return parsed
 
 

@@ -19,11 +19,13 @@ def require_ratio(weights: Floats, source: Population, target: Population) -> No
     weights = weights[thinned(len(source), _MOST_ROWS)]
     source, target = source.thinned(_MOST_ROWS), target.thinned(_MOST_ROWS)
     metric = Metric.learn(source.encoded.table)
-    own, aimed = (metric.points(rows.encoded.table)[0] for rows in (source, target))
-    aim, aim_error = target.sampling.mean_and_error(aimed)
-    mean, error = source.weighted(source.weights * weights).sampling.mean_and_error(own)
-    before, after = np.abs(np.average(own, 0, source.weights) - aim), np.abs(mean - aim)
-    spread = np.sqrt((own.var(axis=0) + aimed.var(axis=0)) / 2)
+    source_points, target_points = (
+        metric.points(rows.encoded.table)[0] for rows in (source, target)
+    )
+    aim, aim_error = target.sampling.mean_and_error(target_points)
+    mean, error = source.weighted(source.weights * weights).sampling.mean_and_error(source_points)
+    before, after = np.abs(np.average(source_points, 0, source.weights) - aim), np.abs(mean - aim)
+    spread = np.sqrt((source_points.var(axis=0) + target_points.var(axis=0)) / 2)
     is_plain = (after > _ERRORS * np.hypot(error, aim_error)) & (after > _DEVIATIONS * spread)
     if is_plain.any() and np.linalg.norm(after) > _LEAST_LEFT * np.linalg.norm(before):
         worst = np.argmax(np.where(is_plain, after / (spread + 1e-12), 0))

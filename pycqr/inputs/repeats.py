@@ -43,12 +43,12 @@ def _exact_groups(
     """Rows that agree in every variable, or in all but one, as one mix does at several ages."""
     if len(source) > 50_000 and not _may_repeat(source.thinned(30_000)):
         return None
-    own, rows = _hashes(source), len(source)
+    source_hashes, rows = _hashes(source), len(source)
     # With no target, rows put together from shuffled columns show what chance gives.
-    new = _hashes(target.thinned(5_000)) if target else _shuffled(own, rng)
-    candidates = list(zip(_keys(own), _keys(new), strict=True))
+    new = _hashes(target.thinned(5_000)) if target else _shuffled(source_hashes, rng)
+    candidates = list(zip(_keys(source_hashes), _keys(new), strict=True))
     if not target:  # a row that is there twice, in a sample with a single covariate
-        whole = [*own, pd.util.hash_array(source.response.values)]
+        whole = [*source_hashes, pd.util.hash_array(source.response.values)]
         candidates.append((np.sum(whole, axis=0), np.sum(_shuffled(whole, rng), axis=0)))
     best, most = None, _LEAST_EXCESS
     for keys, new_keys in candidates:
@@ -110,11 +110,14 @@ def _near_groups(source: Population, target: Population | None, groups: Ints) ->
         return closeness(distances, groups[probes, None] == groups)
 
     if not target:
-        own = held_out(groups)
-        is_twinned = len(metric.numbers) > 2 and np.mean((own > 1e-4) & (own < 0.05)) > 0.3
+        source_points = held_out(groups)
+        is_twinned = (
+            len(metric.numbers) > 2
+            and np.mean((source_points > 1e-4) & (source_points < 0.05)) > 0.3
+        )
         return _twins(points) if is_twinned else None
-    aimed = metric.points(target.thinned(_PROBES).encoded.table)[0]
-    wanted = np.median(closeness(np.sqrt(squared_distances(aimed, points))))
+    target_points = metric.points(target.thinned(_PROBES).encoded.table)[0]
+    wanted = np.median(closeness(np.sqrt(squared_distances(target_points, points))))
     if np.median(held_out(groups)) > min(0.75 * wanted, wanted - 0.15):
         return None
     tree = linkage(points, "average")

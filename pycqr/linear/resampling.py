@@ -157,11 +157,11 @@ class Resampler:
         for number, rng in zip(numbers, map(np.random.default_rng, seeds), strict=True):
             first = None if variates is None else np.asarray(variates)[:, number]
             tries = (draw(rng, None if again else first) for again in range(_MOST_TRIES))
-            if (found := next((x for x in tries if x is not None), None)) is None:
+            if (solution := next((x for x in tries if x is not None), None)) is None:
                 raise InputError(
                     "The bootstrap's samples keep leaving a coefficient without rows. Use 'wxy'."
                 )
-            solutions.append(found)
+            solutions.append(solution)
         return np.array(solutions)
 
     def _reweighted(self, rng: np.random.Generator, given: Any) -> Floats | None:

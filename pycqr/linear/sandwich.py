@@ -86,8 +86,11 @@ def sandwich(
         # and no longer with the source's.
         weighted = matching.source * weights[:, None]
         totals = sampling.totals(weighted)
-        aimed = matching.sampling.influence(matching.target)[1]
-        of_moments = aimed.T @ aimed * weights.sum() ** 2 + matching.is_active * totals.T @ totals
+        target_terms = matching.sampling.influence(matching.target)[1]
+        of_moments = (
+            target_terms.T @ target_terms * weights.sum() ** 2
+            + matching.is_active * totals.T @ totals
+        )
         products = matching.source.T @ weighted
         slopes = [
             matching.temper * solve_ridged(products, (x.T @ (weighted * signs[:, [a]])).T @ bread)
@@ -121,8 +124,8 @@ def density(
 
 def weighted_density(problem: LinearProblem, tau: float) -> Floats:
     """The local density of rows that are multiplied by their weights, kept above zero."""
-    found = _local_density(problem, tau) / problem.weights
-    return np.maximum(found, 1e-10 * found.max() or 1.0)
+    densities = _local_density(problem, tau) / problem.weights
+    return np.maximum(densities, 1e-10 * densities.max() or 1.0)
 
 
 def on_the_line(y: Floats, residuals: Floats) -> Flags:

@@ -47,7 +47,8 @@ def focus(
         return blend, log
     members = held_out_members(training, with_ratio=True)[kept]
     rows = source[kept].weighted(weights[kept] / chance[kept])
-    # Half of the ratio that is left trades variance against focus.
+    # The kept rows are weighted by the square root of their remaining ratio, since the full ratio
+    # would add more variance than it removes bias.
     sampling = np.sqrt(rows.weights * source.weights[kept])
     trained = _tuned(blend, rows, members, settings, progress)
     # Where noise swamps the signal, new networks find nothing that tuning has not.

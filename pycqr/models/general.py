@@ -160,8 +160,8 @@ def _line_scales(
     """The formula's own line, and one on the networks' scales if those are warped."""
     if not source.design.terms:
         return {}
-    own = None, mapping if len(mapping.masses) else IDENTITY
-    return {"line": own} | (
+    formula_scales = None, mapping if len(mapping.masses) else IDENTITY
+    return {"line": formula_scales} | (
         {"log line": (scaling, mapping)} if mapping.warp or any(scaling.warps) else {}
     )
 

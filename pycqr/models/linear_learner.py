@@ -78,8 +78,8 @@ class LinearModel(Memoising, Model):
         folds, in_tail = training.folds, rows_in_tail(len(training.folds), taus).min()
         if in_tail < _ROWS_FOR_ONE_STEP * problem.x.shape[1]:
             return problem.held_out(np.array(taus), folds)[training.held_rows]
-        found = one_step_held_out(problem, np.array(taus), self.solution(taus), folds)
-        return found[training.held_rows]
+        quantiles = one_step_held_out(problem, np.array(taus), self.solution(taus), folds)
+        return quantiles[training.held_rows]
 
 
 _FORM = record(LinearModel, lines=pairs(array("f", "columns")), log=LOG_FORM)

@@ -59,12 +59,12 @@ class Lines:
     def latent(self, rows: Population, members: Ints | None = None) -> Floats:
         x = columns(rows, self.scaling)
         if members is None:
-            found = x @ self.coefficients.mean(axis=0)
+            quantiles = x @ self.coefficients.mean(axis=0)
         else:
-            found = np.empty((len(rows), len(_TAUS)))
+            quantiles = np.empty((len(rows), len(_TAUS)))
             for member, coefficients in enumerate(self.coefficients):
-                found[members == member] = x[members == member] @ coefficients
-        return Curves(ndtri(_TAUS), np.sort(found), IDENTITY).quantiles(self.taus)
+                quantiles[members == member] = x[members == member] @ coefficients
+        return Curves(ndtri(_TAUS), np.sort(quantiles), IDENTITY).quantiles(self.taus)
 
     def latent_with_members(self, rows: Population, chosen: list[int]) -> Floats:
         """`latent`, followed by each member's values at the chosen taus."""
@@ -89,10 +89,10 @@ def could_gain(
         columns(rows, scaling), rows.response.latent(mapping, rng), rows.weights
     )
     line = mapping.response(problem.x @ _solve(problem, [0.5], np.zeros(len(rows), bool))[:, 0])
-    own, other = (
+    line_loss, rival_loss = (
         rows.weights @ np.abs(rows.response.residuals(x[:, None])[:, 0]) for x in (line, rival)
     )
-    return bool(own <= other * (1 + _MARGIN / np.sqrt(len(rows))))
+    return bool(line_loss <= rival_loss * (1 + _MARGIN / np.sqrt(len(rows))))
 
 
 def _solve(problem: LinearProblem, taus: Iterable[float], is_held: Flags) -> Floats:

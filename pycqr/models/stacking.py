@@ -68,13 +68,13 @@ class Blend:
         counts = [part.fit.members for part in self.general + self.focused]
 
         def with_deviations(fit: Ensemble | Lines, rows: Population, _: object) -> Floats:
-            found = self.mapping.recast(fit.latent_with_members(rows, columns), fit.mapping)
-            found[:, size:] -= np.tile(found[:, columns], fit.members)
-            found[:, size:] *= (fit.members - 1) ** 0.5
+            latent = self.mapping.recast(fit.latent_with_members(rows, columns), fit.mapping)
+            latent[:, size:] -= np.tile(latent[:, columns], fit.members)
+            latent[:, size:] *= (fit.members - 1) ** 0.5
             if fit.members == max(counts):
-                return found
+                return latent
             repeated = np.arange(max(counts) * len(columns)) % (fit.members * len(columns))
-            return found[:, np.r_[:size, size + repeated]]
+            return latent[:, np.r_[:size, size + repeated]]
 
         values, parts = self._blended(rows, None, with_deviations)
         middles = np.array([x[:, columns] for x in parts])

@@ -35,7 +35,12 @@ _FEWEST_OWN_ROWS, _ROWS_PER_TERM = 20, 2  # for a group to tell its own effects
 def average_effects(
     fit: Fit, taus: Taus, terms: tuple[str, ...] | None = None, groups: Groups | None = None
 ) -> Iterator[tuple[Estimates, Flags]]:
-    """For each group in turn, with the terms that the whole source had to tell for it."""
+    """The mean of q(tau | x + step) - q(tau | x - step), per unit, for each group in turn.
+
+    A factor's step runs from its first level to another. The model's mean is corrected by held-out
+    residuals, as in `inference.one_step` (Chaudhuri, Doksum and Samarov, 1997). With each group's
+    estimates come the terms for which the whole source had to stand in.
+    """
     terms = tuple(compared(fit)) if terms is None else terms
     rows, model = averaged_rows(fit, groups), jittered.jittered(fit).model
     corrector = _Corrector.learn(fit, model, np.array(taus), groups)
@@ -98,7 +103,7 @@ class _Corrector:
     rows: Population  # weighted to the population
     weights: Floats  # for the representer
     residuals: Residuals
-    own: list[Ints | None]
+    group_rows: list[Ints | None]
     are_clusters: bool
     scores: Floats  # groups by taus
     score_errors: Floats
@@ -112,17 +117,19 @@ class _Corrector:
         # Any weights remove the bias along the basis. The root of the ratio leaves little outside
         # it, at less variance than the whole ratio would add.
         weights = fit.ratio.inference_weights(fit.source, 0.5)[held]
-        own: list[Ints | None] = [None]
+        group_rows: list[Ints | None] = [None]
         if groups:
             is_held = np.zeros(len(fit.source), dtype=bool)
             is_held[held] = True
             positions = np.cumsum(is_held) - 1
-            own = own_rows(fit, groups, np.where(is_held, groups.source_codes, -1))
-            own = [None if x is None else positions[x] for x in own]
+            group_rows = own_rows(fit, groups, np.where(is_held, groups.source_codes, -1))
+            group_rows = [None if x is None else positions[x] for x in group_rows]
         whole = Placement.learn(points, weights, taus)
-        placed = [whole if x is None else Placement.learn(points[x], weights[x], taus) for x in own]
+        placed = [
+            whole if x is None else Placement.learn(points[x], weights[x], taus) for x in group_rows
+        ]
         scores, densities = (np.tile(x, (len(rows), 1)) for x in (whole.scores, whole.densities))
-        for members, placement in zip(own, placed, strict=True):
+        for members, placement in zip(group_rows, placed, strict=True):
             if members is not None:
                 scores[members], densities[members] = placement.scores, placement.densities
         _, inputs, basis = _basis(fit)
@@ -132,7 +139,7 @@ class _Corrector:
             rows,
             weights,
             residuals(model.held_out(), points, taus, scores, densities),
-            own,
+            group_rows,
             bool(groups and groups.are_clusters),
             np.array([placement.scores for placement in placed]),
             np.array([placement.errors for placement in placed]),
@@ -150,9 +157,9 @@ class _Corrector:
         """
         values: Floats = np.zeros((differences.shape[1], self.scores.shape[1]))
         samples, is_told, df = {}, np.zeros(len(values), dtype=bool), effects_df(self.rows.sampling)
-        if (members := self.own[group]) is not None:
-            own = Representer(self.basis, self.basis_values[members], self.weights[members])
-            representer, is_told = own.solve(differences)
+        if (members := self.group_rows[group]) is not None:
+            of_group = Representer(self.basis, self.basis_values[members], self.weights[members])
+            representer, is_told = of_group.solve(differences)
             sampling = self.rows.sampling[members]
             sampling = replace(sampling, clusters=None) if self.are_clusters else sampling
             values, samples["group"] = self.residuals[members].corrections(
@@ -209,7 +216,7 @@ def _basis(fit: Fit) -> tuple[Scaling, Inputs, Basis]:
     scalings = [Scaling.learn(fit.source.x, may_warp=True)]
     if any(scalings[0].warps):
         scalings.append(Scaling.learn(fit.source.x))
-    return min((_basis_on(fit, x) for x in scalings), key=lambda found: found[2].bend)
+    return min((_basis_on(fit, x) for x in scalings), key=lambda candidate: candidate[2].bend)
 
 
 def _basis_on(fit: Fit, scaling: Scaling) -> tuple[Scaling, Inputs, Basis]:

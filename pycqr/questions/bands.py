@@ -30,15 +30,19 @@ class Band(NamedTuple):
 
 
 def band(fit: Fit, rows: Population, taus: Taus, confidence: float, errors: str) -> Band:
-    """Open, as far as `bounds` allow, where the source has too few rows to tell."""
+    """Limits for each row's own quantile, open as far as `bounds` allow where rows are too few.
+
+    A linear fit's are x'b plus or minus t sqrt(x'Vx). Any other model's come from the grouped
+    jackknife over its members, in `inference.jackknife`.
+    """
     find = _linear if parameters_of(fit).are_coefficients else _from_members
-    found = np.empty((4, len(rows), len(taus)))
+    parts = np.empty((4, len(rows), len(taus)))
 
     def fill(chunk: Population, part: slice) -> None:
-        found[:, part] = find(fit, chunk, taus, confidence, errors)
+        parts[:, part] = find(fit, chunk, taus, confidence, errors)
 
     fit.in_chunks(fill, rows)
-    estimates, std_errors, low, high = found
+    estimates, std_errors, low, high = parts
     is_open = _lacks_rows(fit, rows)[:, None] | thin.too_few(
         fit.counts["source"].used, np.array(taus)
     )
@@ -46,7 +50,7 @@ def band(fit: Fit, rows: Population, taus: Taus, confidence: float, errors: str)
     if precision.precision(fit).is_whole:  # so is the true quantile, which a smooth band could miss
         np.minimum(low, low.round(), out=low)
         np.maximum(high, high.round(), out=high)
-    found[:, ~fit.design.answerable(rows.encoded)] = np.nan
+    parts[:, ~fit.design.answerable(rows.encoded)] = np.nan
     return _enclosing(fit, estimates, std_errors, low, high)
 
 
@@ -79,8 +83,8 @@ def replicates(fit: Fit, encoded: Encoded, taus: Taus) -> Floats:
 
 
 def _deviations(fit: Fit, rows: Population, taus: Taus) -> Floats:
-    found, scores = fit.model.jackknife(rows), predictions.scores_of(fit, taus)
-    return _member_errors(fit, found, scores) * found.directions(scores)
+    jackknife, scores = fit.model.jackknife(rows), predictions.scores_of(fit, taus)
+    return _member_errors(fit, jackknife, scores) * jackknife.directions(scores)
 
 
 def _member_errors(fit: Fit, jackknife: Jackknife, scores: Floats) -> Floats:
@@ -92,56 +96,56 @@ def _member_errors(fit: Fit, jackknife: Jackknife, scores: Floats) -> Floats:
 
 def _lacks_rows(fit: Fit, rows: Population) -> Flags:
     """Unsupported rows, and those of a level that has too few for a standard error."""
-    found = overlap.beyond_source(fit, rows).rows
+    is_lacking = overlap.beyond_source(fit, rows).rows
     for name, codes in precision.precision(fit).thin_levels.items():
-        found = found | np.isin(pd.Categorical(rows.encoded.table[name]).codes, codes)
-    return found
+        is_lacking = is_lacking | np.isin(pd.Categorical(rows.encoded.table[name]).codes, codes)
+    return is_lacking
 
 
 def _from_members(
     fit: Fit, rows: Population, taus: Taus, confidence: float, errors: str
 ) -> tuple[Floats, ...]:
-    found, typical, scores = (
+    jackknife, typical, scores = (
         fit.model.jackknife(rows),
         precision.precision(fit).typical,
         predictions.scores_of(fit, taus),
     )
-    in_scores = np.hypot(found.errors(scores, typical), _recalibration_errors(fit, taus))
-    df = min(POOLED_DF, fit.degrees_of_freedom()) if typical else found.members - 1
+    in_scores = np.hypot(jackknife.errors(scores, typical), _recalibration_errors(fit, taus))
+    df = min(POOLED_DF, fit.degrees_of_freedom()) if typical else jackknife.members - 1
     critical = stdtrit(df, (1 + confidence) / 2)
-    low, high = found.limits(scores, critical * in_scores, typical)
-    std_errors = _member_errors(fit, found, scores)
+    low, high = jackknife.limits(scores, critical * in_scores, typical)
+    std_errors = _member_errors(fit, jackknife, scores)
     if fit.recalibration:
         std_errors = np.hypot(std_errors, recalibration_shifts(fit, rows, taus))
     # Inside a point mass, only wider limits may leave it.
     std_errors = np.where(std_errors > 0, std_errors, (high - low) / (2 * critical))
     is_own = fit.learner.predicts_any_tau or fit.recalibration
-    estimates = found.curves.at(scores[None]) if is_own else fit.model.quantiles(rows, taus)
+    estimates = jackknife.curves.at(scores[None]) if is_own else fit.model.quantiles(rows, taus)
     return estimates, std_errors, low, high
 
 
 def _linear(
     fit: Fit, rows: Population, taus: Taus, confidence: float, errors: str
 ) -> tuple[Floats, ...]:
-    found, df = linear_errors(fit, fit.design.matrix(rows.encoded), taus, errors)
+    std_errors, df = linear_errors(fit, fit.design.matrix(rows.encoded), taus, errors)
     if fit.recalibration:
-        found = np.hypot(found, recalibration_shifts(fit, rows, taus))
+        std_errors = np.hypot(std_errors, recalibration_shifts(fit, rows, taus))
     estimates, margin = (
         predictions.predict(fit, rows, taus),
-        stdtrit(df, (1 + confidence) / 2) * found,
+        stdtrit(df, (1 + confidence) / 2) * std_errors,
     )
-    return estimates, found, estimates - margin, estimates + margin
+    return estimates, std_errors, estimates - margin, estimates + margin
 
 
 def linear_errors(fit: Fit, x: Matrix, taus: Taus, errors: str) -> tuple[Floats, float]:
-    found = parameter_estimates(fit, taus, errors)
+    lines = parameter_estimates(fit, taus, errors)
     variances = np.full((x.shape[0], len(taus)), np.nan)
-    for a in np.flatnonzero(~(found.note_table == POINT_MASS).any(axis=0)).tolist():
-        products = x @ found.covariance.between(a, a)
+    for a in np.flatnonzero(~(lines.note_table == POINT_MASS).any(axis=0)).tolist():
+        products = x @ lines.covariance.between(a, a)
         variances[:, a] = (
             (x * products).sum(axis=1) if sparse.issparse(x) else np.vecdot(x, products)
         )
-    return np.sqrt(np.maximum(variances, 0)), found.df
+    return np.sqrt(np.maximum(variances, 0)), lines.df
 
 
 def recalibration_shifts(fit: Fit, rows: Population, taus: Taus) -> Floats:

@@ -97,11 +97,15 @@ def bootstrap_of(errors: Any) -> Bootstrap | None:
 
 
 def coefficients(fit: Fit, model: LinearModel, taus: Taus, errors: str) -> Estimates:
+    """b(tau), which minimises sum_i w_i rho_tau(y_i - x_i'b) (Koenker and Bassett, 1978).
+
+    `errors` names a sandwich, a bootstrap or rank inversion.
+    """
     problem, terms = model.problem, tuple(fit.design.column_names)
     values, first_slope = model.coefficients(taus), int(problem.has_intercept)
     if errors not in RANK_LIMITS:
-        found = along(fit, model, taus, errors, problem.transform.T)
-        return replace(found, terms=terms, values=values, first_slope=first_slope)
+        estimates = along(fit, model, taus, errors, problem.transform.T)
+        return replace(estimates, terms=terms, values=values, first_slope=first_slope)
     require_classical(fit, "Rank inversion")
     parts = (terms, taus, values, _NoCovariance(len(terms)), fit.degrees_of_freedom(len(terms)))
     return RankEstimates(
@@ -188,20 +192,32 @@ def only_limits() -> InputError:
 def _matching(fit: Fit) -> sandwich.Matching | None:
     if fit.raked and fit.settings.weighting == "pretrain":
         # Stand-in rows, on either side of each moment, give the covariance of the table's means.
-        own = fit.population.sampling.whitened
-        count = own.shape[1]
-        aimed = np.tile(np.kron([[1], [-1]], np.eye(count)), (_STAND_INS, 1))
-        aimed *= count * np.sqrt(2 * _STAND_INS / fit.raked.size)
-        own, aimed = (np.column_stack([np.ones(len(x)), x]) for x in (own, aimed))
-        return sandwich.Matching(own, aimed, SamplingDesign.simple(len(aimed)), fit.temper, True)
+        source_moments = fit.population.sampling.whitened
+        count = source_moments.shape[1]
+        target_moments = np.tile(np.kron([[1], [-1]], np.eye(count)), (_STAND_INS, 1))
+        target_moments *= count * np.sqrt(2 * _STAND_INS / fit.raked.size)
+        source_moments, target_moments = (
+            np.column_stack([np.ones(len(x)), x]) for x in (source_moments, target_moments)
+        )
+        return sandwich.Matching(
+            source_moments,
+            target_moments,
+            SamplingDesign.simple(len(target_moments)),
+            fit.temper,
+            True,
+        )
     estimate = fit.ratio.estimate if fit.settings.weighting == "pretrain" else None
     if not (estimate and (target := fit.target)):
         return None
     model = estimate.model
-    own, aimed = (model.moments(model.scaling.apply(side.x)) for side in (fit.source, target))
-    own, aimed = (np.column_stack([np.ones(len(x)), x]) for x in (own, aimed))
+    source_moments, target_moments = (
+        model.moments(model.scaling.apply(side.x)) for side in (fit.source, target)
+    )
+    source_moments, target_moments = (
+        np.column_stack([np.ones(len(x)), x]) for x in (source_moments, target_moments)
+    )
     is_active = model.slope > 0
-    return sandwich.Matching(own, aimed, target.sampling, fit.temper, is_active)
+    return sandwich.Matching(source_moments, target_moments, target.sampling, fit.temper, is_active)
 
 
 def mass_notes(model: LinearModel, taus: Taus) -> Any:

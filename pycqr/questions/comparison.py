@@ -111,10 +111,15 @@ def _linear_rivals(fit: Fit, baseline: Baseline | None) -> dict[str, tuple[Linea
 
 
 def _compare(fit: Fit, quantiles: dict[str, Floats], rows: Population, where: str) -> Comparison:
-    tau, own = np.array(fit.taus), quantiles[THIS_FIT]
+    """Each model's mean check loss, and its paired difference from this fit's.
+
+    The difference's error is that of a weighted mean under the rows' design, as in Diebold and
+    Mariano's (1995) test.
+    """
+    tau, of_this_fit = np.array(fit.taus), quantiles[THIS_FIT]
     scores = {
-        name: pd.DataFrame(scoring.score(found, own, rows.response, tau, rows.sampling))
-        for name, found in quantiles.items()
+        name: pd.DataFrame(scoring.score(rival, of_this_fit, rows.response, tau, rows.sampling))
+        for name, rival in quantiles.items()
     }
     overall = pd.DataFrame({name: score.iloc[-1] for name, score in scores.items()}).T
     tables = [score.iloc[:-1].assign(model=name, tau=tau) for name, score in scores.items()]

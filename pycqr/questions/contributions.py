@@ -29,16 +29,16 @@ class Units:
 
     def joined(self, terms: dict[str, Floats]) -> Floats:
         count = max(self.source.max(), self.target.max()) + 1
-        found = np.zeros((count, *next(iter(terms.values())).shape[1:]))
+        summed = np.zeros((count, *next(iter(terms.values())).shape[1:]))
         for name in ("source", "target"):
             if name in terms:
-                found[getattr(self, name)] += terms[name]
-        return found
+                summed[getattr(self, name)] += terms[name]
+        return summed
 
 
 def contributions(
     fit: Fit,
-    own: Population,
+    reference: Population,
     other: Population,
     parts: list[Quantiles],
     units: Units,
@@ -53,17 +53,20 @@ def contributions(
     counterfactual one, which leaves a smaller remainder than either does.
     """
     names, tau = list(fit.design.variables), np.array(fit.taus)
-    blocks = [_columns(own.encoded.table[x], other.encoded.table[x]) for x in names]
-    x, aimed = (np.hstack(side) for side in zip(*blocks, strict=True))
+    blocks = [_columns(reference.encoded.table[x], other.encoded.table[x]) for x in names]
+    x, other_columns = (np.hstack(side) for side in zip(*blocks, strict=True))
     owners = np.repeat(np.eye(len(names)), [block.shape[1] for block, _ in blocks], axis=0)
-    (start, of_start), (end, of_end) = own.sampling.influence(x), other.sampling.influence(aimed)
+    (start, of_start), (end, of_end) = (
+        reference.sampling.influence(x),
+        other.sampling.influence(other_columns),
+    )
     gaps = (end - start)[:, None] * owners
     slopes, of_slopes, of_windows = np.zeros((len(gaps), len(tau))), [], []
-    for part, rows in zip(parts, (own, held_out_rows(fit)), strict=False):
+    for part, rows in zip(parts, (reference, held_out_rows(fit)), strict=False):
         shares = rows.sampling.shares
         centred, (recentred, *changes) = (
             x - shares @ x,
-            _recentred(own.response.values, part, shares) / 2,
+            _recentred(reference.response.values, part, shares) / 2,
         )
         transform = whitening(centred, shares)
         whitened = centred @ transform
@@ -76,7 +79,7 @@ def contributions(
     values, samples = gaps.T @ slopes, dict[str, list[Floats]](both=[], windows=[])
     for a in range(len(tau)):
         direction = slopes[:, [a]] * owners
-        source = own.sampling.totals(of_slopes[0][..., a] + of_slopes[1][..., a])
+        source = reference.sampling.totals(of_slopes[0][..., a] + of_slopes[1][..., a])
         terms = units.joined(
             {"source": source - of_start @ direction, "target": of_end @ direction}
         )
@@ -107,15 +110,15 @@ def _recentred(y: Floats, quantiles: Quantiles, shares: Floats) -> Floats:
     return np.array([within(0, 0), moved, (within(-length, length) - within(length, -length)) / 4])
 
 
-def _columns(own: Values, other: Values) -> tuple[Floats, Floats]:
+def _columns(reference: Values, other: Values) -> tuple[Floats, Floats]:
     """A factor's indicators, or a number with its square and a flag for missing values."""
-    if isinstance(own, pd.Categorical):
-        levels = pd.Series(own.codes).value_counts().index[:_MOST_LEVELS].to_numpy()
-        first, second = (pd.Categorical(x).codes[:, None] == levels for x in (own, other))
+    if isinstance(reference, pd.Categorical):
+        levels = pd.Series(reference.codes).value_counts().index[:_MOST_LEVELS].to_numpy()
+        first, second = (pd.Categorical(x).codes[:, None] == levels for x in (reference, other))
         return first * 1.0, second * 1.0
-    centre, scale = np.nanmean(own), np.nanstd(own) or 1.0
-    found = []
-    for values in (own, other):
+    centre, scale = np.nanmean(reference), np.nanstd(reference) or 1.0
+    blocks = []
+    for values in (reference, other):
         scaled = np.nan_to_num((np.asarray(values) - centre) / scale)
-        found.append(np.column_stack([scaled, scaled**2, is_missing(values)]))
-    return found[0], found[1]
+        blocks.append(np.column_stack([scaled, scaled**2, is_missing(values)]))
+    return blocks[0], blocks[1]

@@ -69,16 +69,16 @@ def decomposed(fit: Fit, y: Response, groups: TwoGroups, clusters: tuple[Ints, I
     `y` is the target's responses, and `clusters` numbers both groups' rows' clusters together.
     """
     kept = fit.population.kept_by_thinning(MOST_HELD_OUT)
-    own, other = fit.source[fit.training.held_rows], fit.population.thinned(MOST_HELD_OUT)
+    reference, other = fit.source[fit.training.held_rows], fit.population.thinned(MOST_HELD_OUT)
     if clusters:
         units = Units(pd.unique(clusters[0][fit.training.held_rows]), pd.unique(clusters[1][kept]))
     else:
-        count = own.sampling.cluster_count or len(own)
+        count = reference.sampling.cluster_count or len(reference)
         units = Units(np.arange(count), count + np.arange(len(other)))
     tau = np.array(fit.taus)
     seen = Distribution.observed(y[kept], other.sampling).quantiles(tau)
     parts = [
-        Distribution.observed(own.response, own.sampling).quantiles(tau),
+        Distribution.observed(reference.response, reference.sampling).quantiles(tau),
         distribution(fit, None).quantiles(tau),
         replace(seen, terms={"target": seen.terms["source"]}),
     ]
@@ -86,4 +86,6 @@ def decomposed(fit: Fit, y: Response, groups: TwoGroups, clusters: tuple[Ints, I
     names = groups.labels[0], "(counterfactual)", groups.labels[1]
     gaps = differences({name: np.array(x) for name, x in _SIGNS.items()}, parts, 0, UNBOUNDED)
     curves = differences(dict(zip(names, np.eye(3), strict=True)), parts, 0, UNBOUNDED)
-    return Gap(fit, groups.name, gaps, curves, contributions(fit, own, other, parts, units, gaps))
+    return Gap(
+        fit, groups.name, gaps, curves, contributions(fit, reference, other, parts, units, gaps)
+    )

@@ -83,6 +83,11 @@ def source_shares(fit: Fit) -> Shares:
 
 
 def check(fit: Fit, sample: Labelled) -> Check:
+    """Compare the share of responses below each quantile with the held-out source's.
+
+    Under covariate shift alone the two agree, whatever the model's errors. The test is Wald's, on
+    the differences at a few taus.
+    """
     labelled, dropped = sample.rows, sample.counts.dropped
     source, ranges = (
         source_shares(fit),

@@ -29,7 +29,10 @@ def _held_out_coverage(fit: Fit, taus: Taus, weights: Floats) -> tuple[Floats, F
 
 @kept("performance", table("tau loss std_error pseudo_r2 coverage coverage_std_error"))
 def performance(fit: Fit) -> pd.DataFrame:
-    """Cross-fitted loss, pseudo R-squared and coverage at the fitted taus."""
+    """Cross-fitted loss and coverage at the fitted taus, weighted towards the population.
+
+    The pseudo R-squared is 1 - loss / loss without covariates (Koenker and Machado, 1999).
+    """
     rows, tau = held_out_rows(fit), np.array(fit.taus)
     quantiles = fit.model.held_out_quantiles(fit.taus)
     loss, error = rows.sampling.mean_and_error(rows.response.losses(quantiles, tau))

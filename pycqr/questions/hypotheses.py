@@ -31,9 +31,9 @@ def constraints(hypotheses: Any, terms: tuple[str, ...]) -> tuple[Floats, Floats
     names = [f"b{k}" for k in range(len(terms))]
     try:
         spec = _with_names(hypotheses, terms, names) if isinstance(hypotheses, str) else hypotheses
-        found = LinearConstraints.from_spec(spec, names)
-        matrix = np.asarray(found.constraint_matrix, float)
-        values = np.asarray(found.constraint_values, float)
+        parsed = LinearConstraints.from_spec(spec, names)
+        matrix = np.asarray(parsed.constraint_matrix, float)
+        values = np.asarray(parsed.constraint_values, float)
     except (FormulaicError, ArithmeticError, LookupError, RuntimeError, TypeError, ValueError):
         matrix = values = np.empty((0, 0))
     if not (len(matrix) and matrix.any(axis=1).all() and np.isfinite(matrix).all()):
@@ -84,10 +84,10 @@ def combined(estimates: Estimates, matrix: Floats, values: Floats) -> Estimates:
     def between(a: int, b: int) -> Floats:
         return matrix @ np.nan_to_num(estimates.covariance.between(a, b)) @ matrix.T
 
-    found = matrix @ np.nan_to_num(estimates.values) - values[:, None]
-    found[used @ np.isnan(estimates.values)] = np.nan
+    gaps = matrix @ np.nan_to_num(estimates.values) - values[:, None]
+    gaps[used @ np.isnan(estimates.values)] = np.nan
     labels = tuple(_label(x, y, estimates.terms) for x, y in zip(matrix, values, strict=True))
-    return Estimates(labels, estimates.taus, found, Analytic(between), estimates.df, notes)
+    return Estimates(labels, estimates.taus, gaps, Analytic(between), estimates.df, notes)
 
 
 def _label(row: Floats, value: float, terms: tuple[str, ...]) -> str:
@@ -109,15 +109,18 @@ def all_zero(estimates: Estimates) -> list[Test]:
 
 
 def nested_wald(fit: Fit, smaller: Fit, taus: Taus, errors: Any) -> tuple[list[Test], float]:
-    """The tests, and their denominator's degrees of freedom."""
+    """F = (Rb)' (R V R')^-1 (Rb) / rank at each tau (Koenker and Bassett, 1982), and its df.
+
+    R spans the directions that the smaller fit holds at zero.
+    """
     model, dropped = coefficients.linear_model(fit), _dropped(fit, smaller)
-    found = coefficients.along(fit, model, taus, errors, dropped)
+    estimates = coefficients.along(fit, model, taus, errors, dropped)
     if (
-        found.note_table == POINT_MASS
+        estimates.note_table == POINT_MASS
     ).any() and fit.source.response.rounding:  # as for the coefficients
         twin = jittered.jittered(fit)
         smooth = coefficients.along(twin, coefficients.linear_model(twin), taus, errors, dropped)
-        found = jittered.with_errors_of(smooth, found.values)
+        estimates = jittered.with_errors_of(smooth, estimates.values)
     transform = model.problem.transform
     shares = np.abs(np.linalg.solve(transform.T, dropped)).max(axis=1) * linalg.norm(
         transform, axis=1
@@ -130,7 +133,7 @@ def nested_wald(fit: Fit, smaller: Fit, taus: Taus, errors: Any) -> tuple[list[T
             "standard error. The rank test needs none.",
             DataWarning,
         )
-    return all_zero(replace(found, notes=notes)), found.df
+    return all_zero(replace(estimates, notes=notes)), estimates.df
 
 
 def nested_rank(

@@ -47,8 +47,8 @@ def intervals(fit: Fit, rows: Population, confidence: float, side: str = "both")
         reached = np.where(is_finite, scores[part], 0)
         if fit.recalibration is None:
             reached = stretch(fit).widened(reached, chunk.x, curves.medians)
-        found = curves.at(reached)
-        ends[part] = np.where(is_finite, found, scores[part])
+        quantiles = curves.at(reached)
+        ends[part] = np.where(is_finite, quantiles, scores[part])
 
     fit.in_chunks(fill, rows)
     ends = ends.clip(*fit.settings.bounds)

@@ -28,15 +28,16 @@ from pycqr.shift.ratios import AbsentRatio
 def linear_effects(
     fit: Fit, taus: Taus, errors: Any, groups: Groups | None = None
 ) -> Iterator[tuple[Estimates, Flags]]:
-    """For each group in turn, with the terms that the whole source had to tell for it.
+    """d'b(tau) for each group in turn, where d is its mean change in the design's columns.
 
-    A group with rows of its own gets the same model, fitted to those rows alone.
+    A group with rows of its own gets the same model, fitted to those rows alone. With each group's
+    estimates come the terms for which the whole source had to stand in.
     """
     terms, rows = tuple(compared(fit)), averaged_rows(fit, groups)
-    own = own_rows(fit, groups, groups.source_codes) if groups else [None]
+    group_rows = own_rows(fit, groups, groups.source_codes) if groups else [None]
     if not terms:
         nothing = np.empty((0, len(taus))), Analytic(lambda *_: np.eye(0)), 1.0
-        yield from [(Estimates((), taus, *nothing), np.zeros(0, dtype=bool))] * len(own)
+        yield from [(Estimates((), taus, *nothing), np.zeros(0, dtype=bool))] * len(group_rows)
         return
     by_row = _design_differences(fit, rows)
     means = _group_means(rows, by_row)
@@ -45,7 +46,7 @@ def linear_effects(
     of_whole = _Lines(whole, taus, errors, effects_df(held_out_rows(fit).sampling), stacked)
     for group, members in enumerate(rows.sampling.members):
         is_told, parts = np.zeros(len(terms), dtype=bool), []
-        if groups and (source_rows := own[group]) is not None:
+        if groups and (source_rows := group_rows[group]) is not None:
             lines = of_whole
             if len(source_rows) < len(fit.source):
                 alone = _smooth_enough(_fitted_to(fit, source_rows, groups.are_clusters), taus)

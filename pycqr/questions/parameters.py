@@ -100,13 +100,13 @@ def _effects_by_group(fit: Fit, groups: Groups, taus: Taus, errors: str) -> Grou
 
     The source's few rows of a group outside the formula say that it may differ, but not how.
     """
-    own = average_effects.own_rows(fit, groups, groups.source_codes)
+    group_rows = average_effects.own_rows(fit, groups, groups.source_codes)
     has_some = np.isin(np.arange(len(groups)), groups.source_codes) & groups.is_outside
     for group, (estimates, is_assumed) in enumerate(
         parameters_of(fit).effects_by(groups, taus, errors)
     ):
         estimates = thin.flag_effects(fit, estimates)
-        if has_some[group] and own[group] is None:
+        if has_some[group] and group_rows[group] is None:
             estimates = replace(
                 estimates,
                 notes=np.where(estimates.note_table == "", FEW_ROWS, estimates.note_table),

@@ -66,15 +66,18 @@ def _from_file(fit: Fit, taus: Taus, confidence: float, band: bool) -> pd.DataFr
 def _from_rows(
     fit: Fit, taus: Taus, confidence: float, groups: Groups | None, band: bool
 ) -> pd.DataFrame:
-    """The rows are by group, then arm, then tau."""
-    tau, found = np.array(taus), []
+    """Q(tau) = inf {t: F(t) >= tau}, for the doubly robust F of `inference.distribution`.
+
+    The rows are by group, then arm, then tau.
+    """
+    tau, by_arm = np.array(taus), []
     for arm in arms(fit) or (None,):
         parts = [
             _columns(fit, part, part.quantiles(tau), confidence, band)[:count]
             for part, count in distributions(fit, arm, groups, len(taus))
         ]
-        found.append(np.concatenate(parts))
-    values = np.stack(found, axis=1)
+        by_arm.append(np.concatenate(parts))
+    values = np.stack(by_arm, axis=1)
     names = ["estimate", "std_error", "conf_low", "conf_high", *["band_low", "band_high"] * band]
     table = pd.DataFrame(values.reshape(-1, len(names)), columns=names)
     table.insert(0, "tau", np.resize(tau, len(table)))
@@ -84,13 +87,13 @@ def _from_rows(
 
 
 def _columns(
-    fit: Fit, found: Distribution, quantiles: Quantiles, confidence: float, band: bool
+    fit: Fit, distribution: Distribution, quantiles: Quantiles, confidence: float, band: bool
 ) -> Floats:
     """Groups by taus by columns. The error is read from the limits, as Woodruff's (1952) is."""
     tau = quantiles.taus
     margin = quantiles.margin(confidence)
-    ends = [*found.limits(tau, margin)]
-    ends += found.limits(tau, quantiles.band_margin(confidence)) if band else ()
+    ends = [*distribution.limits(tau, margin)]
+    ends += distribution.limits(tau, quantiles.band_margin(confidence)) if band else ()
     ends = [side(x, quantiles.values) for x, side in zip(ends, cycle([np.minimum, np.maximum]))]
     with np.errstate(invalid="ignore"):
         errors = np.where(ends[0] < ends[1], (ends[1] - ends[0]) / 2, 0.0)

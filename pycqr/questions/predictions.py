@@ -32,6 +32,7 @@ def predict(fit: Fit, rows: Population, taus: Taus) -> Floats:
 
 
 def cdf(fit: Fit, rows: Population, y: Floats) -> Floats:
+    """P(Y <= y | x): the level at which the row's own curve reaches y."""
     chances = np.empty(len(rows))
 
     def fill(chunk: Population, part: slice) -> None:

@@ -62,10 +62,10 @@ def quantile_profile(
 
 
 def rows_at(rows: Population, values: Mapping[str, Values]) -> Flags:
-    found = np.ones(len(rows), dtype=bool)
+    matches = np.ones(len(rows), dtype=bool)
     for name, value in values.items():
-        found &= np.asarray(rows.encoded.table[name] == value[0])
-    return found
+        matches &= np.asarray(rows.encoded.table[name] == value[0])
+    return matches
 
 
 def _averaged(fit: Fit, panel: Mapping[str, Values], has_others: bool) -> Population:

@@ -18,6 +18,11 @@ FEWEST_TO_RECALIBRATE = 20
 
 
 def recalibrated(fit: Fit, sample: Labelled) -> Fit:
+    """Replace each tau by the level that the labelled responses attain on their curves.
+
+    q(tau | x) becomes q(G^-1(tau) | x), where G is the weighted distribution of F(y_i | x_i) over
+    the labelled rows (Kuleshov, Fenner and Ermon, 2018).
+    """
     labelled = sample.rows
     if (size := effective_size(labelled.weights)) < FEWEST_TO_CHECK:
         raise InputError(

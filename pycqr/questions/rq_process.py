@@ -28,20 +28,20 @@ def duals(fit: Fit) -> Floats:
 
 def means_and_losses(fit: Fit) -> tuple[Floats, Floats]:
     """At each breakpoint, the mean fitted quantile and the summed check loss."""
-    found, problem = whole(fit), coefficients.linear_model(fit).problem
+    process, problem = whole(fit), coefficients.linear_model(fit).problem
     losses = [
         problem.weights @ pinball(problem.y - problem.x @ solution, tau)
-        for tau, solution in zip(found.levels, found.solutions.T, strict=True)
+        for tau, solution in zip(process.levels, process.solutions.T, strict=True)
     ]
     centre = problem.x.T @ problem.weights / problem.weights.sum()
-    return centre @ found.solutions, np.array(losses)
+    return centre @ process.solutions, np.array(losses)
 
 
 def quantiles(fit: Fit, rows: Population) -> Floats:
     """Rows by breakpoints."""
-    found = _conditioned(fit, rows) @ whole(fit).solutions
-    found[~fit.design.answerable(rows.encoded)] = np.nan
-    return found
+    values = _conditioned(fit, rows) @ whole(fit).solutions
+    values[~fit.design.answerable(rows.encoded)] = np.nan
+    return values
 
 
 def line_band(

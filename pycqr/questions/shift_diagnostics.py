@@ -76,9 +76,12 @@ def _diagnostics(whole: RatioFit, arm: Arm | None) -> Diagnostics:
     auc = 0.5 if target else np.nan
     if target and (logs := ratio.estimate):
         assert logs.source is not None and logs.target is not None
-        own, other = thinned(len(source), _MOST_ROWS), thinned(len(target), _MOST_ROWS)
+        of_source, of_target = thinned(len(source), _MOST_ROWS), thinned(len(target), _MOST_ROWS)
         auc = area_under_curve(
-            logs.source[own], source.weights[own], logs.target[other], target.weights[other]
+            logs.source[of_source],
+            source.weights[of_source],
+            logs.target[of_target],
+            target.weights[of_target],
         )
     if fit.raked:
         auc = area_under_curve(fit.raked.raw, source.weights, fit.raked.raw, fit.population.weights)
@@ -100,11 +103,13 @@ def arm_diagnostics(fit: RatioFit) -> ArmDiagnostics | None:
         return None
     rows, tables = [], []
     for arm in arms(fit):
-        found = _diagnostics(fit, arm)
-        gaps = found.balance[["smd_before", "smd_after"]].abs().max().fillna(0)
-        sizes = {"arm": arm.label, "nobs": int(arm.members.sum()), "ess": found.ess}
-        rows.append({**sizes, "auc": found.auc, **gaps, "unsupported": arm.unsupported.rows.mean()})
-        tables.append(found.balance.reset_index().assign(arm=arm.label))
+        of_arm = _diagnostics(fit, arm)
+        gaps = of_arm.balance[["smd_before", "smd_after"]].abs().max().fillna(0)
+        sizes = {"arm": arm.label, "nobs": int(arm.members.sum()), "ess": of_arm.ess}
+        rows.append(
+            {**sizes, "auc": of_arm.auc, **gaps, "unsupported": arm.unsupported.rows.mean()}
+        )
+        tables.append(of_arm.balance.reset_index().assign(arm=arm.label))
     balance = pd.concat(tables, ignore_index=True)[["arm", "variable", *BALANCE_COLUMNS]]
     return ArmDiagnostics(pd.DataFrame(rows), balance)
 

@@ -12,6 +12,7 @@ from pycqr.inference.regional_form import STRETCH_FORM
 
 @kept("stretch", STRETCH_FORM)
 def stretch(fit: Fit) -> Stretch:
+    """Learned from held-out rows, under their design weights alone; see `Stretch`."""
     held, curves = fit.training.held_rows, fit.model.held_out()
     chosen = thinned(len(curves), additive.MOST_ROWS)
     rows, folds, curves = fit.source[held][chosen], fit.samples.folds[held][chosen], curves[chosen]

@@ -15,7 +15,9 @@ BRIDGE = 3
 def describe() -> dict[str, Any]:
     build = {"version": pycqr.__version__, "bridge": BRIDGE, "prefix": sys.prefix}
     # pip records where an installation came from (PEP 610).
-    for found in metadata.distributions(name="pycqr", path=[str(Path(pycqr.__file__).parents[1])]):
-        origin = json.loads(found.read_text("direct_url.json") or "{}")
+    for installed in metadata.distributions(
+        name="pycqr", path=[str(Path(pycqr.__file__).parents[1])]
+    ):
+        origin = json.loads(installed.read_text("direct_url.json") or "{}")
         build["commit"] = origin.get("vcs_info", {}).get("commit_id")
     return build

@@ -28,17 +28,17 @@ Options = Mapping[str, Any] | None
 
 def member(fit: Result, name: str, options: Options = None) -> Any:
     """Any attribute or method of the result."""
-    found = getattr(fit, name)
-    if callable(found):
-        found = found(**(options or {}))
-    if isinstance(found, pd.DataFrame) and found.columns.name == "tau":
-        return {"tau": found.columns.to_numpy(float), "values": found.to_numpy()}
-    return _renamed(fit, found)
+    answer = getattr(fit, name)
+    if callable(answer):
+        answer = answer(**(options or {}))
+    if isinstance(answer, pd.DataFrame) and answer.columns.name == "tau":
+        return {"tau": answer.columns.to_numpy(float), "values": answer.to_numpy()}
+    return _renamed(fit, answer)
 
 
 def coefficients(fit: Result) -> dict[str, Any]:
-    found = fit.params
-    return {"terms": _r_terms(fit, found.index), "values": found.to_numpy()}
+    params = fit.params
+    return {"terms": _r_terms(fit, params.index), "values": params.to_numpy()}
 
 
 def covariances(fit: Result, se: Any = None) -> list[Floats]:
@@ -50,13 +50,13 @@ def estimates(fit: Result, options: Options) -> pd.DataFrame:
 
 
 def summary(fit: Result, options: Options) -> dict[str, Any]:
-    found = fit.summary(**(options or {}))
-    parts = {field.name: _renamed(fit, getattr(found, field.name)) for field in fields(found)}
+    report = fit.summary(**(options or {}))
+    parts = {field.name: _renamed(fit, getattr(report, field.name)) for field in fields(report)}
     return {
         **parts,
         "effects": _with_statistic(parts["effects"]),
-        "notes": [for_r(note) for note in found.notes],
-        "populations": {title: _renamed(fit, x) for title, x in found.populations.items()},
+        "notes": [for_r(note) for note in report.notes],
+        "populations": {title: _renamed(fit, x) for title, x in report.populations.items()},
         "df": _residual_df(fit, (options or {}).get("se")),
     }
 
@@ -88,18 +88,18 @@ def confidence_band(
     if kind is None and (se is None or state_of(fit).recalibration):
         table = fit.confidence_band(newdata, tau, level, se)
         columns = ("estimate", "std_error", "conf_low", "conf_high")
-        found = bands.Band(*(table[name].to_numpy().reshape(-1, len(taus)) for name in columns))
+        band = bands.Band(*(table[name].to_numpy().reshape(-1, len(taus)) for name in columns))
     else:
         rows, confidence = (
             new_rows(state_of(fit), newdata)[1],
             arguments.probability(level, "level"),
         )
         overlap.warn_of_extrapolation(state_of(fit), rows)
-        found = rq_process.line_band(
+        band = rq_process.line_band(
             state_of(fit), rows, taus, confidence, asked_errors(state_of(fit), se), kind
         )
     names = ("values", "errors", "lower", "upper")
-    return {"tau": np.array(taus), **dict(zip(names, found, strict=True))}
+    return {"tau": np.array(taus), **dict(zip(names, band, strict=True))}
 
 
 def compare(fit: Result, test: Any = None, baseline: Any = "auto") -> dict[str, Any]:
@@ -108,14 +108,14 @@ def compare(fit: Result, test: Any = None, baseline: Any = "auto") -> dict[str, 
 
 
 def shift(fit: Result) -> dict[str, Any]:
-    found = fit.shift
-    parts = {name.lstrip("_"): value for name, value in vars(found).items()}
-    return {**parts, "balance": found.balance.reset_index(), "text": repr(found)}
+    report = fit.shift
+    parts = {name.lstrip("_"): value for name, value in vars(report).items()}
+    return {**parts, "balance": report.balance.reset_index(), "text": repr(report)}
 
 
 def check(fit: Result, labelled: pd.DataFrame, target_weights: Any = None) -> dict[str, Any]:
-    found = fit.check(labelled, target_weights=target_weights)
-    return {**vars(found), "rejected": found.rejected, "text": repr(found)}
+    result = fit.check(labelled, target_weights=target_weights)
+    return {**vars(result), "rejected": result.rejected, "text": repr(result)}
 
 
 def source_rows(fit: Result) -> pd.DataFrame:
@@ -133,13 +133,15 @@ def plot_data(fit: Result, kind: str, options: Options) -> Any:
     if "terms" in given:
         original = dict(zip(_r_terms(fit, terms := _terms(fit)), terms, strict=True))
         given["terms"] = [original.get(x, x) for x in np.atleast_1d(given["terms"]).tolist()]
-    found: Any = plots.plot_data(state_of(fit), kind, **given)
+    tables_of_plot: Any = plots.plot_data(state_of(fit), kind, **given)
     if kind == "process":
-        tables = {x: _renamed(fit, y) for x, y in vars(found).items()}
-        found = replace(found, **{**tables, "terms": _r_terms(fit, found.terms)})
+        tables = {x: _renamed(fit, y) for x, y in vars(tables_of_plot).items()}
+        tables_of_plot = replace(
+            tables_of_plot, **{**tables, "terms": _r_terms(fit, tables_of_plot.terms)}
+        )
     if kind == "quantile_effects":
-        found.curves["panel"] = _r_terms(fit, found.curves["panel"])
-    return found
+        tables_of_plot.curves["panel"] = _r_terms(fit, tables_of_plot.curves["panel"])
+    return tables_of_plot
 
 
 def simulate(options: Mapping[str, Any]) -> dict[str, Any]:
@@ -153,8 +155,8 @@ def truth(design: str, frame: pd.DataFrame, tau: Any = None) -> Any:
     draw = pycqr.datasets.simulate(design, 1, n_target=1, n_unlabeled=1, n_test=1)
     if tau is None:
         return draw.ratio(frame)
-    found = draw.quantile(frame, list(arguments.taus(tau)))
-    return {"tau": found.columns.to_numpy(float), "values": found.to_numpy()}
+    quantiles = draw.quantile(frame, list(arguments.taus(tau)))
+    return {"tau": quantiles.columns.to_numpy(float), "values": quantiles.to_numpy()}
 
 
 def _r_names(fit: Result) -> dict[str, str]:

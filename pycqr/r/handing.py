@@ -29,13 +29,13 @@ def to_r(value: Any) -> Any:
     """
     if isinstance(value, Result):
         connect()
-        found = session.call(
+        converted = session.call(
             "function(held) pycqr:::adopt(pycqr:::unpack(held))", plain(entry.describe(value))
         )
     else:
-        found = write_frame(as_frame(value, "value"))
+        converted = write_frame(as_frame(value, "value"))
     wrappers = import_module("rpy2.robjects")
-    return (wrappers.ListVector if isinstance(value, Result) else wrappers.DataFrame)(found)
+    return (wrappers.ListVector if isinstance(value, Result) else wrappers.DataFrame)(converted)
 
 
 @cache

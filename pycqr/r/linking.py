@@ -16,9 +16,9 @@ class _BindFirst:
     """An import hook that finds nothing, so that torch still loads only when it is needed."""
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        found = PathFinder.find_spec(name) if name == "torch" else None
-        if found and found.origin:
-            library = Path(found.origin).parent / "lib" / "libtorch_cpu.so"
+        spec = PathFinder.find_spec(name) if name == "torch" else None
+        if spec and spec.origin:
+            library = Path(spec.origin).parent / "lib" / "libtorch_cpu.so"
             with suppress(OSError):  # another layout: torch's own import will say what is wrong
                 ctypes.CDLL(str(library), os.RTLD_DEEPBIND)
 

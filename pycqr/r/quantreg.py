@@ -62,8 +62,8 @@ class RqResult:
         """A row for each row of `newdata`, and a column for each level."""
         frame = as_frame(newdata, "newdata")
         source = "function(fit, newdata) as.matrix(stats::predict(fit, newdata))"
-        found = session.read(session.call(source, self.r_object, write_frame(frame)))
-        return pd.DataFrame(found, frame.index, self.params.columns)
+        quantiles = session.read(session.call(source, self.r_object, write_frame(frame)))
+        return pd.DataFrame(quantiles, frame.index, self.params.columns)
 
     def __repr__(self) -> str:
         return f"quantreg::rq\n{self.params}"
@@ -94,12 +94,12 @@ def rq(
     elif weights is not None:
         values = arguments.weights(arguments.per_row(weights, "weights", frame, "data"), "weights")
     _require_quantreg()
-    found = session.call(_FIT, formula, write_frame(frame), list(levels), values, method)
-    coefficients, terms, notes = (session.read(found[k]) for k in (1, 2, 3))
+    reply = session.call(_FIT, formula, write_frame(frame), list(levels), values, method)
+    coefficients, terms, notes = (session.read(reply[k]) for k in (1, 2, 3))
     for note in notes:
         warn(f"quantreg: {note}", DataWarning)
     params = pd.DataFrame(coefficients, pd.Index(terms, name="term"), pd.Index(levels, name="tau"))
-    return RqResult(params, found[0])
+    return RqResult(params, reply[0])
 
 
 def _rows_of(fit: Result, frame: pd.DataFrame) -> pd.DataFrame:

@@ -24,12 +24,12 @@ def objective(fit: Result) -> dict[str, Floats]:
 
 
 def whole_process(fit: Result) -> dict[str, Floats]:
-    found, (means, losses) = (
+    process, (means, losses) = (
         rq_process.whole(state_of(fit)),
         rq_process.means_and_losses(state_of(fit)),
     )
-    lines = coefficients.linear_model(state_of(fit)).problem.transform @ found.solutions
-    return {"tau": found.levels, "mean": means, "rho": losses, "coefficients": lines}
+    lines = coefficients.linear_model(state_of(fit)).problem.transform @ process.solutions
+    return {"tau": process.levels, "mean": means, "rho": losses, "coefficients": lines}
 
 
 def process_quantiles(fit: Result, newdata: Any) -> dict[str, Floats]:

@@ -48,18 +48,18 @@ class ResponseMap:
         plain = cls(centre, scale, float(np.abs(ends - centre).max() / scale), bounds=bounds)
         plain = replace(plain, warp=warp, span=span)
         values, counts = np.unique(sample, return_counts=True)
-        found = np.flatnonzero(_point_masses(counts))
-        if not len(found):
+        at_masses = np.flatnonzero(_point_masses(counts))
+        if not len(at_masses):
             return plain
         shares = np.cumsum(np.r_[0, counts]) / len(sample)
-        widths = np.diff(ndtri(0.01 + 0.98 * shares))[found]
-        position = plain._compress(values[found])
+        widths = np.diff(ndtri(0.01 + 0.98 * shares))[at_masses]
+        position = plain._compress(values[at_masses])
         # No response lies between neighbouring masses, so no quantile should either.
-        between = np.diff(position) * np.where(np.diff(found) == 1, 1e-6, 1)
+        between = np.diff(position) * np.where(np.diff(at_masses) == 1, 1e-6, 1)
         starts = np.cumsum(np.r_[position[0], widths[:-1] + between])
         starts -= widths[position < 0].sum() + widths[position == 0].sum() / 2
         starts += (np.diff(position) - between)[position[1:] <= 0].sum()
-        masses = values[found]
+        masses = values[at_masses]
         return replace(
             plain,
             masses=masses,
@@ -191,12 +191,12 @@ def _veiled(y: Floats, end: float, bound: float) -> float:
 def _point_masses(counts: Ints) -> Flags:
     """Which distinct values are so frequent that they are more than rounding."""
     shares = counts / counts.sum()
-    found = (shares >= 0.1) & (counts >= 5)
-    if found.any() and len(counts) <= min(50, counts.sum() / 4):  # counts or ratings
+    is_mass = (shares >= 0.1) & (counts >= 5)
+    if is_mass.any() and len(counts) <= min(50, counts.sum() / 4):  # counts or ratings
         return shares >= 0.005
     for end, next_to in ((0, 1), (-1, -2)) if len(counts) > 1 else ():  # a censored end
-        found[end] |= shares[end] >= 0.03 and counts[end] >= max(5, 3 * counts[next_to])
-    return found | (shares == 1)
+        is_mass[end] |= shares[end] >= 0.03 and counts[end] >= max(5, 3 * counts[next_to])
+    return is_mass | (shares == 1)
 
 
 def _extend(x: Floats, knots: Floats, values: Floats) -> Floats:

@@ -36,16 +36,19 @@ def _mean_and_variance(values: Floats, weights: Floats) -> tuple[float, float]:
 def balance_table(
     source: Population, start: Floats, weights: Floats, target: Population, names: list[str]
 ) -> pd.DataFrame:
-    """Means under `start` and `weights`, and their differences from the target's in pooled
-    standard deviations."""
+    """Means under `start` and under `weights`, and how far each lies from the target's.
+
+    The standardised difference is (m_t - m_s) / sqrt((v_t + v_s) / 2) (Rosenbaum and Rubin, 1985),
+    with the variances before weighting.
+    """
     rows = {}
     for name in (x for x in names if x != source.design.treatment):
-        values, aimed = source.encoded.table[name], target.encoded.table[name]
-        sides = (values, start), (values, weights), (aimed, target.weights)
-        flagged = any(is_missing(x).any() for x in (values, aimed))
-        found = [_means(name, x, side_weights, flagged) for x, side_weights in sides]
-        for label in found[0]:
-            (before, variance), (after, _), (aim, aim_variance) = (x[label] for x in found)
+        values, target_values = source.encoded.table[name], target.encoded.table[name]
+        sides = (values, start), (values, weights), (target_values, target.weights)
+        flagged = any(is_missing(x).any() for x in (values, target_values))
+        by_side = [_means(name, x, side_weights, flagged) for x, side_weights in sides]
+        for label in by_side[0]:
+            (before, variance), (after, _), (aim, aim_variance) = (x[label] for x in by_side)
             spread = np.sqrt((variance + aim_variance) / 2) or np.inf
             rows[label] = before, after, aim, (aim - before) / spread, (aim - after) / spread
     table = pd.DataFrame(list(rows.values()), list(rows), BALANCE_COLUMNS, dtype=float)
@@ -58,15 +61,15 @@ def _means(
     if isinstance(values, pd.Categorical):
         codes = values.codes.astype(np.intp) + 1
         shares = np.bincount(codes, weights, len(values.categories) + 1)[1:] / weights.sum()
-        found = {
+        means = {
             f"{name}[{x}]": (p, p * max(1 - p, 0))
             for x, p in zip(values.categories, shares, strict=True)
         }
     else:
-        found = {name: _mean_and_variance(values, weights)}
+        means = {name: _mean_and_variance(values, weights)}
     if flagged:
-        found[f"{name}[missing]"] = _mean_and_variance(is_missing(values) * 1.0, weights)
-    return found
+        means[f"{name}[missing]"] = _mean_and_variance(is_missing(values) * 1.0, weights)
+    return means
 
 
 def least_detectable_shift(sources: int, targets: int) -> float:

@@ -163,6 +163,11 @@ def estimate_ratio(
     recipe: Recipe,
     settings: Settings,
 ) -> RatioEstimate:
+    """The log ratio as the log odds that a row is the target's (Qin, 1998), or by least squares.
+
+    Batches hold equally many rows of each side. Every source row's value comes from a member that
+    did not train on its fold.
+    """
     from pycqr.nets.training import train
 
     rng, members = settings.rng("ratio"), recipe.members(int(folds.max()) + 1, bool(unlabeled))
@@ -228,8 +233,8 @@ def _balanced(
     def side(population: Population, folds: Ints) -> Side:
         rows = thinned(len(population), _MOST_ROWS // 2)
         x = population.x[rows]
-        found = model.moments(model.scaling.apply(x))
-        return Side(found, model.log_ratio(x, folds[rows]), population.sampling[rows])
+        values = model.moments(model.scaling.apply(x))
+        return Side(values, model.log_ratio(x, folds[rows]), population.sampling[rows])
 
     if not model.slope:
         tilt = balance_what_stands_out(side(source, folds), side(target, target_folds))

@@ -143,9 +143,9 @@ class Cloud:
         nearest, distances = vq(whitened, self.centres, check_finite=False)
         far = np.flatnonzero((distances > self.radius) & ~np.isnan(points).any(axis=1))
         pulls = np.abs((whitened[far] - self.centres[nearest[far]]) @ self.whitening.T)
-        found = np.zeros(values.shape, dtype=bool)
-        found[far] = pulls >= pulls.max(axis=1, keepdims=True) / 2
-        return found
+        is_at_fault = np.zeros(values.shape, dtype=bool)
+        is_at_fault[far] = pulls >= pulls.max(axis=1, keepdims=True) / 2
+        return is_at_fault
 
 
 def _standardised(values: Floats, middle: Floats, scale: Floats) -> Floats:

@@ -60,11 +60,13 @@ def balance(source: Side, target: Side, may_shrink: bool) -> tuple[float, Floats
     for share in _NETWORK_SHARES if may_shrink else _NETWORK_SHARES[:1]:
         weights = source.weights * np.exp(share * source.logs)
         tilt = _tilt(source.moments, weights, target.moments, target.weights)
-        own, other = (share * side.logs + side.moments @ tilt for side in (source, target))
+        source_logs, target_logs = (
+            share * side.logs + side.moments @ tilt for side in (source, target)
+        )
         # The tilt moves weight between rows and leaves the total as it was.
-        offset = float(total - logsumexp(own, b=source.weights))
-        loss = np.average(np.logaddexp(0, own + offset), weights=source.weights)
-        loss += np.average(np.logaddexp(0, -other - offset), weights=target.weights)
+        offset = float(total - logsumexp(source_logs, b=source.weights))
+        loss = np.average(np.logaddexp(0, source_logs + offset), weights=source.weights)
+        loss += np.average(np.logaddexp(0, -target_logs - offset), weights=target.weights)
         if loss >= least:
             break
         least, best = loss, (share, tilt, offset)

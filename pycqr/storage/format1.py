@@ -171,19 +171,19 @@ def _scores(values: Any, weights: Any) -> Node:
     return {"values": values[order], "mass": np.broadcast_to(weights, len(order))[order].cumsum()}
 
 
-def _recalibration(found: Node) -> Node:
-    return {**found, "lows": _scores(found["lows"], 1.0), "highs": _scores(found["highs"], 1.0)}
+def _recalibration(saved: Node) -> Node:
+    return {**saved, "lows": _scores(saved["lows"], 1.0), "highs": _scores(saved["highs"], 1.0)}
 
 
 def _estimates(results: Node) -> Iterator[Node]:
     for estimand in ("coefficients", "effects"):
-        for errors, found in _cached(results, estimand):
-            taus, across = found["levels"].tolist(), np.moveaxis(found["across"], 0, 2)
+        for errors, saved in _cached(results, estimand):
+            taus, across = saved["levels"].tolist(), np.moveaxis(saved["across"], 0, 2)
             are_parameters = estimand == "coefficients" or "network" in results
             within = results.get(f"covariance {tuple(taus)} {errors}") if are_parameters else None
             parts = {"across": across, "within": within, "whole": None}
             covariance = {"variances": np.diagonal(across).T, **parts}
-            estimates = {**found, "taus": taus, "covariance": covariance, "first_slope": 0}
+            estimates = {**saved, "taus": taus, "covariance": covariance, "first_slope": 0}
             yield {"estimand": estimand, "errors": literal_eval(errors), "estimates": estimates}
 
 
@@ -250,8 +250,8 @@ def _per_row(results: Node, census: Node) -> dict[str, pd.Series]:
         index, positions = pd.RangeIndex(census[role]["given"]), census[role]["positions"]
         return index if positions is None else index[positions]
 
-    found = {"weights": pd.Series(results["weights"], used("source"), name="weight")}
+    by_row = {"weights": pd.Series(results["weights"], used("source"), name="weight")}
     if "unsupported" in results:
         flags = pd.Series(results["unsupported"]["rows"], used("target"), name="unsupported")
-        found["unsupported"] = flags.reindex(range(census["target"]["given"]), fill_value=False)
-    return found
+        by_row["unsupported"] = flags.reindex(range(census["target"]["given"]), fill_value=False)
+    return by_row

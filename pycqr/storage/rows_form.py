@@ -72,12 +72,12 @@ def _write_encoded(encoded: Encoded) -> dict[str, Any]:
 
 
 def _read_encoded(design: Design, node: Any, sizes: Sizes) -> Encoded:
-    def values(column: Column, found: Any) -> Values:
-        require(len(found) == node["rows"], "its arrays disagree on the rows")
+    def values(column: Column, saved: Any) -> Values:
+        require(len(saved) == node["rows"], "its arrays disagree on the rows")
         if column.kind != "factor":
-            return array("f").read(found, {})
-        require(((found >= -1) & (found < len(column.levels))).all(), "a factor's code is unknown")
-        return column.categorical(found)
+            return array("f").read(saved, {})
+        require(((saved >= -1) & (saved < len(column.levels))).all(), "a factor's code is unknown")
+        return column.categorical(saved)
 
     sizes["rows"], variables, blocks = node["rows"], dict(node["variables"]), dict(node["blocks"])
     table = {name: values(column, variables[name]) for name, column in design.variables.items()}

@@ -53,15 +53,15 @@ def panels(
     if lines:
         place = 0.08 / width, 0.06 / (height + foot)
         figure.text(*place, "\n".join(lines), size=SMALL, color="#555555", va="bottom", **LITERAL)
-    found = list(figure.subplots(rows, columns, squeeze=False, **grid).flat)
-    for axes in found:
+    each = list(figure.subplots(rows, columns, squeeze=False, **grid).flat)
+    for axes in each:
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=SMALL, length=3)
         axes.ticklabel_format(scilimits=(-3, 5))
         for axis in (axes.xaxis, axes.yaxis):
             axis.get_offset_text().set_size(SMALL - 1)
             axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], min_n_ticks=3))
-    return figure, found
+    return figure, each
 
 
 def label(axes: Axes, x: str = "", y: str = "", title: str = "", width: int = 40) -> None:
@@ -97,8 +97,8 @@ def legend(figure: Figure, entries: dict[str, Any], **options: Any) -> None:
 
 def entries(*all_axes: Axes) -> dict[str, Any]:
     """The labelled artists, once for each label."""
-    found = (axes.get_legend_handles_labels() for axes in all_axes)
-    return {name: artist for pair in found for artist, name in zip(*pair, strict=True)}
+    each = (axes.get_legend_handles_labels() for axes in all_axes)
+    return {name: artist for pair in each for artist, name in zip(*pair, strict=True)}
 
 
 def set_heights(axes: Axes, low: float, high: float) -> None:

@@ -20,17 +20,25 @@ def draw_curves(data: CurvesData) -> Figure:
     figure, panels = canvas.panels(rows, columns, width, height, data.caption, sharey=True)
     canvas.set_heights(panels[0], *data.y_limits)
     bottom, top = panels[0].get_ylim()
-    for k, ((name, own), axes) in enumerate(zip(curves, panels, strict=False)):
+    for k, ((name, of_panel), axes) in enumerate(zip(curves, panels, strict=False)):
         for kind, alpha, text in (("band", 0.13, "simultaneous band"), ("conf", 0.25, "limits")):
-            low, high = (own[f"{kind}_{end}"].clip(bottom, top) for end in ("low", "high"))
+            low, high = (of_panel[f"{kind}_{end}"].clip(bottom, top) for end in ("low", "high"))
             style: dict[str, Any] = {"color": BLUE, "alpha": alpha, "label": f"{limit} {text}"}
-            if len(own) == 1:
-                axes.vlines(own["tau"], low, high, linewidth=6, **style)
+            if len(of_panel) == 1:
+                axes.vlines(of_panel["tau"], low, high, linewidth=6, **style)
             elif low.notna().any():
-                axes.fill_between(own["tau"], low, high, linewidth=0, **style)
+                axes.fill_between(of_panel["tau"], low, high, linewidth=0, **style)
         if data.is_difference:
             axes.axhline(0, color=GREY, linewidth=0.6)
-        axes.plot(own["tau"], own["estimate"], "o-", color=BLUE, ms=2.5, lw=1.4, label="Estimate")
+        axes.plot(
+            of_panel["tau"],
+            of_panel["estimate"],
+            "o-",
+            color=BLUE,
+            ms=2.5,
+            lw=1.4,
+            label="Estimate",
+        )
         axes.set_xlim(0, 1)
         axes.set_xticks([0.1, 0.5, 0.9])
         x = canvas.LEVEL if k >= count - columns else ""

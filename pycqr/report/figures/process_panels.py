@@ -39,18 +39,18 @@ def draw_process(data: ProcessData) -> Figure:
 
 def _panel(axes: Axes, data: ProcessData, term: str) -> None:
     tables = data.estimates, data.linear, data.least_squares
-    own, linear, mean = (table[table["term"].to_numpy() == term] for table in tables)
+    estimates, linear, mean = (table[table["term"].to_numpy() == term] for table in tables)
     # Levels near 0 or 1 alone would be crushed on the whole unit interval.
-    if np.ptp(own["tau"]) > 0.3 or len(own) == 1:
+    if np.ptp(estimates["tau"]) > 0.3 or len(estimates) == 1:
         axes.set_xlim(0, 1)
         axes.set_xticks([0.1, 0.3, 0.5, 0.7, 0.9])
-    if own["estimate"].isna().all():
-        why = own["note"].iloc[0]
+    if estimates["estimate"].isna().all():
+        why = estimates["note"].iloc[0]
         axes.text(0.5, 0.5, why, color=GREY, size=9, ha="center", transform=axes.transAxes)
         axes.set_yticks([])
         return
     axes.axhline(0, color=GREY, linewidth=0.6, zorder=1)
-    _own_estimates(axes, own, data)
+    _draw_estimates(axes, estimates, data)
     if len(linear):
         line = "-." if len(linear) > 1 else "x"
         axes.plot(linear["tau"], linear["estimate"], line, c=INK, lw=1.1, label="Linear quantile")
@@ -61,7 +61,7 @@ def _panel(axes: Axes, data: ProcessData, term: str) -> None:
         axes.add_line(Line2D([0, 1, np.nan, 0, 1], limits, lw=0.8, ls=":", **across))
 
     ends = ["estimate", "conf_low", "conf_high"]
-    drawn = own.filter([*ends, "band_low", "band_high"])
+    drawn = estimates.filter([*ends, "band_low", "band_high"])
     low, high = np.nanmin(drawn), np.nanmax(drawn)
     # One outlier can throw least squares far off, and must not flatten the panel.
     reach = 3 * ((high - low) or abs(high) or np.inf)
@@ -73,17 +73,17 @@ def _panel(axes: Axes, data: ProcessData, term: str) -> None:
         axes.text(0.03, 0.98, text, color=RED, size=7, va="top", transform=axes.transAxes)
 
 
-def _own_estimates(axes: Axes, own: pd.DataFrame, data: ProcessData) -> None:
-    is_sure = own["note"] == ""
+def _draw_estimates(axes: Axes, estimates: pd.DataFrame, data: ProcessData) -> None:
+    is_sure = estimates["note"] == ""
     if is_sure.any():
-        tau, estimate = own["tau"], own["estimate"].where(is_sure)
-        low, high = own["conf_low"], own["conf_high"]
+        tau, estimate = estimates["tau"], estimates["estimate"].where(is_sure)
+        low, high = estimates["conf_low"], estimates["conf_high"]
         axes.plot(tau, estimate, "o-", color=BLUE, ms=2.5, lw=1.4, zorder=3, label=data.label)
         band = f"{numbers.percent(data.confidence)} band"
         axes.fill_between(tau, low, high, color=BLUE, alpha=0.2, linewidth=0, label=band)
-        if "band_low" in own:
+        if "band_low" in estimates:
             name = f"{numbers.percent(data.confidence)} for all levels at once"
-            outer = own["band_low"], own["band_high"]
+            outer = estimates["band_low"], estimates["band_high"]
             axes.fill_between(tau, *outer, color=BLUE, alpha=0.09, linewidth=0, label=name)
         # A band needs two neighbours, so a level on its own gets a bar.
         alone = estimate.notna() & estimate.shift(1).isna() & estimate.shift(-1).isna()
@@ -91,6 +91,6 @@ def _own_estimates(axes: Axes, own: pd.DataFrame, data: ProcessData) -> None:
             axes.vlines(tau[alone], low[alone], high[alone], color=BLUE, alpha=0.2, linewidth=6)
     if is_sure.all():
         return
-    for note, flagged in own[~is_sure].dropna(subset="estimate").groupby("note"):
+    for note, flagged in estimates[~is_sure].dropna(subset="estimate").groupby("note"):
         name = f"No band: {note}"
         axes.plot(flagged["tau"], flagged["estimate"], "o", color=GREY, mfc="w", ms=3.5, label=name)

@@ -50,10 +50,10 @@ def fit_data(
         along = {axis.name: _axis_values(fit, axis)} if axis.name else {}
         profile = quantile_profile(fit, along, held, value, taus, confidence)
         curves.append(_long(profile, axis, taus).assign(panel=panel))
-        own = np.flatnonzero(rows_at(source, value) & ~np.isnan(axis.x(source)))
-        reached = axis.x(source, own) if len(own) else axis.grid[:1]
+        in_panel = np.flatnonzero(rows_at(source, value) & ~np.isnan(axis.x(source)))
+        reached = axis.x(source, in_panel) if len(in_panel) else axis.grid[:1]
         support.append((panel, reached.min(), reached.max()))
-        drawn = own[thinned(len(own), _MOST_POINTS)]
+        drawn = in_panel[thinned(len(in_panel), _MOST_POINTS)]
         points.append(
             pd.DataFrame(
                 {"x": axis.x(source, drawn), "y": source.response.values[drawn], "panel": panel}

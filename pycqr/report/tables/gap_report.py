@@ -66,13 +66,15 @@ def _meaning(gap: Gap) -> str:
     )
 
 
-def _shares_table(found: Estimates) -> Table:
-    shown = np.unique(np.linspace(0, len(found.taus) - 1, _MOST_COLUMNS).round().astype(int))
-    errors = found.errors[np.array(found.terms) != REMAINDER]
+def _shares_table(contributions: Estimates) -> Table:
+    shown = np.unique(
+        np.linspace(0, len(contributions.taus) - 1, _MOST_COLUMNS).round().astype(int)
+    )
+    errors = contributions.errors[np.array(contributions.terms) != REMAINDER]
     typical = float(np.nanmax(errors, initial=0))
     rows = [
         [term, *numbers.measured(values[shown], 10 * typical)]
-        for term, values in zip(found.terms, found.values, strict=True)
+        for term, values in zip(contributions.terms, contributions.values, strict=True)
     ]
-    header = ["variable", *(numbers.level(found.taus[a]) for a in shown)]
+    header = ["variable", *(numbers.level(contributions.taus[a]) for a in shown)]
     return Table("Contributions to the composition, by tau", header, rows)

@@ -55,7 +55,7 @@ def summary(fit: Fit, confidence: float, errors: str, by: Any = None) -> Summary
         (role, x.given, x.used, x.filled_in, x.clusters, x.has_design_weights)
         for role, x in fit.counts.items()
     ]
-    found = diagnostics(fit)
+    shift = diagnostics(fit)
     unsupported = unsupported_share(fit) if "target" in fit.counts else np.nan
     facts = {
         **model_facts(fit),
@@ -74,9 +74,9 @@ def summary(fit: Fit, confidence: float, errors: str, by: Any = None) -> Summary
             samples, columns=["sample", "given", "used", "filled_in", "clusters", "design_weights"]
         ),
         shift={
-            "ess": found.ess,
-            "auc": found.auc,
-            "truncated": found.truncated,
+            "ess": shift.ess,
+            "auc": shift.auc,
+            "truncated": shift.truncated,
             "unsupported": unsupported,
         },
         confidence=confidence,
@@ -187,24 +187,24 @@ def _effective(fit: Fit, size: float) -> str:
 
 
 def shift_facts(fit: Fit) -> Iterator[tuple[str, str]]:
-    found = diagnostics(fit)
+    shift = diagnostics(fit)
     if fit.has_target or _is_weighted(fit):
-        capped = f"; {numbers.share(found.truncated)} of weights truncated"
-        yield "Effective size", _effective(fit, found.ess) + (capped if found.truncated else "")
-    if not _has_shift(fit) or fit.raked or found.balance.empty:
+        capped = f"; {numbers.share(shift.truncated)} of weights truncated"
+        yield "Effective size", _effective(fit, shift.ess) + (capped if shift.truncated else "")
+    if not _has_shift(fit) or fit.raked or shift.balance.empty:
         return
     yield (
         "Shift",
-        f"AUC {found.auc:.2f} (0.5 is no shift, 1 no overlap)"
+        f"AUC {shift.auc:.2f} (0.5 is no shift, 1 no overlap)"
         + too_few_to_tell(fit.counts["source"].size, fit.counts["target"].size),
     )
-    gaps = found.balance[["smd_before", "smd_after"]].abs().fillna(0)
+    gaps = shift.balance[["smd_before", "smd_after"]].abs().fillna(0)
     before, after = (f"{gaps[x].max():.2f} ({gaps[x].idxmax()})" for x in gaps)
     yield "Balance", f"largest standardised difference {before}; weighted, {after}"
     text = "no target rows"
-    if count := found.unsupported:
+    if count := shift.unsupported:
         text = f"{count:,} target row{'s' * (count > 1)} ({numbers.share(unsupported_share(fit))})"
-    if causes := sorted(found.causes.items(), key=lambda cause: -cause[1]):
+    if causes := sorted(shift.causes.items(), key=lambda cause: -cause[1]):
         text += ", outside the source in " + ", ".join(f"{x} ({n:,})" for x, n in causes[:8])
         text += f" and {len(causes) - 8} more" if len(causes) > 8 else ""
     yield "Unsupported", text

@@ -36,12 +36,12 @@ def process_data(
     names, is_linear = kind.terms(), kind.are_coefficients
     chosen = names[:_USUAL_PANELS] if terms is None else _chosen(terms, names)
     if isinstance(kind, AverageEffects) and len(chosen) < len(names):
-        found = kind.of_terms(taus, tuple(chosen))
+        parameters = kind.of_terms(taus, tuple(chosen))
     else:
-        found = parameter_estimates(fit, taus, DEFAULT_ERRORS)
-    estimates = as_table(found, confidence)
+        parameters = parameter_estimates(fit, taus, DEFAULT_ERRORS)
+    estimates = as_table(parameters, confidence)
     if arguments.choice(simultaneous, "simultaneous", [False, True]):
-        estimates["band_low"], estimates["band_high"] = map(np.ravel, found.band(confidence))
+        estimates["band_low"], estimates["band_high"] = map(np.ravel, parameters.band(confidence))
 
     captions = [] if is_linear else [f"Effects are averaged over {population(fit)}."]
     if terms is None and len(names) > len(chosen):
@@ -52,7 +52,7 @@ def process_data(
         mean = as_table(linear_rivals.mean_coefficients(fit), confidence)
     elif linear_rivals.are_affordable(fit):
         values, rival = linear_rivals.rival_effects(fit, taus)
-        values = values[[names.index(term) for term in found.terms]]
+        values = values[[names.index(term) for term in parameters.terms]]
         # Where the network has no estimate, a linear one would be just as arbitrary.
         known = estimates["estimate"].notna()
         linear = estimates[["term", "tau"]].assign(estimate=values.ravel())[known]
@@ -89,13 +89,13 @@ def _chosen(terms: Any, names: list[str]) -> list[str]:
     """A factor's name stands for all of its contrasts."""
     chosen: dict[str, None] = {}
     for term in terms if isinstance(terms, Iterable) and not isinstance(terms, str) else [terms]:
-        found = [term] if term in names else [x for x in names if x.startswith(f"{term}[")]
-        if not found:
+        matches = [term] if term in names else [x for x in names if x.startswith(f"{term}[")]
+        if not matches:
             raise InputError(
                 f"There is no term {term!r}.{suggestion(str(term), names)} "
                 f"The terms are {listing(names, 12)}."
             )
-        chosen |= dict.fromkeys(found)
+        chosen |= dict.fromkeys(matches)
     if not 0 < len(chosen) <= _MOST_PANELS:
         raise InputError(f"`terms` must name 1 to {_MOST_PANELS} terms, not {len(chosen):,}.")
     return list(chosen)

@@ -24,19 +24,19 @@ _LEAST_WEIGHT = 1e-3
 def shift_data(fit: Fit, *, variable: Any = None) -> ShiftData:
     name = None if variable is None else named_variable(fit, variable)
     weights = fit.ratio.training_weights(fit.source, 1.0)
-    found = diagnostics(fit)
-    balance = found.balance[["smd_before", "smd_after"]].dropna().reset_index()
+    shift = diagnostics(fit)
+    balance = shift.balance[["smd_before", "smd_after"]].dropna().reset_index()
     balance = balance.sort_values("smd_before", key=np.abs, ascending=False, ignore_index=True)
     if name is None and len(balance):
         worst, names = balance["variable"][0], fit.design.variables
         name = worst if worst in names else next(x for x in names if worst.startswith(f"{x}["))
 
-    captions = [f"Effective sample size {found.ess:,.0f} of {len(weights):,}."]
+    captions = [f"Effective sample size {shift.ess:,.0f} of {len(weights):,}."]
     if fit.raked:
         captions.append("The target is known only by its margins.")
     elif fit.has_target:
         beyond = numbers.share(unsupported_share(fit))
-        captions.append(f"AUC {found.auc:.2f}. Unsupported target rows: {beyond}.")
+        captions.append(f"AUC {shift.auc:.2f}. Unsupported target rows: {beyond}.")
     else:
         captions.append("No target was given, so there is no balance to show.")
     if len(balance) > MOST_LABELS:

@@ -49,7 +49,7 @@ class Samples:
 
     source: Sample
     folds: Ints
-    fine_folds: Ints | None = None  # more folds, where `folds` has few
+    fine_folds: Ints | None = None  # of the "local" part that files up to 0.2.1 can have
     target: Sample | None = None
     unlabeled: Sample | None = None
     labelled: Sample | None = None  # the target rows that recalibrated the fit

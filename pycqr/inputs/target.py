@@ -87,11 +87,8 @@ def with_folds(
         count = 0 if groups is None else int(groups.max()) + 1
         counts = replace(counts, repeat_groups=count, clusters_repeats=clusters is not None)
     folds = _folds(len(source), groups, settings.folds(len(source)), settings)
-    # A fit to the target's region has few rows, and so needs as many folds as a small sample.
-    is_coarse = target and settings.folds(len(source)) < settings.folds(0)
-    fine_folds = _folds(len(source), groups, settings.folds(0), settings) if is_coarse else None
     sample = replace(samples.source, population=source)
-    return replace(samples, source=sample, folds=folds, fine_folds=fine_folds), counts
+    return replace(samples, source=sample, folds=folds, fine_folds=None), counts
 
 
 def _folds(rows: int, groups: Ints | None, count: int, settings: Settings) -> Ints:

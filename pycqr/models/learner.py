@@ -28,7 +28,7 @@ class Training:
 
     source: Population
     folds: Ints
-    fine_folds: Ints  # at least as many, for a fit to a part of the source
+    fine_folds: Ints  # as `folds`, except for a part that only files up to 0.2.1 have
     ratio: Ratio
     settings: Settings
 

@@ -137,8 +137,6 @@ def _train_families(
             plan.width, plan.depth, family.gain, relevance, basis_size=size, **family.options
         )
         schedule = plan.schedule(family, plan.steps)
-        if runs:
-            schedule = plan.after(runs[STEPS.name], schedule)
         run = trainer.run(family.name, stack, schedule, plan.batch, weights)
         runs[family.name] = run
         relevance = _relevance(trainer, run) if relevance is None else relevance

@@ -5,19 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from pycqr.common.arrays import Floats
 from pycqr.common.settings import Control
-from pycqr.nets.specs import Run, Schedule
+from pycqr.nets.specs import Schedule
 
 _MOST_TOGETHER = 200_000  # rows
-_NOISY = 0.7  # the share of the first loss that training leaves
-_SHORT = 0.3  # of the steps
-_BEHIND = 1.06  # times the first family's loss at the same step
-_HEAD_START = 4  # checks
-
-
-def is_noisy(losses: Floats) -> bool:
-    return bool(np.nanmin(losses) > _NOISY * losses[0])
 
 
 @dataclass(frozen=True)
@@ -83,16 +74,6 @@ class Plan:
             weight_decay=min(0.25, 0.3 * (500 / rows) ** 1.5),
             tolerance=plan.tolerance if rows < 400 else 0.0,
         )
-
-    def after(self, first: Run, schedule: Schedule) -> Schedule:
-        """The second family's schedule, cut where the first shows that it has little to gain."""
-        if self.tolerance and is_noisy(first.losses) and first.steps[-1] <= 0.4 * first.planned:
-            return replace(schedule, steps=int(_SHORT * schedule.steps), checks=5)
-        if not self.long_steps:  # the two families may then differ in scale
-            return schedule
-        limits = _BEHIND * np.minimum.accumulate(first.losses)
-        limits[:_HEAD_START] = np.inf
-        return replace(schedule, to_beat=tuple(limits))
 
     def schedule(self, family: Family, steps: int) -> Schedule:
         return Schedule(

@@ -146,7 +146,9 @@ class Result:
         if newdata is not None:
             overlap.warn_of_extrapolation(self._fit, rows)
         if others := tuple(set(taus) - set(self.tau)):
-            warn_of_thin_tails(others, self.nobs, f"The fit has {self.nobs:,} rows")
+            warn_of_thin_tails(
+                others, self._fit.counts["source"], f"The fit has {self.nobs:,} rows"
+            )
         quantiles = predictions.predict(self._fit, rows, taus)
         return pd.DataFrame(quantiles, index, pd.Index(taus, name="tau"), copy=False)
 

@@ -17,14 +17,14 @@ from pycqr.models.linear_learner import conditioned
 
 
 def too_few(rows: Ints | Floats | int, tau: Floats | float) -> Flags:
-    """Not even one of so many rows is expected beyond the quantile."""
+    """Not even one of so many effective rows is expected beyond the quantile."""
     return (rows < FEWEST_IN_CELL) | (rows_in_tail(rows, tau) < 1)
 
 
 def flag_effects(fit: Fit, estimates: Estimates) -> Estimates:
-    sizes, named = _level_sizes(fit), compared(fit)
+    sizes, named, whole = _level_sizes(fit), compared(fit), fit.counts["source"].effective
     rows = [
-        min(sizes[name][0][0], sizes[name][0][code or -1]) if name in sizes else len(fit.source)
+        min(sizes[name][0][0], sizes[name][0][code or -1]) if name in sizes else whole
         for name, code in (named[term] for term in estimates.terms)
     ]
     return _flagged(estimates, too_few(np.array(rows)[:, None], np.array(estimates.taus)))
@@ -73,18 +73,18 @@ def _flagged(estimates: Estimates, is_thin: Flags) -> Estimates:
     return replace(estimates, notes=np.where(is_thin & (notes == ""), FEW_ROWS, notes))
 
 
-def _smallest_levels(fit: Fit) -> Ints:
+def _smallest_levels(fit: Fit) -> Floats:
     """For each row, the size of the smallest level that it is in."""
-    smallest = np.full(len(fit.source), len(fit.source))
+    smallest = np.full(len(fit.source), float(fit.counts["source"].effective))
     for counts, codes in _level_sizes(fit).values():
         smallest = np.where(codes < 0, smallest, np.minimum(smallest, counts[codes]))
     return smallest
 
 
 @memoised
-def _level_sizes(fit: Fit) -> dict[str, tuple[Ints, Ints]]:
-    """For each factor or two-valued number: the rows in each level, and each row's level."""
-    sizes: dict[str, tuple[Ints, Ints]] = {}
+def _level_sizes(fit: Fit) -> dict[str, tuple[Floats, Ints]]:
+    """For each factor or two-valued number: the effective rows in each level, and each row's level."""
+    sizes: dict[str, tuple[Floats, Ints]] = {}
     for name, values in fit.source.encoded.table.items():
         if isinstance(values, pd.Categorical):
             codes = values.codes
@@ -92,7 +92,9 @@ def _level_sizes(fit: Fit) -> dict[str, tuple[Ints, Ints]]:
             codes = np.where(np.isnan(values), -1, values > np.nanmin(values))
         else:
             continue
-        sizes[name] = np.bincount(codes[codes >= 0]), codes
+        known, weights = codes[codes >= 0], fit.source.weights[codes >= 0]
+        totals, squares = (np.bincount(known, x) for x in (weights, np.square(weights)))
+        sizes[name] = np.round(totals**2 / np.where(squares, squares, 1), 9), codes
     return sizes
 
 

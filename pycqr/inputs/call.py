@@ -201,10 +201,12 @@ def _require_rows(
             f"{FEWEST_CLUSTERS}. To adjust for a few groups, put them in the formula."
         )
     if has_response:
-        warn_of_thin_tails(settings.taus, rows, has)
+        warn_of_thin_tails(settings.taus, counts, has)
 
 
-def warn_of_thin_tails(taus: Taus, rows: int, has: str) -> None:
+def warn_of_thin_tails(taus: Taus, counts: RowCounts, has: str) -> None:
+    rows = counts.effective
+    has += f", worth {rows:,.0f} under their weights" if counts.worth else ""
     extreme = max(taus, key=lambda tau: abs(tau - 0.5))
     if rows < FEWEST_ROWS or rows_in_tail(rows, extreme) < 1:
         needed = max(math.ceil(1 / min(extreme, 1 - extreme) - 1e-6), FEWEST_ROWS)

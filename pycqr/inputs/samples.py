@@ -23,6 +23,11 @@ class RowCounts:
     copies: int = 0  # the rows that its cells were spread over
     clusters_repeats: bool = False  # standard errors take the groups of repeats for clusters
     without_group: int = 0  # the rows of a decomposition's frame that are in neither group
+    worth: float | None = None  # Kish's effective number of the rows used, under design weights
+
+    @property
+    def effective(self) -> float:
+        return self.worth or self.used
 
     @property
     def used(self) -> int:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import Flags, Floats, Ints, mean_one
+from pycqr.common.arrays import Flags, Floats, Ints, effective_size, mean_one
 from pycqr.common.messages import phrase
 from pycqr.design.formulas import Formula
 from pycqr.design.frames import as_frame, listing
@@ -100,6 +100,7 @@ class Selection:
         counts = RowCounts(
             self.given, self.dropped, filled, rows.sampling.cluster_count, weights is not None
         )
+        counts = counts if weights is None else replace(counts, worth=effective_size(weights))
         return Sample(rows, self.frame.index, self.positions), counts
 
 

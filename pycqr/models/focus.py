@@ -71,7 +71,8 @@ def _tuned(
     leader: Part, rows: Population, members: Members, settings: Settings, progress: Progress
 ) -> tuple[Ensemble, History]:
     """The leading general networks, given fine steps in the region and trained on there."""
-    assert isinstance(fit := leader.fit, Ensemble)
+    fit = leader.fit
+    assert isinstance(fit, Ensemble)
     design = fit.head, members.folds, fit.members, rows.weights, fit.scaling, fit.mapping
     trainer = Trainer(rows, settings, *design, progress, "tuned")
     stack = refined(fit.stacks[0], trainer.inputs, _KNOTS, _SHARPNESS, trainer.rng)

@@ -44,7 +44,7 @@ def band(fit: Fit, rows: Population, taus: Taus, confidence: float, errors: str)
     fit.in_chunks(fill, rows)
     estimates, std_errors, low, high = parts
     is_open = _lacks_rows(fit, rows)[:, None] | thin.too_few(
-        fit.counts["source"].used, np.array(taus)
+        fit.counts["source"].effective, np.array(taus)
     )
     std_errors[is_open], low[is_open], high[is_open] = np.inf, -np.inf, np.inf
     if precision.precision(fit).is_whole:  # so is the true quantile, which a smooth band could miss

@@ -11,6 +11,7 @@ from pycqr.common.fields import (
     NUMBER,
     TEXT,
     TREE,
+    added,
     array,
     items,
     maybe,
@@ -105,5 +106,6 @@ COUNTS = pairs(
         copies=INTEGER,
         clusters_repeats=FLAG,
         without_group=INTEGER,
+        worth=added(maybe(NUMBER)),
     )
 )

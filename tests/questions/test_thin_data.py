@@ -110,3 +110,17 @@ def test_a_response_with_no_noise_lies_in_its_interval(method):
     limits = pycqr.cqr("y ~ .", source, method=method).predict_interval(target)
     assert target["y"].between(limits["lower"], limits["upper"]).mean() > 0.85
     assert (limits["upper"] - limits["lower"]).median() < 0.5
+
+
+@pytest.mark.parametrize("method", ["net", "linear"])
+def test_tails_and_levels_are_counted_in_effective_rows(method):
+    """Three rows carry nearly all the weight of one level, and forty that of the sample."""
+    source = draw(400).assign(w=0.001)
+    source.loc[source.index[source.g != "c"][:40], "w"] = 1.0
+    source.loc[source.index[source.g == "c"][:3], "w"] = 1.0
+    with pytest.warns(pycqr.DataWarning, match="worth 44 under their weights, too few.*0.99"):
+        weighted = fit(source, "y ~ x + g", tau=[0.5, 0.99], survey_weights="w", method=method)
+    notes = weighted.effects().set_index(["term", "tau"])["note"]
+    assert notes["x", 0.5] == "" and notes["x", 0.99] == notes["g[T.c]", 0.5] == "few rows"
+    errors = weighted.confidence_band({"x": [0.0], "g": ["a"]})["std_error"]
+    assert list(np.isfinite(errors)) == [True, False]

@@ -36,7 +36,10 @@ class Warp:
 
     @classmethod
     def for_tails(cls, values: Floats) -> "Warp | None":
-        """One for values that run so far out, on either side, that a network would level off."""
+        """One for values that run so far out, on either side, that a network would level off.
+
+        Real covariates need the skewed one, and Student's or Cauchy's tails the symmetric one.
+        """
         lower, middle, upper = np.quantile(values, [0.25, 0.5, 0.75])
         spread = (upper - lower) / 1.349
         is_heavy = spread and np.sum(np.abs(values - middle) > 6 * spread) > 2 + len(values) / 500

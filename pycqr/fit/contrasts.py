@@ -18,7 +18,7 @@ from pycqr.inference.one_step import aliased
 from pycqr.inference.representer import MOST_CONTRASTED_LEVELS
 from pycqr.inference.sampling import SamplingDesign
 
-_MANY_TERMS = 40
+_MANY_TERMS = 40  # beyond this, effects are averaged over fewer rows
 _STEP = 0.2  # half the central difference, in the source's standard deviations
 
 

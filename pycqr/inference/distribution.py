@@ -20,7 +20,7 @@ from pycqr.inference.tails import rows_in_tail
 from pycqr.response.curves import Curves
 from pycqr.response.observed import Response
 
-_ROWS_IN_TAIL = 10
+_ROWS_IN_TAIL = 10  # with fewer, limits get a binomial floor; chosen on the audit
 _MOST_DRAWS = 1_000_000  # from one sample's modelled distributions, in all
 _MOST_CELLS = 1_000_000  # of F: values by groups
 _MODELLED_VALUES = 1_000  # at which F is kept, beside the observed ones

@@ -16,7 +16,7 @@ _FARTHEST_SCORE = 2.5  # beyond it a response counts as no farther, so that no o
 _CONFIDENCE = 0.9  # at which the intervals' misses are evened out
 _KERNEL = 0.1  # the logistic kernel that smooths a miss, in logs of the score
 _FEWEST_MISSES = 0.01  # on one side; with fewer, as at a point mass, that side is left alone
-_STRETCHES = 0.6, 10.0
+_STRETCHES = 0.6, 10.0  # the least and the greatest factor on an interval
 # A model errs most among the outermost rows of a number, which are too few to show it. Intervals
 # there are wider by a share that grows with the variance that the model explains.
 # Chosen on the audit.

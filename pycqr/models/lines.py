@@ -15,7 +15,7 @@ from pycqr.nets.scaling import Scaling
 from pycqr.response.curves import Curves
 from pycqr.response.latent_scale import IDENTITY, ResponseMap
 
-MOST_COLUMNS = 200
+MOST_COLUMNS = 200  # beyond these, a line would cost more than the networks
 _TAUS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])  # others are interpolated, as in any curve
 MOST_ROWS = 20_000
 _MOST_TRIED = 3_000

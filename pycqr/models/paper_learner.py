@@ -26,7 +26,7 @@ from pycqr.nets.specs import QuantileHead, Schedule
 from pycqr.response.curves import Curves, with_grid
 from pycqr.shift.classifier import PublishedRecipe
 
-_EPOCHS = 100
+_EPOCHS = 100  # as in the authors' code
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,7 +18,7 @@ from pycqr.response.latent_scale import IDENTITY, ResponseMap
 from pycqr.shift.classifier import RatioModel
 
 _STEPS = 6  # shares are tried in multiples of one over this
-_RESAMPLES = 64
+_RESAMPLES = 64  # over which shares are averaged; the paper's designs need it
 _LEAST_SHARE = 0.04  # a fit with less is not worth its time in prediction
 _HANDOVER = 0.75  # of the way from the median response to the last, on the latent scale
 _FAINTEST = 1e-3  # of a region; beyond it the focused fits are not evaluated

@@ -19,6 +19,7 @@ from pycqr.errors import InputError
 from pycqr.nets.specs import Inputs
 
 MOST_INPUTS = 5_000
+# An input is linear up to the first, and approaches their sum. The broad real tasks need it.
 _LINEAR_UP_TO = 2.0
 _SOFT_RANGE = 4.0
 

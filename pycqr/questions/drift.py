@@ -14,7 +14,7 @@ from pycqr.fit.state import Fit
 from pycqr.inference.checking import Shares, checked_taus, compare_shares, drawn_scores
 from pycqr.inputs.selection import Labelled
 
-FEWEST_TO_CHECK = 10
+FEWEST_TO_CHECK = 10  # labelled rows
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from pycqr.questions.drift import FEWEST_TO_CHECK
 from pycqr.response.latent_scale import unrefuted
 from pycqr.response.observed import Response
 
-FEWEST_TO_RECALIBRATE = 20
+FEWEST_TO_RECALIBRATE = 20  # labelled rows; a 90% interval takes 19
 
 
 def recalibrated(fit: Fit, sample: Labelled) -> Fit:

@@ -13,6 +13,8 @@ from scipy.special import ndtri
 from pycqr.common.arrays import Flags, Floats, Ints, robust_spread, thinned
 from pycqr.common.warp import Warp
 
+# In robust standard deviations. Values beyond are drawn in, or one gross response would swamp the
+# held-out loss in single precision. Saved models depend on it.
 _LINEAR_RANGE = 8.0
 _VEIL, _FEWEST_TIED = 1.1, 4  # an end's distance from the median is rounded up to a power of this
 UNBOUNDED = (-np.inf, np.inf)

@@ -11,8 +11,8 @@ import numpy as np
 from pycqr.common.arrays import Floats, thinned
 from pycqr.response.latent_scale import ResponseMap
 
-_LARGE_SHARE = 0.6
-_LARGE_OVER_NEIGHBOURS = 10
+_LARGE_SHARE = 0.6  # of the rows; such a mass is not a rounded value
+_LARGE_OVER_NEIGHBOURS = 10  # nor is one this many times as frequent as the next values
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Tilt an estimated ratio until the weighted source has the target's means and variances.
 
 An early-stopped network leaves part of a shift undone, which would bias every average over the
-target. This is entropy balancing (Hainmueller, 2012), held back where it would cost too much.
+target, and a linear fit's errors assume that these means match. This is entropy balancing
+(Hainmueller, 2012), held back where it would cost too much.
 """
 
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from pycqr.nets.specs import Inputs
 
 _MOST_FACTOR_LEVELS = 30
 _MOST_INPUTS = 200
+# These hold the tilt back. Each lowers the error that `benchmarks/weights.py` measures, or that
+# with a target of a few dozen rows.
 _ROWS_PER_MOMENT = 20
 _LEAST_SIZE_KEPT = 0.6
 _LEAST_SIZE_KEPT_IF_WEAK = 0.25  # the tilt is then the whole ratio, and no correction to one

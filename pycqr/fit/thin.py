@@ -16,7 +16,7 @@ from pycqr.linear.interior_point import gram
 from pycqr.models.linear_learner import conditioned
 
 
-def too_few(rows: Ints | Floats | int, tau: Floats | float) -> Flags:
+def too_few(rows: Floats | float, tau: Floats | float) -> Flags:
     """Not even one of so many effective rows is expected beyond the quantile."""
     return (rows < FEWEST_IN_CELL) | (rows_in_tail(rows, tau) < 1)
 
@@ -83,7 +83,7 @@ def _smallest_levels(fit: Fit) -> Floats:
 
 @memoised
 def _level_sizes(fit: Fit) -> dict[str, tuple[Floats, Ints]]:
-    """For each factor or two-valued number: the effective rows in each level, and each row's level."""
+    """For each factor or two-valued number: each level's effective rows, and each row's level."""
     sizes: dict[str, tuple[Floats, Ints]] = {}
     for name, values in fit.source.encoded.table.items():
         if isinstance(values, pd.Categorical):

@@ -160,7 +160,7 @@ def _train_families(
 def _line_scales(
     source: Population, scaling: Scaling, mapping: ResponseMap
 ) -> dict[str, tuple[Scaling | None, ResponseMap]]:
-    """The formula's own line, and one on the networks' scales if those are warped, for power laws."""
+    """The formula's own line, and for power laws one on the networks' scales, if warped."""
     if not source.design.terms:
         return {}
     formula_scales = None, mapping if len(mapping.masses) else IDENTITY

@@ -58,9 +58,23 @@ def _exact_groups(
         twinned = np.mean(np.bincount(groups)[groups] > 1)
         met = np.mean(pd.Index(distinct).get_indexer(new_keys) >= 0)
         is_fine = len(distinct) >= max(_FEWEST_GROUPS, rows / _LARGEST_MEAN_SIZE)
+        is_fine = is_fine and bool(target or not _hides_levels(source, groups))
         if is_fine and met < twinned / (2 if target else 5) and twinned - met > most:
             best, most = groups, twinned - met
     return best
+
+
+def _hides_levels(source: Population, groups: Ints) -> bool:
+    """Whether holding a group out would take its level of some factor away, as in a panel.
+
+    A new row gets an answer only if its level is known, so that would be no likeness of one.
+    """
+    is_twinned = np.bincount(groups)[groups] > 1
+    for codes in source.x.codes:
+        spans = pd.Series(groups).groupby(codes).transform("nunique").to_numpy()
+        if np.mean(is_twinned & (spans == 1)) > is_twinned.mean() / 2:
+            return True
+    return False
 
 
 def _hashes(rows: Population) -> list[Ints]:

@@ -172,3 +172,14 @@ def test_too_few_rows_give_the_number_needed(method, source, target):
         fit(source, target=target[:3], method=method)
     with refused("`data` has 0 rows"):
         fit(source[:0], method=method)
+
+
+def test_a_panels_rows_are_not_held_out_with_their_own_level():
+    """Its rows agree in all but the year. New rows are of the same units, or get no answer."""
+    rng = np.random.default_rng(0)
+    panel = pd.DataFrame({"unit": np.arange(1_200) // 4, "year": np.arange(1_200) % 4})
+    panel = panel.assign(size=rng.normal(size=300)[panel.unit], y=rng.normal(size=1_200))
+    panel["kind"] = rng.integers(40, size=300)[panel.unit]
+    with_unit, without = (fit(panel, f"y ~ {x} + year + size") for x in ("C(unit)", "kind"))
+    assert "repeated" not in with_unit.summary().facts["Source rows"]
+    assert "in 300 groups" in without.summary().facts["Source rows"]

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from pycqr.api import caller_scope, cqr
 from pycqr.common.arrays import Flags
+from pycqr.common.settings import Control
 from pycqr.decomposition import Decomposition
 from pycqr.design.formulas import Formula
 from pycqr.design.frames import as_frame
@@ -92,6 +93,9 @@ def decompose(
     reference_rows, other = frame[groups.is_reference], frame[groups.is_other & is_kept]
     if other.empty:
         raise InputError(f"Every row of the group {groups.labels[1]!r} misses a value.")
+    control = options.get("control") or Control()
+    if isinstance(control, Control):  # no part of a decomposition uses neighbours
+        options["control"] = replace(control, neighbours=False)
     language: Any = parsed
     of_target = {"target": other, "target_weights": per_row["survey_weights"]}
     fit = state_of(cqr(language, reference_rows, tau=tau, **of_target, **per_row, **options))

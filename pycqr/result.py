@@ -501,15 +501,24 @@ class Result:
         """
         return plots.plot(self._fit, kind, **options)
 
-    def save(self, path: str | os.PathLike[str], include_data: bool = False) -> None:
+    def save(self, path: str | os.PathLike[str], include_data: bool | None = None) -> None:
         """Write one file that `pycqr.load` opens. It is replaced whole or not at all.
 
         By default it holds no covariates, responses or row labels, and serves predictions,
         intervals and the summary, except for levels of under four rows. `include_data=True` adds
         those, and the formula's columns, which fitted values, new effects, comparisons and most
         plots need.
+
+        A fit that predicts from its neighbours needs the choice made: `True` keeps the rows and the
+        predictions, and `False` saves the fit without its neighbours, with intervals for that.
         """
-        archive.save(self._fit, path, include_data)
+        if include_data is None and (gain := self._fit.model.neighbour_gain):
+            raise InputError(
+                f"This fit predicts from the source's own rows, which lower its held-out loss by "
+                f"{gain:.0%}. Save it with include_data=True to keep the rows and the predictions, "
+                "or with include_data=False to leave both out and keep the smooth part."
+            )
+        archive.save(self._fit, path, bool(include_data))
 
     def __repr__(self) -> str:
         return overview.brief(self._fit)

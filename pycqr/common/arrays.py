@@ -99,3 +99,9 @@ def robust_spread(deviations: Floats) -> float:
 def renumbered(clusters: Ints | None, rows: Any) -> Ints | None:
     """The clusters of some rows, numbered from zero again."""
     return None if clusters is None else pd.factorize(clusters[rows])[0]
+
+
+def drawn_rows(chances: Floats, most: int, rng: np.random.Generator) -> Ints:
+    """Without replacement and by these chances (Efraimidis and Spirakis, 2006)."""
+    rows = np.flatnonzero(chances > 1e-200)
+    return rows[np.argsort(rng.exponential(size=len(rows)) / chances[rows])[:most]]

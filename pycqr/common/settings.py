@@ -44,6 +44,8 @@ class Control:
         `"logistic"` (the default, except for `"paper"`) or `"least_squares"` (the paper's).
     ratio_width, ratio_steps
         As `width` and `steps`, for the ratio network.
+    neighbours
+        Whether `"net"` may predict from the source's own rows, which it then needs in its file.
     """
 
     width: int | None = None
@@ -55,15 +57,18 @@ class Control:
     ratio_loss: Literal["logistic", "least_squares"] | None = None
     ratio_width: int | None = None
     ratio_steps: int | None = None
+    neighbours: bool = True
 
     def __post_init__(self) -> None:
         for name in (field.name for field in fields(self)):
-            if (value := getattr(self, name)) is None:
+            if (value := getattr(self, name)) is None and name != "neighbours":
                 continue
             if name in _RANGES:
                 low, high = _RANGES[name]
                 valid = is_number(value) and float(value).is_integer() and low <= value <= high
                 wanted = f"a whole number from {low} to {high:,}"
+            elif name == "neighbours":
+                valid, wanted = isinstance(value, bool | np.bool_), "true or false"
             elif name == "learning_rate":
                 valid, wanted = is_number(value) and value > 0, "a positive number"
             else:

@@ -13,6 +13,7 @@ from pycqr.fit.arms import Arm, arms
 from pycqr.fit.final_weights import matched_moments, population_weights
 from pycqr.fit.groups import Groups
 from pycqr.fit.held_out import held_out_rows
+from pycqr.fit.smooth import smooth
 from pycqr.fit.state import Fit
 from pycqr.inference.calibration import Calibrated
 from pycqr.inference.distribution import Distribution, draw
@@ -63,8 +64,9 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
 
     rows, target_rows = labelled or held_out_rows(fit), population.thinned(MOST_HELD_OUT)
     weights = arm.weights[fit.training.held_rows] if arm else rows.weights
-    held_out = fit.model.member_curves(rows) if labelled else fit.model.held_out()
-    curves = fit.model.member_curves(arm.given_to(target_rows) if arm else target_rows)
+    model = smooth(fit).model
+    held_out = model.member_curves(rows) if labelled else model.held_out()
+    curves = model.member_curves(arm.given_to(target_rows) if arm else target_rows)
     if groups or labelled:
         members = np.ones((len(rows), 1), dtype=bool)
         if groups:

@@ -9,6 +9,7 @@ from pycqr.design.population import Population
 from pycqr.design.schema import Column
 from pycqr.design.terms import Block
 from pycqr.fit.groups import Groups
+from pycqr.fit.smooth import never_from_rows
 from pycqr.fit.state import Fit
 
 _LABEL = "(group)"  # no formula can have a term of this name
@@ -33,7 +34,7 @@ def knowing_groups(fit: Fit, groups: Groups) -> Fit:
     # The ratio knows nothing of the groups, so no fit is focused by it.
     temper = 0.0 if fit.settings.temper == "auto" else fit.settings.temper
     settings, samples = (
-        replace(fit.settings, temper=temper),
+        replace(never_from_rows(fit.settings), temper=temper),
         replace(samples, source=source, target=target),
     )
     return fit.on(samples, design=design, settings=settings).train()

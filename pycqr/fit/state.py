@@ -69,7 +69,8 @@ class RatioFit(Memoising):
     def training(self) -> Training:
         ratio = AbsentRatio() if self.settings.weighting == "none" else self.ratio
         folds, fine = self.samples.folds, self.samples.fine_folds
-        return Training(self.source, folds, folds if fine is None else fine, ratio, self.settings)
+        fine = folds if fine is None else fine
+        return Training(self.source, folds, fine, ratio, self.settings, self.target)
 
     @property
     def source(self) -> Population:

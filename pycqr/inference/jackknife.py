@@ -45,6 +45,15 @@ class Jackknife:
     disagreement: Floats  # rows by pooled taus: the variance between the stacked fits
     members: int
     between_networks: Floats  # the part of `disagreement` between the families of networks
+    unknown: Floats | float = 0.0  # a deviation of each curve that the members do not show
+
+    def around(self, curves: Curves, unknown: Floats) -> "Jackknife":
+        """For curves that were corrected from these, and err as much in their own scores."""
+        ratios = replace(self, curves=curves)._slopes / self._slopes
+        disagreement, between = (x * ratios**2 for x in (self.disagreement, self.between_networks))
+        return Jackknife(
+            curves, self.deviations * ratios[:, None], disagreement, self.members, between, unknown
+        )
 
     def typical(self, weights: Floats) -> Typical:
         variance = np.minimum(self._variance, np.quantile(self._variance, 0.99))
@@ -106,7 +115,10 @@ class Jackknife:
     @cached_property
     def _variance(self) -> Floats:
         squares = np.einsum("ikj,ikj->ij", self.deviations, self.deviations)
-        return self._pooled(squares / self.deviations.shape[1] + _DISAGREEMENT * self.disagreement)
+        pooled = self._pooled(
+            squares / self.deviations.shape[1] + _DISAGREEMENT * self.disagreement
+        )
+        return pooled + np.square(self.unknown / self._spread)
 
     def _pooled(self, variances: Floats) -> Floats:
         """Over the pooled taus, in scores."""

@@ -18,7 +18,9 @@ from pycqr.common.fields import (
 )
 from pycqr.inference.regional_form import CORRECTION_FORM
 from pycqr.models.ensemble import Ensemble
+from pycqr.models.kriged import ExactKriging, LocalKriging
 from pycqr.models.lines import Lines
+from pycqr.models.neighbours import Adjustment, Neighbours
 from pycqr.models.stacking import Blend, Part, Region
 from pycqr.nets.specs import QuantileHead
 from pycqr.nets.stack_form import SCALING_FORM, STACK_FORM, WARP_FORM
@@ -89,4 +91,25 @@ BLEND_FORM = record(
     focused=_PARTS,
     region=maybe(record(Region, ratio=RATIO_MODEL_FORM, log_threshold=NUMBER)),
     correction=maybe(CORRECTION_FORM),
+)
+
+
+_KRIGING = one_of(
+    local=(LocalKriging, record(LocalKriging, logs=array("f", "kernels", "logs"), gaps=array("f"))),
+    exact=(ExactKriging, record(ExactKriging, logs=array("f", "kernels", "logs"))),
+)
+_ADJUSTMENT = record(
+    Adjustment,
+    kriging=_KRIGING,
+    least=NUMBER,
+    shape=array("f", "taus"),
+    width=NUMBER,
+    shares=array("f", "shapes"),
+)
+NEIGHBOURS_FORM = record(
+    Neighbours,
+    scaling=SCALING_FORM,
+    positions=array("i", "rows"),
+    adjustments=items(_ADJUSTMENT),
+    gain=NUMBER,
 )

@@ -31,6 +31,7 @@ class Training:
     fine_folds: Ints  # as `folds`, except for a part that only files up to 0.2.1 have
     ratio: Ratio
     settings: Settings
+    target: Population | None = None  # its rows, to judge how far from the source they lie
 
     @property
     def members(self) -> int:
@@ -122,6 +123,15 @@ class Model(Protocol):
         middle = int(np.abs(member.scores).argmin())
         squares = np.square(ensemble.latent_score(member.latent[:, middle]))
         return float(np.minimum(squares, 0.5).mean())
+
+    @property
+    def neighbour_gain(self) -> float:
+        """The share of the held-out loss that predicting from the source's own rows saves."""
+        return 0.0
+
+    def without_neighbours(self) -> "Model":
+        """The part that is smooth, and that needs no rows."""
+        return self
 
     def unweighted(self) -> "Model | None":
         """The same model without the ratio, if it is at hand without training again."""

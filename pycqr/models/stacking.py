@@ -181,9 +181,16 @@ class Judge:
         shares[shares < _LEAST_SHARE] = 0
         return shares / shares.sum()
 
-    def gain(self, before: Floats, after: Floats) -> tuple[float, float]:
+    def spreads(self, latent: Floats) -> Floats:
+        """Of each row's curve, in the response's units, and never far below the usual one."""
+        spreads = np.ptp(self.mapping.response(latent[:, self.columns]), axis=1)
+        return spreads + 0.1 * np.median(spreads) + 0.01 * spreads.mean() + 1e-300
+
+    def gain(
+        self, before: Floats, after: Floats, units: Floats | float = 1.0
+    ) -> tuple[float, float]:
         """The share of the loss that `after` saves, and its standard error."""
-        old, new = (self.losses(x[:, self.columns]) for x in (before, after))
+        old, new = (self.losses(x[:, self.columns]) / units for x in (before, after))
         means, errors = self.rows.sampling.mean_and_error(np.column_stack([old, old - new]))
         return (float(means[1] / means[0]), float(errors[1] / means[0])) if means[0] else (0.0, 0.0)
 

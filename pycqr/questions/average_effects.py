@@ -17,6 +17,7 @@ from pycqr.fit.contrasts import averaged_rows, changes, compared, unidentified, 
 from pycqr.fit.group_model import knowing_groups
 from pycqr.fit.groups import Groups
 from pycqr.fit.held_out import held_out_rows
+from pycqr.fit.smooth import smooth
 from pycqr.fit.state import Fit
 from pycqr.inference.estimates import ALIASED, POINT_MASS, UNDEFINED, Estimates, Influence
 from pycqr.inference.one_step import Placement, Residuals, residuals, score_points
@@ -41,7 +42,7 @@ def average_effects(
     residuals, as in `inference.one_step` (Chaudhuri, Doksum and Samarov, 1997). With each group's
     estimates come the terms for which the whole source had to stand in.
     """
-    terms = tuple(compared(fit)) if terms is None else terms
+    fit, terms = smooth(fit), tuple(compared(fit)) if terms is None else terms
     rows, model = averaged_rows(fit, groups), jittered.jittered(fit).model
     corrector = _Corrector.learn(fit, model, np.array(taus), groups)
     scores = corrector.scores[rows.sampling.codes]

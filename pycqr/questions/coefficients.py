@@ -73,9 +73,7 @@ class _NoCovariance(Covariance):
 def linear_model(fit: Fit) -> LinearModel:
     if not isinstance(fit.model, LinearModel):
         noun = fit.learner.noun.replace("the ", "a ", 1)
-        raise InputError(
-            "This needs " + phrase("argument", "method", "linear") + f", not {noun}."
-        )
+        raise InputError("This needs " + phrase("argument", "method", "linear") + f", not {noun}.")
     return fit.model
 
 

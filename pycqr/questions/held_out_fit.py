@@ -17,10 +17,10 @@ from pycqr.questions import predictions
 
 def _held_out_coverage(fit: Fit, taus: Taus, weights: Floats) -> tuple[Floats, Floats]:
     """Of the jittered response, if it is rounded: on its own values nearly any quantile passes."""
-    smooth = jittered(fit)
+    twin = jittered(fit)
     rows, quantiles = (
-        held_out_rows(smooth),
-        smooth.model.held_out_quantiles(taus),
+        held_out_rows(twin),
+        twin.model.held_out_quantiles(taus),
     )
     return scoring.coverage(
         quantiles, rows.response, np.array(taus), rows.sampling.weighted(weights)

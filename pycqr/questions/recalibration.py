@@ -5,9 +5,8 @@ from dataclasses import replace
 from pycqr.common.arrays import effective_size
 from pycqr.errors import InputError
 from pycqr.fit.keeping import after_recalibration
+from pycqr.fit.smooth import learn_recalibration
 from pycqr.fit.state import Fit
-from pycqr.inference.checking import drawn_scores
-from pycqr.inference.conformal import Recalibration
 from pycqr.inputs import arguments
 from pycqr.inputs.selection import Labelled
 from pycqr.questions.drift import FEWEST_TO_CHECK
@@ -30,9 +29,7 @@ def recalibrated(fit: Fit, sample: Labelled) -> Fit:
             f"{FEWEST_TO_CHECK} are needed."
         )
     fit = _admitting(fit, labelled.response)
-    low, high = labelled.response.score_range(fit.model.interval_curves(labelled))
-    drawn = drawn_scores(low, high, fit.settings.rng("recalibrate"))
-    recalibration = Recalibration.learn(low, high, drawn, labelled.weights)
+    recalibration = learn_recalibration(fit, labelled)
     return replace(fit.with_labelled(sample, recalibration), stored=after_recalibration(fit))
 
 

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 import pycqr
+from pycqr.common.settings import Control
 from pycqr.design import frames
 from pycqr.design.r_formula import RFormula
 from pycqr.errors import InputError, PycqrWarning
@@ -138,6 +139,8 @@ def _train(formula: Mapping[str, Any], data: Any, model: bool, options: Any) -> 
     language: Any = RFormula(
         **{**formula, "uses": formula["uses"] or {}, "callback": _asking(formula["callback"])}
     )
+    if not model and isinstance(control := options.get("control") or Control(), Control):
+        options = {**options, "control": replace(control, neighbours=False)}
     if "group" in options:
         return hold(pycqr.decompose(language, data, **options), model)
     if language.response:

@@ -13,9 +13,11 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from pycqr.common.arrays import Floats
+from pycqr.design.population import Population
 from pycqr.errors import OverlapWarning, silenced
 from pycqr.fit import jittered
 from pycqr.fit.requests import new_rows
+from pycqr.fit.smooth import smooth
 from pycqr.fit.state import Fit
 from pycqr.questions import bands, delta_method, predictions
 from pycqr.questions.parameters import asked_errors, parameter_estimates
@@ -62,9 +64,8 @@ def nudged_predictions(
             fit.predict(newdata).to_numpy(),
         )
         is_linear = fit.method == "linear"
-        if is_contrast and not is_linear and len(core.model.curves(rows[:1]).mapping.masses):
-            core = _smoothed(core)
-            values = predictions.predict(core, rows, fit.tau)
+        if is_contrast and not is_linear and (with_slopes := _with_slopes(core, rows)) is not core:
+            core, values = with_slopes, predictions.predict(with_slopes, rows, fit.tau)
         if nudge is None:
             return values
         change = np.zeros(values.shape)
@@ -83,9 +84,11 @@ def _replicate_count(fit: Result) -> int:
     return len(bands.replicates(state_of(fit), no_rows.encoded, fit.tau))
 
 
-def _smoothed(fit: Fit) -> Fit:
-    """A rounded response's quantiles are steps, which have no slope. Its effects are jittered."""
-    twin = jittered.jittered(fit)
+def _with_slopes(fit: Fit, rows: Population) -> Fit:
+    """As for effects: without the neighbours' kinks, and with a rounded response jittered."""
+    fit = smooth(fit)
+    has_masses = fit.model.curves(rows[:1]).mapping.masses.size
+    twin = jittered.jittered(fit) if has_masses else fit
     return twin if isinstance(twin.model, jittered.Smoothed) else fit
 
 

@@ -82,12 +82,12 @@ class ResponseMap:
 
     def latent(self, y: Floats, rng: np.random.Generator) -> Floats:
         """For training: a response in a point mass lands anywhere in the mass's interval."""
-        low, high = self._interval(y)
+        low, high = self.interval(y)
         return low + (high - low) * rng.random(len(y)) if len(self.masses) else low
 
     def latent_range(self, y: Floats) -> tuple[Floats, Floats]:
         """The least and the greatest latent value that map to each response."""
-        low, high = self._interval(y)
+        low, high = self.interval(y)
         if self.has_floor:
             low[y <= self.masses[0]] = high[y < self.masses[0]] = -np.inf
         if self.has_ceiling:
@@ -132,7 +132,7 @@ class ResponseMap:
         inside = latent <= np.r_[-np.inf, self.stops][passed]
         return np.where(inside, fences[passed], y.clip(fences[passed], fences[passed + 1]))
 
-    def _interval(self, y: Floats) -> tuple[Floats, Floats]:
+    def interval(self, y: Floats) -> tuple[Floats, Floats]:
         compressed = self._compress(self._near_bounds(y, undo=True))
         if not len(self.masses):
             return compressed, compressed

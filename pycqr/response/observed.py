@@ -65,6 +65,10 @@ class Response:
         """What a model is trained on."""
         return mapping.latent(self.values, rng)
 
+    def latent_middles(self, mapping: ResponseMap) -> Floats:
+        """The same, with a response in a point mass at the middle of its interval."""
+        return np.mean(mapping.interval(self.values), axis=0)
+
     def score_range(self, curves: Curves) -> tuple[Floats, Floats]:
         """The least and the greatest normal score at which each row's curve meets its response."""
         return curves.score_range(self.values)

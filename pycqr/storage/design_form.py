@@ -78,6 +78,7 @@ _CONTROL = record(
     ratio_loss=LABEL,
     ratio_width=LABEL,
     ratio_steps=LABEL,
+    neighbours=added(maybe(FLAG).then(lambda is_allowed: None if is_allowed else False, bool)),
 )
 SETTINGS = record(
     Settings,

@@ -10,6 +10,7 @@ from pycqr.design.population import Population
 from pycqr.design.specification import Design, Encoded
 from pycqr.fit.keeping import StoredEstimates
 from pycqr.fit.overlap import arm_supports, support
+from pycqr.fit.smooth import smooth
 from pycqr.fit.state import Fit, RatioFit, ratio_to
 from pycqr.inference.conformal_form import RECALIBRATION_FORM
 from pycqr.models.paper_learner import PaperModel
@@ -31,7 +32,7 @@ _NEEDED_WITHOUT_ROWS = {"calibration", "shares", "diagnostics", "performance"}
 def describe(saved: Saved, with_rows: bool) -> dict[str, Any]:
     fit = saved.fit if isinstance(saved, Gap) else saved
     if isinstance(fit, Fit) and fit.has_rows and not with_rows:
-        fit = withheld(fit)
+        fit = withheld(smooth(fit))
     answers, columns = dict(fit.stored), dict(fit.columns)
     if isinstance(saved, Gap):
         columns["group"] = saved.group

@@ -177,6 +177,8 @@ def _weights(fit: Fit) -> str:
 def _stack_facts(fit: Fit) -> Iterator[tuple[str, str]]:
     if shares := sorted(fit.model.log.shares.items(), key=lambda part: -part[1]):
         yield "Stack", ", ".join(f"{name} {share:.0%}" for name, share in shares)
+    if gain := fit.model.neighbour_gain:
+        yield "Neighbours", f"predictions use the source's own rows; held-out loss {gain:.0%} lower"
     if np.isfinite(fit.settings.bounds).any():
         origin = "" if fit.settings.are_bounds_given else ", as in every source row"
         yield "Bounds", "{:g} to {:g}".format(*fit.settings.bounds) + origin
@@ -226,6 +228,11 @@ def _reading_notes(fit: Fit) -> Iterator[str]:
         units += ", per day of a date or duration" if kinds & {"date", "duration"} else ""
         units += ", or from a factor's first level" if "factor" in kinds else ""
         yield f"An effect is the change in the quantile {units}, averaged over {whom}."
+    if fit.model.neighbour_gain:
+        yield (
+            "Predictions, intervals and held-out scores include the correction from neighbours. "
+            "Effects and population answers come from the smooth part of the model."
+        )
     yield (
         f"Held-out scores are cross-fitted and describe {whom}. Coverage is the share of "
         "responses below the quantile, and should be near tau."

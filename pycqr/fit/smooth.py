@@ -1,0 +1,39 @@
+"""A fit without its neighbours.
+
+Effects and statements about a population rest on it. Their errors assume that a row's held-out
+residual says nothing of the next row's, and neighbours would tie the two together.
+"""
+
+from dataclasses import replace
+
+from pycqr.common.memo import memoised
+from pycqr.common.settings import Settings
+from pycqr.design.population import Population
+from pycqr.fit.state import Fit
+from pycqr.inference.checking import drawn_scores
+from pycqr.inference.conformal import Recalibration
+
+
+def smooth(fit: Fit) -> Fit:
+    return _without_neighbours(fit) if fit.model.neighbour_gain else fit
+
+
+def never_from_rows(settings: Settings) -> Settings:
+    return replace(settings, control=replace(settings.control, neighbours=False))
+
+
+@memoised
+def _without_neighbours(fit: Fit) -> Fit:
+    plain = replace(
+        fit, model=fit.model.without_neighbours(), settings=never_from_rows(fit.settings)
+    )
+    if not (labelled := fit.samples.population("labelled")):
+        return plain
+    return replace(plain, recalibration=learn_recalibration(plain, labelled))
+
+
+def learn_recalibration(fit: Fit, labelled: Population) -> Recalibration:
+    """From where the labelled responses lie on this fit's own curves."""
+    low, high = labelled.response.score_range(fit.model.interval_curves(labelled))
+    drawn = drawn_scores(low, high, fit.settings.rng("recalibrate"))
+    return Recalibration.learn(low, high, drawn, labelled.weights)

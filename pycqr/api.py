@@ -4,7 +4,7 @@ import inspect
 import os
 import sys
 from collections import ChainMap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import IO, Any, Literal
 
@@ -34,6 +34,7 @@ def cqr(
     treatment: str | None = None,
     weights: Any = None,
     method: Method = "net",
+    learners: Sequence[Any] | None = None,
     unlabeled: Any = None,
     temper: float | Literal["auto"] = "auto",
     truncate: float | Literal["auto"] | None = "auto",
@@ -74,6 +75,10 @@ def cqr(
     method
         `"net"`: an ensemble of networks that holds the whole quantile function. `"paper"`: the
         recipe of Feng et al. (2024). `"linear"`: exact linear quantile regression.
+    learners
+        Unfitted scikit-learn regressors that join the stack of `"net"`. Each is cloned,
+        cross-fitted and given the share that held-out rows support. One whose `predict` takes
+        `quantiles=` is asked for those; any other gives a centre, around which the rest is learned.
     unlabeled
         More source covariates, without responses, for estimating the ratio.
     temper
@@ -97,8 +102,8 @@ def cqr(
         repeat each other are found and kept together.
     missing
         What to do with missing covariates: `"keep"` (fill in and flag; the default for
-        networks), `"drop"` (the default for `"linear"`) or `"raise"`. Target rows are never
-        dropped: what the fit cannot do without is filled in from similar source rows.
+        networks), `"drop"` (the default for `"linear"`) or `"raise"`. What a target row
+        misses is filled in from similar source rows; only a missing offset drops it.
     seed
         The same seed gives the same result. Global random state is not touched.
     device

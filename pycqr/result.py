@@ -512,7 +512,8 @@ class Result:
         A fit that predicts from its neighbours needs the choice made: `True` keeps the rows and the
         predictions, and `False` saves the fit without its neighbours, with intervals for that.
         """
-        if include_data is None and (gain := self._fit.model.neighbour_gain):
+        gain = self._fit.model.neighbour_gain
+        if include_data is None and gain and not self._fit.settings.learners:
             raise InputError(
                 f"This fit predicts from the source's own rows, which lower its held-out loss by "
                 f"{gain:.0%}. Save it with include_data=True to keep the rows and the predictions, "

@@ -1,5 +1,6 @@
 """The scikit-learn estimator. It names the columns and hands them to `cqr`."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -40,7 +41,7 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         `"pretrain"`, `"none"`, or `None` for `"pretrain"` whenever `fit` is given `X_target`.
     random_state
         The `seed` of `pycqr.cqr`, or a `RandomState` to draw one from.
-    method, temper, truncate, bounds, missing, device, n_jobs, control
+    method, learners, temper, truncate, bounds, missing, device, n_jobs, control
         As in `pycqr.cqr`.
 
     Attributes
@@ -57,6 +58,7 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         tau: ArrayLike = 0.5,
         *,
         method: Method = "net",
+        learners: Sequence[Any] | None = None,
         weights: Literal["pretrain", "none"] | None = None,
         temper: float | Literal["auto"] = "auto",
         truncate: float | Literal["auto"] | None = "auto",
@@ -69,6 +71,7 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
     ) -> None:
         self.tau = tau
         self.method = method
+        self.learners = learners
         self.weights = weights
         self.temper = temper
         self.truncate = truncate

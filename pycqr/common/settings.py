@@ -95,6 +95,7 @@ class Settings:
     bounds: tuple[float, float] = (-np.inf, np.inf)  # of the response
     are_bounds_given: bool = False  # or else guessed from the source, until other rows refute them
     given_temper: float | None = None  # the call's, which `retarget` goes back to
+    learners: tuple[Any, ...] = ()  # the user's own regressors, unfitted
     device: str = "cpu"
     n_jobs: int | None = None
     progress: bool | str = False

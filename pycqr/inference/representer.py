@@ -8,6 +8,7 @@ where d is the population's mean difference of b (Chernozhukov, Newey and Singh,
 is fixed by the data, and depends on no seed and on no order of the variables.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -28,7 +29,10 @@ _MOST_MISSED = 0.1  # of a linear difference; beyond it, the rows do not vary en
 
 @dataclass(frozen=True)
 class Basis:
-    """A constant, the inputs and the levels' indicators; soft steps; and products of pairs."""
+    """A constant, the inputs and the levels' indicators; soft steps; and products of pairs.
+
+    A saved closed form holds coefficients on these very functions.
+    """
 
     levels: tuple[Ints, ...]
     linear: int  # the number of the first kind
@@ -37,7 +41,7 @@ class Basis:
     bend: float = np.inf  # the curves' mean square about the linear part, in their own spreads
 
     @classmethod
-    def learn(cls, inputs: Inputs, continuous: int, levels: list[Ints]) -> "Basis":
+    def learn(cls, inputs: Inputs, continuous: int, levels: Sequence[Ints]) -> "Basis":
         """`levels` holds the codes of each factor that get an indicator."""
         dense = inputs.dense.shape[1]
         owners = np.repeat(np.arange(dense + len(levels)), [*[1] * dense, *map(len, levels)])

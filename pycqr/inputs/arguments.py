@@ -37,6 +37,7 @@ def settings(
     control: Any,
     missing: Any,
     progress: Any,
+    learners: Any = None,
 ) -> Settings:
     method = choice(method, "method", list(LEARNERS))
     learner, chosen = LEARNERS[method], taus(tau, most=np.inf)
@@ -87,6 +88,7 @@ def settings(
         int(seed),
         control or Control(),
         given_temper=given_temper,
+        learners=_learners(learners, method),
         device=str(device),
         n_jobs=n_jobs and int(n_jobs),
         progress=choice(progress, "progress", ("auto", True, False)),
@@ -243,3 +245,22 @@ def _weighting(weights: Any, has_target: bool, columns: list[str]) -> Any:
             f"not {weights!r}.{suggestion(weights, ['pretrain', 'none', *columns])}"
         )
     return "known"
+
+
+def _learners(given: Any, method: str) -> tuple[Any, ...]:
+    learners = (
+        tuple(given) if isinstance(given, list | tuple) else () if given is None else (given,)
+    )
+    for learner in learners:
+        if isinstance(learner, type) or not all(
+            hasattr(learner, x) for x in ("fit", "predict", "get_params")
+        ):
+            raise InputError(
+                "`learners` must hold scikit-learn regressors, such as [Ridge()], not "
+                f"{learner!r}. Bring any other model's predictions with offset() in the formula."
+            )
+    if learners and method != "net":
+        raise InputError(
+            "`learners` join the stack of " + phrase("argument", "method", "net") + "."
+        )
+    return learners

@@ -9,6 +9,7 @@ from pycqr.common.fields import (
     INTEGER,
     NUMBER,
     TEXT,
+    added,
     array,
     items,
     maybe,
@@ -17,6 +18,9 @@ from pycqr.common.fields import (
     require,
 )
 from pycqr.inference.regional_form import CORRECTION_FORM
+from pycqr.inference.representer import Basis
+from pycqr.inference.ridge import Ridge
+from pycqr.models.closed_form import ClosedForm, Features, Scatter
 from pycqr.models.ensemble import Ensemble
 from pycqr.models.kriged import ExactKriging, LocalKriging
 from pycqr.models.lines import Lines
@@ -30,7 +34,7 @@ from pycqr.shift.ratio_form import RATIO_MODEL_FORM
 
 def _blend(**parts: Any) -> Blend:
     fits = [part.fit for part in (*parts["general"], *parts["focused"])]
-    taus = (x.taus if isinstance(x, Lines) else x.head.taus for x in fits)
+    taus = (x.head.taus if isinstance(x, Ensemble) else x.taus for x in fits)
     require(all(np.array_equal(x, parts["taus"]) for x in taus), "its arrays disagree on the taus")
     return Blend(**parts)
 
@@ -63,6 +67,39 @@ _HEAD = record(
     smoothing=NUMBER,
     balance=NUMBER,
 )
+
+
+def _closed_form(**parts: Any) -> ClosedForm:
+    closed = ClosedForm(**parts)
+    features, sizes = closed.features, closed.features.scaling.factor_sizes
+    shape = len(closed.centre.coefficients), len(features.basis.penalty)
+    effects = [(shape[0], sizes[j]) for j in features.large]
+    require(
+        closed.centre.coefficients.shape == closed.spread.log_scale.coefficients.shape == shape
+        and [x.shape for x in closed.centre.effects] == effects
+        and closed.spread.shape.shape == closed.taus.shape,
+        "its closed form's arrays disagree",
+    )
+    return closed
+
+
+_BASIS = record(
+    Basis,
+    levels=items(array("i")),
+    linear=INTEGER,
+    knots=array("f"),
+    pairs=items(array("i", "pairs")),
+)
+_RIDGE = record(Ridge, coefficients=array("f"), effects=items(array("f")))
+_CLOSED_FORM = record(
+    _closed_form,
+    features=record(Features, scaling=SCALING_FORM, basis=_BASIS),
+    mapping=RESPONSE_MAP_FORM,
+    taus=array("f"),
+    centre=_RIDGE,
+    spread=record(Scatter, log_scale=_RIDGE, shape=array("f")),
+    residual_scale=NUMBER,
+)
 ENSEMBLE_FORM = record(
     Ensemble,
     scaling=SCALING_FORM,
@@ -71,6 +108,7 @@ ENSEMBLE_FORM = record(
     stacks=items(STACK_FORM),
     shares=array("f", "stacks"),
     spread=NUMBER,
+    start=added(maybe(_CLOSED_FORM)),
 )
 _LINES = record(
     _lines,
@@ -80,7 +118,9 @@ _LINES = record(
     coefficients=array("f", "members", "columns", "lines"),
     members=INTEGER,
 )
-_FIT = one_of(networks=(Ensemble, ENSEMBLE_FORM), lines=(Lines, _LINES))
+_FIT = one_of(
+    networks=(Ensemble, ENSEMBLE_FORM), lines=(Lines, _LINES), ridge=(ClosedForm, _CLOSED_FORM)
+)
 _PARTS = items(record(Part, name=TEXT, fit=_FIT, share=NUMBER))
 BLEND_FORM = record(
     _blend,

@@ -6,6 +6,7 @@ import numpy as np
 
 from pycqr.common.arrays import CHUNK, Floats, Ints, chunks
 from pycqr.design.population import Population
+from pycqr.models.closed_form import ClosedForm, of_member
 from pycqr.nets.scaling import Scaling
 from pycqr.nets.specs import QuantileHead, Stack
 from pycqr.response.latent_scale import ResponseMap
@@ -19,6 +20,7 @@ class Ensemble:
     stacks: tuple[Stack, ...]
     shares: Floats
     spread: float = 1.0  # stretches the gaps, which training rows make too narrow
+    start: ClosedForm | None = None  # the networks then give its residuals, over their usual size
 
     @property
     def members(self) -> int:
@@ -37,6 +39,9 @@ class Ensemble:
                 for stack, share in zip(self.stacks, self.shares, strict=True)
             )
             latent[part] = stretch(np.asarray(blend), self.head.middle, self.spread)
+            if self.start:
+                latent[part] *= self.start.residual_scale
+                latent[part] += of_member(self.start.centres(rows[part]), named)[:, None]
         return latent
 
     def latent_with_members(self, rows: Population, columns: list[int]) -> Floats:
@@ -48,7 +53,13 @@ class Ensemble:
             float(share) * predict_with_members(stack, self.head, inputs, columns)
             for stack, share in zip(self.stacks, self.shares, strict=True)
         )
-        return stretch(np.asarray(blend), self.head.middle, self.spread)
+        latent = stretch(np.asarray(blend), self.head.middle, self.spread)
+        if self.start:
+            centres, size = self.start.centres(rows), len(self.head.taus)
+            latent *= self.start.residual_scale
+            latent[:, :size] += centres.mean(axis=1)[:, None]
+            latent[:, size:] += np.repeat(centres, len(columns), axis=1)
+        return latent
 
 
 def stretch(quantiles: Floats, middle: int, factor: float) -> Floats:

@@ -74,7 +74,7 @@ def _tuned(
     fit = leader.fit
     assert isinstance(fit, Ensemble)
     design = fit.head, members.folds, fit.members, rows.weights, fit.scaling, fit.mapping
-    trainer = Trainer(rows, settings, *design, progress, "tuned")
+    trainer = Trainer(rows, settings, *design, progress, "tuned", fit.start)
     stack = refined(fit.stacks[0], trainer.inputs, _KNOTS, _SHARPNESS, trainer.rng)
     plan = replace(Plan.choose(len(rows), np.inf, settings.control), tolerance=0.0)
     family = STEPS if leader.name == STEPS.name else WAVES

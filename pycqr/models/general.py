@@ -1,4 +1,4 @@
-"""The general stack: two families of networks and linear fits, trained on the whole source."""
+"""The general stack: a closed form, two families of networks and lines, on the whole source."""
 
 from dataclasses import replace
 from functools import partial
@@ -11,19 +11,22 @@ from pycqr.design.population import Population
 from pycqr.inference import additive
 from pycqr.inference.checking import drawn_scores
 from pycqr.inference.regional import Correction
-from pycqr.models.ensemble import Ensemble
+from pycqr.models.closed_form import MOST_FITTED, ClosedForm, Features
+from pycqr.models.families import handicapped, train_families
+from pycqr.models.foreign import foreign_fits
 from pycqr.models.learner import Training, TrainingLog
 from pycqr.models.lines import MOST_ROWS, Lines, could_gain
 from pycqr.models.plan import STEPS, WAVES, Plan
-from pycqr.models.stacking import Blend, Judge, Members, Part
+from pycqr.models.stacking import Blend, Judge, Members, Part, Stacked
 from pycqr.models.trainer import Trainer, unsettled
 from pycqr.models.warp_choice import response_warp
-from pycqr.nets.initial import refined
 from pycqr.nets.scaling import Scaling
-from pycqr.nets.specs import QuantileHead, Run
+from pycqr.nets.specs import QuantileHead
 from pycqr.response.curves import with_grid
 from pycqr.response.latent_scale import IDENTITY, ResponseMap
 
+_CLOSED = "closed form"
+_MOST_STACKED = 5  # the best fits, among which every way of sharing is tried
 MOST_JUDGED = 8_000  # rows on which shares are chosen
 # The log-likelihood for each row that a warp of the response must gain for both families to use
 # it. With few rows, two scales in the stack are safer than one, as the `small` suite shows.
@@ -36,7 +39,6 @@ _FEWEST_IN_TAIL = 8
 _EMPHASIS = 8.0  # the weight added one standard deviation into a tail
 _MOST_EMPHASIS = 0.15  # the share of weight that tails may add
 _MOST_EMPHASISED = 20_000  # rows; a larger sample's tails have enough of their own
-_LONG_KNOTS, _LONG_SHARPNESS = 12, 10.0  # steps added to each input before a longer run
 
 
 def fit_general(training: Training, progress: Progress) -> tuple[Blend, TrainingLog]:
@@ -47,36 +49,78 @@ def fit_general(training: Training, progress: Progress) -> tuple[Blend, Training
     plan = Plan.choose(len(source), scaling.dense + sum(scaling.factor_sizes), settings.control)
     warp, evidence = response_warp(source, scaling)
     mapping = source.response.scale(warp)
-    sampling = weights * _tail_emphasis(source, scaling)
-    prepare = partial(Trainer, source, settings, head, training.folds, training.members, sampling)
-    trainer = other = prepare(scaling, mapping, progress)
+    scales = [(scaling, mapping)] * 2
     is_few = len(source) < _FEW_ROWS
     is_clear = evidence > (_CLEAR_WITH_FEW_ROWS if is_few else _CLEAR_WARP_GAIN)
     if (warp or is_few) and not (is_clear or plan.long_steps or len(mapping.masses)):
-        plain = Scaling.learn(source.x) if is_few else scaling
-        other = prepare(plain, source.response.scale(), progress, "waves")
-    networks, longest = _train_families({"steps": trainer, "waves": other}, plan, sampling)
+        scales[1] = Scaling.learn(source.x) if is_few else scaling, source.response.scale()
 
-    blend, usual = Blend(mapping, head.taus, ()), _without_strays(source)
-    judged = usual[thinned(len(usual), MOST_JUDGED)]
-    rows, members = source[judged].weighted(weights[judged]), held_out_members(training)[judged]
-    judge, rng = Judge(rows, mapping, head.taus, settings.taus), settings.rng("stacking")
-    fits: dict[str, Ensemble | Lines] = dict(networks)
-    held_out = [blend.latent_of(fit, rows, members) for fit in fits.values()]
-    medians = mapping.response(np.mean(held_out, axis=0)[:, head.middle])
-    for name, scales in _line_scales(source, scaling, mapping).items():
-        if could_gain(rows, medians, *scales, rng):
-            sample = source[usual], training.folds[usual], weights[usual]
-            fits[name] = Lines.fit(*sample, *scales, head.taus, rng)
-            held_out.append(blend.latent_of(fits[name], rows, members))
-    shares = dict(zip(fits, judge.shares(held_out, rng).tolist(), strict=True))
-    anchor = "line" if "line" in fits and _line_can_lead(blend, judge, held_out) else None
-    parts = tuple(Part(name, fits[name], x) for name, x in shares.items() if x or name == anchor)
-    histories = trainer.histories + (other.histories if other is not trainer else [])
-    log = TrainingLog(
-        temper, tuple(histories), unsettled(longest), {x.name: x.share for x in parts}
+    rows, closed_form = source.weighted(weights), None
+    features = (
+        Features.learn(rows.thinned(MOST_FITTED), scaling)
+        if len(rows) <= MOST_FITTED or settings.learners
+        else None
     )
-    return _corrected(replace(blend, general=parts, anchor=anchor), training), log
+    if features and len(rows) <= MOST_FITTED:
+        rng = settings.rng("closed form")
+        closed_form = ClosedForm.fit(rows, training.folds, features, mapping, head.taus, rng)
+    sampling = weights * _tail_emphasis(source, scaling)
+    prepare = partial(
+        Trainer,
+        source,
+        settings,
+        head,
+        training.folds,
+        training.members,
+        sampling,
+        progress=progress,
+    )
+    networks, histories, longest = train_families(prepare, scales, closed_form, plan, sampling)
+    fits: dict[str, Stacked] = {
+        **networks,
+        **foreign_fits(rows, training, features, mapping, head.taus),
+    }
+    blend = _stacked(Blend(mapping, head.taus, ()), fits, closed_form, rows, training, scaling)
+    log = TrainingLog(
+        temper, tuple(histories), unsettled(longest), {x.name: x.share for x in blend.general}
+    )
+    return _corrected(blend, training), log
+
+
+def _stacked(
+    blend: Blend,
+    fits: dict[str, Stacked],
+    closed_form: ClosedForm | None,
+    source: Population,
+    training: Training,
+    scaling: Scaling,
+) -> Blend:
+    """With the shares of these fits, and of the lines and the closed form if they compete."""
+    settings, usual = training.settings, _without_strays(source)
+    judged = usual[thinned(len(usual), MOST_JUDGED)]
+    rows, members = source[judged], held_out_members(training)[judged]
+    judge, rng = Judge(rows, blend.mapping, blend.taus, settings.taus), settings.rng("stacking")
+    held_out = {name: blend.latent_of(fit, rows, members) for name, fit in fits.items()}
+    of_networks = (held_out[STEPS.name] + held_out[WAVES.name]) / 2
+    medians = blend.mapping.response(of_networks[:, blend.taus.searchsorted(0.5)])
+    for name, scales in _line_scales(source, scaling, blend.mapping).items():
+        if could_gain(rows, medians, *scales, rng):
+            sample = source[usual], training.folds[usual], source.weights[usual]
+            fits[name] = Lines.fit(*sample, *scales, blend.taus, rng)
+            held_out[name] = blend.latent_of(fits[name], rows, members)
+    losses = {name: judge.loss(x) for name, x in held_out.items()}
+    # The mean of networks gains more over its members than a ridge's does, which held-out rows do
+    # not show. So the closed form joins only if it is the best.
+    if closed_form:
+        latent = blend.latent_of(closed_form, rows, members)
+        if handicapped(loss := judge.loss(latent), len(source)) < min(losses.values()):
+            fits[_CLOSED], held_out[_CLOSED], losses[_CLOSED] = closed_form, latent, loss
+    contenders = sorted(losses, key=losses.__getitem__)[:_MOST_STACKED]
+    names = [name for name in fits if name in contenders]
+    shares = dict(zip(names, judge.shares([held_out[x] for x in names], rng).tolist(), strict=True))
+    anchor = "line" if "line" in shares and _line_can_lead(blend, judge, held_out) else None
+    parts = tuple(Part(name, fits[name], x) for name, x in shares.items() if x or name == anchor)
+    return replace(blend, general=parts, anchor=anchor)
 
 
 def _corrected(blend: Blend, training: Training) -> Blend:
@@ -103,12 +147,12 @@ def _without_strays(source: Population) -> Ints:
     return rows[~is_stray]
 
 
-def _line_can_lead(blend: Blend, judge: Judge, held_out: list[Floats]) -> bool:
+def _line_can_lead(blend: Blend, judge: Judge, held_out: dict[str, Floats]) -> bool:
     """Whether it fits about as well as the networks, overall and where it predicts extremes.
 
     Only a line carries a trend past the source's largest responses, as `midwest` needs.
     """
-    *networks, line = held_out[:3]
+    line, networks = held_out["line"], (held_out[STEPS.name], held_out[WAVES.name])
     return not len(blend.mapping.masses) and all(
         judge.loss(line, rows) <= _ANCHOR_LOSS * min(judge.loss(x, rows) for x in networks)
         for rows in (True, blend.extremity(line) > 0.5)
@@ -130,33 +174,6 @@ def _tail_emphasis(source: Population, scaling: Scaling) -> Floats | float:
     return 1 + extra * _MOST_EMPHASIS / max(extra.mean(), _MOST_EMPHASIS)
 
 
-def _train_families(
-    trainers: dict[str, Trainer], plan: Plan, weights: Floats
-) -> tuple[dict[str, Ensemble], Run]:
-    """Train both families, and the better one longer if it gains. The run is that family's."""
-    runs: dict[str, Run] = {}
-    relevance = None
-    for family in (STEPS, WAVES):
-        trainer, size = trainers[family.name], plan.basis_sizes[family.name]
-        stack = trainer.start(
-            plan.width, plan.depth, family.gain, relevance, basis_size=size, **family.options
-        )
-        schedule = plan.schedule(family, plan.steps)
-        run = trainer.run(family.name, stack, schedule, plan.batch, weights)
-        runs[family.name] = run
-        relevance = _relevance(trainer, run) if relevance is None else relevance
-    family = min(STEPS, WAVES, key=lambda family: runs[family.name].loss)
-    trainer, run = trainers[family.name], runs[family.name]
-    if plan.long_steps and _is_gaining(run, len(weights)):
-        stack = refined(run.stack, trainer.inputs, _LONG_KNOTS, _LONG_SHARPNESS, trainer.rng)
-        schedule = plan.schedule(family, plan.long_steps)
-        schedule = replace(schedule, patience=8, tolerance=0.0, apart=plan.apart)
-        runs[family.name] = trainer.run(
-            f"{family.name}, longer", stack, schedule, plan.long_batch, weights
-        )
-    return {name: trainers[name].calibrated(run) for name, run in runs.items()}, runs[family.name]
-
-
 def _line_scales(
     source: Population, scaling: Scaling, mapping: ResponseMap
 ) -> dict[str, tuple[Scaling | None, ResponseMap]]:
@@ -173,22 +190,3 @@ def held_out_members(training: Training, with_ratio: bool = False) -> Members:
     estimate = training.ratio.estimate if with_ratio else None
     logs = estimate.source if estimate else None
     return Members(training.folds, training.fine_folds, training.members, logs)
-
-
-def _is_gaining(run: Run, rows: int) -> bool:
-    """The more rows, the smaller the gain that is worth having."""
-    halfway = run.losses[len(run.losses) // 2]
-    return run.best_step >= 0.8 * run.planned and halfway - run.loss > 60 / rows * run.loss
-
-
-def _relevance(trainer: Trainer, run: Run) -> Floats:
-    """Turn down the inputs that did not clearly help the first network on held-out rows.
-
-    With many irrelevant inputs, this halves the error.
-    """
-    from pycqr.nets.evaluation import importance
-
-    evidence = importance(run.stack, trainer.head, trainer.inputs, trainer.y, trainer.validation)
-    evidence = np.maximum(np.nan_to_num(evidence), 1e-3)
-    halfway = min(2.5, float(evidence.max()) / 2)
-    return np.maximum(evidence**4 / (evidence**4 + halfway**4), 0.02)

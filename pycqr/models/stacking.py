@@ -11,7 +11,9 @@ from pycqr.common.arrays import Flags, Floats, Ints, Taus
 from pycqr.design.population import Population
 from pycqr.inference.jackknife import POOLED_TAUS, Jackknife
 from pycqr.inference.regional import Correction
+from pycqr.models.closed_form import ClosedForm
 from pycqr.models.ensemble import Ensemble
+from pycqr.models.foreign import Foreign
 from pycqr.models.lines import Lines
 from pycqr.response.curves import Curves
 from pycqr.response.latent_scale import IDENTITY, ResponseMap
@@ -25,10 +27,13 @@ _FAINTEST = 1e-3  # of a region; beyond it the focused fits are not evaluated
 _JUDGED_TAUS = np.array([0.05, 0.25, 0.5, 0.75, 0.95])
 
 
+Stacked = Ensemble | Lines | ClosedForm | Foreign
+
+
 @dataclass(frozen=True)
 class Part:
     name: str
-    fit: Ensemble | Lines
+    fit: Stacked
     share: float
 
 
@@ -67,7 +72,7 @@ class Blend:
         size, columns = len(self.taus), np.searchsorted(self.taus, POOLED_TAUS).tolist()
         counts = [part.fit.members for part in self.general + self.focused]
 
-        def with_deviations(fit: Ensemble | Lines, rows: Population, _: object) -> Floats:
+        def with_deviations(fit: Stacked, rows: Population, _: object) -> Floats:
             latent = self.mapping.recast(fit.latent_with_members(rows, columns), fit.mapping)
             latent[:, size:] -= np.tile(latent[:, columns], fit.members)
             latent[:, size:] *= (fit.members - 1) ** 0.5
@@ -125,9 +130,7 @@ class Blend:
         with np.errstate(all="ignore"):
             return np.nan_to_num(middle / np.where(middle < 0, *ends))
 
-    def latent_of(
-        self, fit: Ensemble | Lines, rows: Population, members: "Members | None" = None
-    ) -> Floats:
+    def latent_of(self, fit: Stacked, rows: Population, members: "Members | None" = None) -> Floats:
         named = members.among(fit.members) if members else None
         return self.mapping.recast(fit.latent(rows, named), fit.mapping)
 
@@ -169,7 +172,19 @@ class Judge:
         """The mean of the best shares over resamples of the rows, which few rows can still fix."""
         stacked = np.stack([x[:, self.columns] for x in candidates], axis=2)
         tried = _simplex(len(candidates))
-        losses = np.column_stack([self.losses(stacked @ shares) for shares in tried])
+        if len(self.mapping.masses):
+            losses = np.column_stack([self.losses(stacked @ shares) for shares in tried])
+        else:  # the map is nearly straight between fits that compete, so it is applied only once
+            residuals = np.array(
+                [
+                    self.rows.response.residuals(self.mapping.response(x))
+                    for x in np.moveaxis(stacked, 2, 0)
+                ]
+            )
+            mixed = (np.tensordot(shares, residuals, 1) for shares in tried)
+            losses = np.column_stack(
+                [x @ self.taus - np.minimum(x, 0) @ np.ones(len(self.taus)) for x in mixed]
+            ) / len(self.taus)
         losses = (losses - losses[:, :1]) * self.rows.weights[:, None]
         totals = self.rows.sampling.totals(np.nan_to_num(losses, nan=np.inf))
         # Twice a bootstrap's variance, which draws the shares towards even ones.

@@ -8,6 +8,7 @@ from pycqr.common.arrays import Floats, Ints, pinball
 from pycqr.common.progress import Progress
 from pycqr.common.settings import Settings
 from pycqr.design.population import Population
+from pycqr.models.closed_form import ClosedForm
 from pycqr.models.ensemble import Ensemble, stretch
 from pycqr.models.learner import Unsettled
 from pycqr.nets.folds import batches, validation_rows
@@ -32,12 +33,19 @@ class Trainer:
         mapping: ResponseMap,
         progress: Progress,
         purpose: str = "quantiles",
+        closed_form: ClosedForm | None = None,
     ) -> None:
-        self.settings, self.head, self.progress = settings, head, progress
+        self.source, self.settings, self.head, self.progress = source, settings, head, progress
         self.folds, self.members, self.rng = folds, members, settings.rng(purpose)
         self.scaling, self.mapping = scaling, mapping
         self.inputs = self.scaling.apply(source.x)
         self.y = source.response.latent(self.mapping, self.rng).astype(np.float32)
+        self.closed_form, self.unit = (
+            closed_form,
+            closed_form.residual_scale if closed_form else 1.0,
+        )
+        if closed_form:  # each member learns what its own closed form leaves
+            self.y = ((self.y - closed_form.centres(source).T) / self.unit).astype(np.float32)
         most = 1_200 if len(folds) <= 50_000 else 4_000
         self.validation = validation_rows(folds, members, judging_weights, most, self.rng)
         self.histories: list[History] = []
@@ -86,14 +94,29 @@ class Trainer:
         self.histories.append(History(name, run.steps, run.losses))
         return run
 
+    def loss_of(self, closed_form: ClosedForm) -> float:
+        """On the rows and the scale that a run's held-out loss is."""
+        rows, weights = self.validation.rows.ravel(), self.validation.weights.ravel()
+        latent = closed_form.latent(self.source[rows], self.folds[rows])
+        return float(weights @ pinball(self.y[rows, None] - latent, self.head.taus).mean(axis=1))
+
     def ensemble(self, run: Run, spread: float = 1.0) -> Ensemble:
-        return Ensemble(self.scaling, self.mapping, self.head, (run.stack,), np.ones(1), spread)
+        return Ensemble(
+            self.scaling,
+            self.mapping,
+            self.head,
+            (run.stack,),
+            np.ones(1),
+            spread,
+            self.closed_form,
+        )
 
     def calibrated(self, run: Run) -> Ensemble:
         """With part of the stretch that single members need, as their mean errs less than each."""
         quantiles = np.moveaxis(run.validated, 1, 2).reshape(-1, len(self.head.taus))
         # Clipped so that a gross outlier cannot round the differences away.
-        y = self.y[self.validation.rows.ravel(), None].clip(-100, 100)
+        responses = np.broadcast_to(self.y, (self.members, self.y.shape[-1]))
+        y = np.take_along_axis(responses, self.validation.rows, 1).reshape(-1, 1).clip(-100, 100)
         taus, weights = self.head.taus.astype(np.float32), self.validation.weights.ravel()
         factors = np.exp(np.linspace(-0.2, 0.8, 21))
         stretched = (stretch(quantiles, self.head.middle, float(x)) for x in factors)

@@ -32,10 +32,11 @@ class Rows:
         self.dense, self.y = tensor(inputs.dense, device), tensor(y, device)
         self.codes = torch.from_numpy(inputs.codes).to(device)
 
-    def fetch(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def fetch(self, rows: Tensor, members: slice = slice(None)) -> tuple[Tensor, Tensor, Tensor]:
         dense = self.dense.index_select(0, rows.view(-1)).unflatten(0, rows.shape).mT
         codes = self.codes[rows].mT.long() if self.codes.shape[1] else self.codes
-        return dense, codes, _take(self.y, rows).unsqueeze(1)
+        y = _take(self.y, rows) if self.y.ndim == 1 else self.y[members].gather(1, rows)
+        return dense, codes, y.unsqueeze(1)
 
 
 class Team:
@@ -54,7 +55,7 @@ class Team:
 
     def step(self, data: Rows, batch: Ints, number: int, halvings: int) -> None:
         rows, schedule = indices(batch[self.members], self.device), self.schedule
-        dense, codes, response = data.fetch(rows)
+        dense, codes, response = data.fetch(rows, self.members)
         outputs, tape = self.network.forward(self.parameters, dense, codes)
         d_outputs = self.objective.gradient(outputs, response)
         if data.weights is not None:
@@ -68,7 +69,9 @@ class Team:
 
     def check(self, data: Rows, validation: Validation) -> tuple[float, Floats, Tensors]:
         """Its part of the held-out loss, its values there, and a copy of its parameters."""
-        dense, codes, y = data.fetch(indices(validation.rows[self.members], self.device))
+        dense, codes, y = data.fetch(
+            indices(validation.rows[self.members], self.device), self.members
+        )
         parameters = self.optimiser.views(self.average.clone())
         values = self.objective.values(self.network.forward(parameters, dense, codes)[0])
         losses = self.objective.losses(values, y).cpu().numpy()
@@ -92,7 +95,8 @@ def train(
 ) -> Run:
     """Train from `stack` and return the checkpoint of least held-out loss.
 
-    Each batch holds row numbers, members by rows. `row_weights` multiply the rows' losses.
+    Each batch holds row numbers, members by rows. `row_weights` multiply the rows' losses. `y` may
+    have a row for each member.
     """
     threads, count = workers.threads(n_jobs), stack.architecture.members
     size = 1 if schedule.apart and device == "cpu" else count

@@ -17,7 +17,9 @@ from pycqr.design.margins import moments
 from pycqr.design.population import Population
 from pycqr.design.schema import Values, is_missing
 from pycqr.design.specification import Design, Encoded
+from pycqr.inference.ridge import Ridge
 from pycqr.linear.null_space import NullSpace
+from pycqr.models.closed_form import ClosedForm
 from pycqr.models.ensemble import Ensemble
 from pycqr.models.learner import Training
 from pycqr.models.linear_learner import LinearModel
@@ -76,9 +78,10 @@ class Forgetting:
                 )
                 return replace(part, coefficients=null.removed(part.coefficients, 1))
             case Ensemble():
-                return replace(
-                    part, stacks=tuple(self._pruned(x, part.scaling) for x in part.stacks)
-                )
+                stacks = tuple(self._pruned(x, part.scaling) for x in part.stacks)
+                return replace(part, stacks=stacks, start=self.applied(part.start))
+            case ClosedForm():
+                return self._closed_form(part)
             case RatioModel():
                 part = replace(part, stack=self._pruned(part.stack, part.scaling))
                 if part.tilt is None:
@@ -97,6 +100,18 @@ class Forgetting:
         return replace(
             part, **{x.name: self.applied(getattr(part, x.name)) for x in fields(part) if x.init}
         )
+
+    def _closed_form(self, closed: ClosedForm) -> ClosedForm:
+        x, codes = closed.features.of(self.rows)
+        null = NullSpace.of([x])
+
+        def forgotten(ridge: Ridge) -> Ridge:
+            pairs = zip(ridge.effects, codes.T, strict=False)
+            effects = tuple(u * np.isin(np.arange(u.shape[1]), kept) for u, kept in pairs)
+            return Ridge(null.removed(ridge.coefficients, 1), effects)
+
+        spread = replace(closed.spread, log_scale=forgotten(closed.spread.log_scale))
+        return replace(closed, centre=forgotten(closed.centre), spread=spread)
 
     def _pruned(self, stack: Stack, scaling: Scaling) -> Stack:
         from pycqr.nets.pruning import pruned

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from pycqr.common.fields import TEXT, maybe, pairs, refuse_unknown_parts, require, unknown_part
+from pycqr.design.frames import listing
 from pycqr.design.population import Population
 from pycqr.design.specification import Design, Encoded
+from pycqr.errors import InputError
 from pycqr.fit.keeping import StoredEstimates
 from pycqr.fit.overlap import arm_supports, support
 from pycqr.fit.smooth import smooth
@@ -31,6 +33,11 @@ _NEEDED_WITHOUT_ROWS = {"calibration", "shares", "diagnostics", "performance"}
 
 def describe(saved: Saved, with_rows: bool) -> dict[str, Any]:
     fit = saved.fit if isinstance(saved, Gap) else saved
+    if names := [type(x).__name__ for x in fit.settings.learners]:
+        raise InputError(
+            f"A file holds no code, so it cannot hold {listing(names)} from `learners`. Use "
+            "pickle, which keeps the rows too, or bring that model's predictions with offset()."
+        )
     if isinstance(fit, Fit) and fit.has_rows and not with_rows:
         fit = withheld(smooth(fit))
     answers, columns = dict(fit.stored), dict(fit.columns)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import pycqr
-from pycqr.models import general, plan
+from pycqr.models import families, plan
 from tests.samples import draw, fit, tolerant
 
 pytestmark = tolerant
@@ -13,7 +13,7 @@ pytestmark = tolerant
 
 def test_members_that_train_apart_give_one_result_on_any_number_of_threads(monkeypatch):
     monkeypatch.setattr(plan, "_MOST_TOGETHER", 0)
-    monkeypatch.setattr(general, "_is_gaining", lambda run, rows: True)
+    monkeypatch.setattr(families, "_is_gaining", lambda run, rows: True)
     source, new = draw(2_600), draw(140_000, 1)
     one, three = (pycqr.cqr("y ~ x + z + g", source, n_jobs=n) for n in (1, 3))
     assert one._fit.model.log.histories[-1].name.endswith("longer")

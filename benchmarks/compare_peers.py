@@ -18,7 +18,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 import pycqr
-from benchmarks.peers import PEERS, PEERS_OF_SUITE, Model, timed
+from benchmarks.peers import PEERS, PEERS_OF_SUITE, Model, is_affordable, timed
 from benchmarks.problems import LEVELS, PUBLIC, SUITES, Array, Problem, simulated, suite
 
 RESULTS = Path(__file__).with_name("results")
@@ -76,6 +76,7 @@ def run(
         for name, model in MODELS.items():
             key = (problem.name, len(problem.source), problem.repeat, problem.digest, threads, name)
             wanted = name in refresh or (name in models and key not in known)
+            wanted = wanted and is_affordable(name, problem)
             if wanted and name not in available:
                 available[name] = _available(name, threads)
             if wanted and available[name]:
@@ -195,7 +196,7 @@ def _arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("--suite", choices=SUITES, required=True)
     add("--tasks", type=Path, help="a folder of real tasks (default: the shipped data)")
-    add("--repeats", type=int, help="default: 2 for simulations, 1 for real, else 3")
+    add("--repeats", type=int, help="default: 2 for simulations, 1 for real and structured, else 3")
     add("--models", nargs="*", choices=MODELS, help="default: ours, and the suite's peers")
     add("--refresh", nargs="+", choices=PEERS, default=[], help="peers to run even if cached")
     add("--only", nargs="+", metavar="PROBLEM", help="run just these designs or tasks")
@@ -206,7 +207,7 @@ def _arguments() -> argparse.Namespace:
     if args.tasks and not any(args.tasks.glob("*/task.json")):
         parser.error(f"no folder in {args.tasks} has a task.json")
     if args.repeats is None:
-        args.repeats = {"real": 1, "segment": 3, "small": 3}.get(args.suite, 2)
+        args.repeats = {"real": 1, "structured": 1, "segment": 3, "small": 3}.get(args.suite, 2)
     if args.models is None:
         args.models = [*OURS, *PEERS_OF_SUITE[args.suite]]
     return args
@@ -227,7 +228,9 @@ def main() -> None:
     if args.tasks and (args.tasks / "peers.csv").exists():
         listed = pd.read_csv(args.tasks / "peers.csv").groupby("task")["pinball"].min()
     measure = (
-        "Target pinball loss" if args.suite in ("real", *PUBLIC) else "L1 to the true quantile"
+        "Target pinball loss"
+        if args.suite in ("real", "structured", *PUBLIC)
+        else "L1 to the true quantile"
     )
     report(results, measure, listed)
 

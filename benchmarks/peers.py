@@ -19,9 +19,13 @@ import pandas as pd
 
 import pycqr
 from benchmarks.problems import LEVELS, Array, Problem
+from benchmarks.smoothers import process_quantiles, ridge_quantiles
 
 # The boosters stop when the loss on a held-out share has not improved for PATIENCE rounds.
 HELD_OUT, PATIENCE, MOST_ROUNDS = 0.15, 50, 3000
+# An exact Gaussian process costs the cube of its rows, and sees factors as one-hot columns.
+PROCESS_ROWS, PROCESS_LEVELS = 6000, 100
+LINEAR_UP_TO = 3.0  # standard deviations; beyond, a smoother's input is drawn in as an outlier
 
 
 @dataclass(frozen=True)
@@ -205,6 +209,42 @@ def linear(problem: Problem, threads: int, weights: Array | None = None) -> Arra
     return fit.predict(test).to_numpy()
 
 
+def _standardised(problem: Problem) -> tuple[Array, Array, Array, list[int]]:
+    """As `_matrices`, with numbers in standard deviations, and the variable of each column."""
+    x, y, test = _frames(problem, fill=True)
+    both, factors = pd.concat([x, test]), _factors(problem)
+
+    def columns(name: str) -> Array:
+        if name in factors:
+            return pd.get_dummies(both[name]).to_numpy(dtype=float)
+        z = (both[[name]].to_numpy(dtype=float) - x[name].mean()) / (x[name].std() or 1)
+        inner = z.clip(-LINEAR_UP_TO, LINEAR_UP_TO)
+        return np.asarray(inner + np.tanh(z - inner))
+
+    blocks = [columns(name) for name in both]
+    matrix = np.hstack(blocks)
+    variables = [k for k, block in enumerate(blocks) for _ in range(block.shape[1])]
+    return matrix[: len(x)], y, matrix[len(x) :], variables
+
+
+@timed
+def ridge(problem: Problem, threads: int) -> Array:
+    """With one-hot factors it stands for a mixed model."""
+    return ridge_quantiles(*_standardised(problem)[:3])
+
+
+@timed
+def gaussian_process(problem: Problem, threads: int) -> Array:
+    return process_quantiles(*_standardised(problem), problem.seed)
+
+
+def is_affordable(peer: str, problem: Problem) -> bool:
+    if peer != "gaussian_process":
+        return True
+    levels = max((problem.source[name].nunique() for name in _factors(problem)), default=0)
+    return len(problem.source) <= PROCESS_ROWS and levels <= PROCESS_LEVELS
+
+
 def _weighted(peer: Callable[..., Outcome], problem: Problem, threads: int) -> Outcome:
     return peer(problem, threads, problem.weights)
 
@@ -223,10 +263,14 @@ PEERS: dict[str, Model] = {
     "realmlp": realmlp,
     "linear": linear,
     "linear_weighted": partial(_weighted, linear),
+    "ridge": ridge,
+    "gaussian_process": gaussian_process,
 }
-_BROAD = [name for name in PEERS if name not in ("catboost_on_segment", "qgam")]
+_SPECIALISED = ("catboost_on_segment", "qgam", "ridge", "gaussian_process")
+_BROAD = [name for name in PEERS if name not in _SPECIALISED]
 PEERS_OF_SUITE = {
     **dict.fromkeys(("paper", "own", "unseen", "real"), _BROAD),
     "segment": ["catboost", "catboost_on_segment"],
     "small": ["catboost", "qgam", "linear"],
+    "structured": ["catboost", "ridge", "gaussian_process"],
 }

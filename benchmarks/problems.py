@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 
 import pycqr
 from benchmarks import designs, public_tasks
+from benchmarks.structured_tasks import STRUCTURED, StructuredTask
 from pycqr import datasets
 from pycqr.datasets.drawing import repeat_seed
 
@@ -21,7 +22,7 @@ Array = NDArray[np.float64]
 
 LEVELS = [0.05, 0.25, 0.5, 0.75, 0.95]
 PAPER_SIZES = (512, 2048)
-SUITES = ("paper", "own", "unseen", "real", "segment", "small")
+SUITES = ("paper", "own", "unseen", "real", "segment", "small", "structured")
 PUBLIC = {"segment": public_tasks.SEGMENT, "small": public_tasks.SMALL}
 
 
@@ -83,6 +84,8 @@ def suite(name: str, repeats: int, tasks: Path | None = None) -> Iterator[Proble
             yield from _folder(tasks, repeat) if tasks else _shipped(repeat)
         elif name in PUBLIC:
             yield from (public(label, task, repeat) for label, task in PUBLIC[name].items())
+        elif name == "structured":
+            yield from (_structured(label, task, repeat) for label, task in STRUCTURED.items())
         elif name == "paper":
             yield from _simulations(datasets.designs(), PAPER_SIZES, repeat)
         else:
@@ -113,6 +116,12 @@ def simulated(design: str | datasets.Design, n: int, repeat: int) -> Problem:
 def public(name: str, task: public_tasks.Task, repeat: int) -> Problem:
     problem = _real(name, repeat, task.formula, *task.split(repeat))
     return replace(problem, is_shifted=bool(task.segment), segment=task.segment)
+
+
+def _structured(name: str, task: StructuredTask, repeat: int) -> Problem:
+    training, test = task.split()
+    formula = "y ~ " + " + ".join(training.columns[1:])
+    return replace(_real(name, repeat, formula, training, test), is_shifted=False)
 
 
 def _simulations(

@@ -77,11 +77,11 @@ class Jackknife:
         if typical and not typical.allows_for_bias:
             return curves.at(scores - margins), curves.at(scores + margins)
         spread, centre = self._spread[:, None], curves.latent_at(scores[None])
-        slopes = replace(curves, mapping=IDENTITY).slopes(scores)
+        slopes = replace(curves.unshifted, mapping=IDENTITY).slopes(scores)
         along = margins * (spread / np.maximum(slopes, spread)) ** _STEEP_DAMPING
         low = np.minimum(curves.latent_at(scores - along), centre - margins * spread)
         high = np.maximum(curves.latent_at(scores + along), centre + margins * spread)
-        return curves.mapping.response(low), curves.mapping.response(high)
+        return curves.response(low), curves.response(high)
 
     def directions(self, scores: Floats) -> Floats:
         """Members by rows by scores: how errors go together, each with a mean square of about 1."""

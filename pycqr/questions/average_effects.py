@@ -49,7 +49,7 @@ def average_effects(
     curves = model.curves(rows)
     # Chance can lift a fitted quantile off a mass, and its error would then be far too small.
     reach = _ERRORS_FROM_MASS * corrector.score_errors[rows.sampling.codes]
-    nearby = [np.isin(curves.at(scores + x), curves.mapping.masses) for x in (-reach, 0, reach)]
+    nearby = [curves.on_mass(scores + x) for x in (-reach, 0, reach)]
     on_mass = rows.sampling.matrix @ np.any(nearby, axis=0)
     is_aliased = unidentified(fit)[pd.Index(list(compared(fit))).get_indexer(terms)]
     for group, members in enumerate(rows.sampling.members):
@@ -230,4 +230,4 @@ def _basis_on(fit: Fit, scaling: Scaling) -> tuple[Scaling, Inputs, Basis]:
         codes = scaling.apply(varied_copies(first, ends).x).codes if ends else codes
     indicated = indicated_levels(inputs.codes, codes)
     basis = Basis.learn(inputs, scaling.continuous, indicated)
-    return scaling, inputs, basis.bent(inputs, jittered.jittered(fit).model.held_out())
+    return scaling, inputs, basis.bent(inputs, jittered.jittered(fit).model.held_out().unshifted)

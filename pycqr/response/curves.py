@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from pycqr.common.arrays import Floats
+from pycqr.common.arrays import Flags, Floats
 from pycqr.response.latent_scale import ResponseMap
 
 GRID = np.array([0.01, 0.025, 0.05, 0.1, 0.25, 0.375, 0.5, 0.625, 0.75, 0.9, 0.95, 0.975, 0.99])
@@ -37,7 +37,22 @@ class Curves:
 
     def at(self, scores: Floats) -> Floats:
         """The response at each score. `scores` has one row for all, or one for each row."""
-        return self.mapping.response(self.latent_at(scores))
+        return self.response(self.latent_at(scores))
+
+    def response(self, latent: Floats) -> Floats:
+        """`latent` has a row for each curve."""
+        return self.mapping.response(latent)
+
+    def on_mass(self, scores: Floats) -> Flags:
+        """Whether the quantile at each score lies on a point mass."""
+        if not len(self.mapping.masses):
+            return np.zeros((len(self), scores.shape[1]), dtype=bool)
+        return np.isin(self.mapping.response(self.latent_at(scores)), self.mapping.masses)
+
+    @property
+    def unshifted(self) -> "Curves":
+        """Of the response less any offset."""
+        return Curves(self.scores, self.latent, self.mapping)
 
     @property
     def medians(self) -> Floats:
@@ -72,12 +87,13 @@ class Curves:
 
         With `beside_masses`, a side that ends in a point mass does not flatten the other.
         """
-        low, high = (self.at(np.atleast_2d(scores) + step) for step in (-_SLOPE_STEP, _SLOPE_STEP))
+        sides = [np.atleast_2d(scores) + step for step in (-_SLOPE_STEP, _SLOPE_STEP)]
+        low, high = map(self.at, sides)
         rise = (high - low) / 2
-        if beside_masses and len(masses := self.mapping.masses):
+        if beside_masses and (is_beside := self.on_mass(sides[0]) | self.on_mass(sides[1])).any():
             middle = self.at(np.atleast_2d(scores))
             steeper = np.maximum(high - middle, middle - low)
-            rise = np.where(np.isin(low, masses) | np.isin(high, masses), steeper, rise)
+            rise = np.where(is_beside, steeper, rise)
         return rise / _SLOPE_STEP
 
     def _columns(self, index: Any) -> Floats:

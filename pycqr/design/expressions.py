@@ -91,6 +91,11 @@ class Expression:
         except SyntaxError as error:
             raise InputError(f"Cannot read {text!r} in the formula: {error.msg}.") from None
         self.is_column = self._dotted(tree) is not None
+        self.is_offset = isinstance(tree, ast.Call) and self._dotted(tree.func) == "offset"
+        if isinstance(tree, ast.Call) and self.is_offset:
+            if len(tree.args) != 1 or tree.keywords:
+                raise InputError(f"In {text!r}, offset() takes one column or expression.")
+            tree = tree.args[0]
         self._run = self._compile(tree)
 
     def evaluate(self, table: Mapping[str, Any], state: dict[str, Any], own: Functions) -> Any:
@@ -193,7 +198,7 @@ class Expression:
         if name == "Surv":
             raise InputError(NO_CENSORING)
         if name == "offset":
-            raise InputError("offset() is not supported. Subtract it: I(y - offset) ~ x.")
+            raise InputError(f"In {self.text!r}, offset() must be added as a term of its own.")
         if not name:
             raise self._unsupported()
         self.own_functions.add(name)

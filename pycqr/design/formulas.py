@@ -45,6 +45,10 @@ class Formula(Protocol):
         """The raw variables that each block reads, in the formula's order."""
 
     @property
+    def offsets(self) -> Sequence[str]:
+        """The blocks that are written as offset(). `terms` leaves them out."""
+
+    @property
     def declared(self) -> frozenset[str]:
         """Raw variables that the formula uses only as factors."""
 
@@ -72,7 +76,7 @@ class PythonFormula:
     def parse(
         cls, text: Any, columns: Sequence[str], reserved: Collection[str] = ()
     ) -> "PythonFormula":
-        """A dot stands for the `columns` that are neither `reserved` nor in the response."""
+        """A dot stands for the `columns` but those `reserved`, or in the response or an offset."""
         if not isinstance(text, str) or "~" not in text:
             raise InputError(f"`formula` must be text such as 'y ~ x1 + x2', not {text!r}.")
         hidden, names = hide_names(text)
@@ -89,10 +93,17 @@ class PythonFormula:
             is_plain = name.isidentifier() and name.isascii()
             aliases.setdefault(name, name if is_plain else f"_quoted{len(aliases)}_")
         names |= {alias: name for name, alias in aliases.items() if alias != name}
-        dot = [aliases[name] for name in columns if name not in taken and name not in reserved]
         side = hidden.partition("~")[2]
-        right = _expand(side, dot, names, text) if side.strip() else ()
-        if not right:
+
+        def expanded(left_out: Collection[str]) -> tuple[tuple[str, ...], ...]:
+            dot = [aliases[name] for name in columns if name not in left_out]
+            return _expand(side, dot, names, text) if side.strip() else ()
+
+        right = expanded({*taken, *reserved})
+        if offsets := [x for x in _factors(right).values() if x.is_offset]:
+            right = expanded({*taken, *reserved, *(name for x in offsets for name in x.variables)})
+        _refuse_misplaced_offsets(response, right, text)
+        if all(map(_is_offset, right)):
             raise InputError(f"{text!r} has no terms. For quantiles of the response, use `~ 1`.")
         _refuse_ignored(side, typed, columns, text)
         for label in _factors(right):
@@ -114,6 +125,10 @@ class PythonFormula:
     @property
     def uses(self) -> dict[str, Sequence[str]]:
         return {label: factor.variables for label, factor in self._factors.items()}
+
+    @property
+    def offsets(self) -> Sequence[str]:
+        return [label for label, factor in self._factors.items() if factor.is_offset]
 
     @property
     def declared(self) -> frozenset[str]:
@@ -148,7 +163,8 @@ class PythonFormula:
             if "C" in factor.calls
             and isinstance(result := self._run(factor, table), known.Declared)
         }
-        return expand_terms([tuple(map(_label, term)) for term in self.right], blocks, declared)
+        terms = [tuple(map(_label, term)) for term in self.right if not _is_offset(term)]
+        return expand_terms(terms, blocks, declared)
 
     def _run(self, factor: Expression, table: Table) -> Any:
         return factor.evaluate(table, self.state.setdefault(factor.text, {}), self.functions)
@@ -189,6 +205,20 @@ def _factors(terms: tuple[tuple[str, ...], ...]) -> dict[str, Expression]:
     return factors
 
 
+def _is_offset(term: tuple[str, ...]) -> bool:
+    return any(parse_expression(text).is_offset for text in term)
+
+
+def _refuse_misplaced_offsets(left: str, right: tuple[tuple[str, ...], ...], text: str) -> None:
+    if left and parse_expression(left).is_offset:
+        raise InputError(f"In {text!r}, offset() belongs on the right of the ~.")
+    if crossed := [term for term in right if len(term) > 1 and _is_offset(term)]:
+        raise InputError(
+            f"{':'.join(map(_label, crossed[0]))} puts an offset in an interaction, but an offset "
+            "has no coefficient to vary. Add offset() as a term of its own."
+        )
+
+
 def _refuse_ignored(side: str, names: dict[str, str], columns: Sequence[str], text: str) -> None:
     """The algebra of terms makes `x^2` into `x`, and subtracts a misspelt name, without a word."""
     for first, second in pairwise(tokenize(side)):
@@ -197,6 +227,8 @@ def _refuse_ignored(side: str, names: dict[str, str], columns: Sequence[str], te
                 f"In {text!r}, a power of one term is that term itself. "
                 "Write a square as I(x**2), or use poly(x, 2)."
             )
+        if str(first) == "-" and str(second).startswith("offset("):
+            raise InputError(f"{text!r} subtracts an offset. Add its negative, as in offset(-z).")
         name = names.get(str(second), str(second))
         is_name = second.kind is second.Kind.NAME and name != "."
         if str(first) == "-" and is_name and name not in columns:

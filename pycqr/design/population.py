@@ -41,10 +41,30 @@ class Population(Memoising):
         return self.design.covariates(self.encoded)
 
     @property
+    @memoised
+    def ratio_x(self) -> Covariates:
+        """What the density ratio sees: `x`, and the offset if it is matched."""
+        return self.design.with_matched_offset(self.x, self.encoded)
+
+    @property
     def untreated(self) -> Covariates:
-        """As `x`, with nothing that tells a row's treatment."""
-        hidden = self.design.treatment
-        return self.x if hidden is None else self.design.covariates(self.encoded, hidden)
+        """As `ratio_x`, with nothing that tells a row's treatment."""
+        if (hidden := self.design.treatment) is None:
+            return self.ratio_x
+        x = self.design.covariates(self.encoded, hidden)
+        return self.design.with_matched_offset(x, self.encoded)
+
+    @property
+    @memoised
+    def offset(self) -> Floats:
+        """Zero if the formula has none."""
+        offset = self.design.offset
+        return offset.total(self.encoded.blocks) if offset else np.zeros(len(self))
+
+    @property
+    def without_offset(self) -> "Population":
+        """The same rows as the formula `I(y - offset) ~ x` would give them."""
+        return _without_offset(self) if self.design.offset else self
 
     @property
     def response(self) -> Response:
@@ -75,3 +95,17 @@ class Population(Memoising):
         members = self.sampling.members
         each = max(most // len(members), _FEWEST_KEPT)
         return np.sort(np.concatenate([x[thinned(len(x), each)] for x in members]))
+
+
+@memoised
+def _without_offset(rows: Population) -> Population:
+    variables, blocks = rows.design.covariate_variables, rows.design.covariate_blocks
+    design = replace(rows.design, variables=variables, blocks=blocks, offset=None)
+    encoded = replace(
+        rows.encoded,
+        table={name: x for name, x in rows.encoded.table.items() if name in variables},
+        blocks={label: x for label, x in rows.encoded.blocks.items() if label in blocks},
+    )
+    response = rows.known_response
+    remainder = None if response is None else Response(response.values - rows.offset)
+    return Population(design, encoded, rows.sampling, remainder)

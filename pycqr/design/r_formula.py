@@ -30,6 +30,11 @@ class RFormula:
     bare: list[str]  # the blocks that are a raw variable as it stands
     numbered: list[str]  # the factor blocks whose labels are numbers
     callback: Callable[..., Any] | None = None
+    offset_labels: Sequence[str] | None = None
+
+    @property
+    def offsets(self) -> Sequence[str]:
+        return self.offset_labels or ()
 
     @property
     def declared(self) -> frozenset[str]:

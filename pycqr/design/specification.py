@@ -13,6 +13,7 @@ from pycqr.design.column_checks import numbers_as_text
 from pycqr.design.expressions import batch_error
 from pycqr.design.formulas import Formula
 from pycqr.design.frames import column, listing
+from pycqr.design.offsets import Offset, require_numbers
 from pycqr.design.schema import (
     Column,
     Table,
@@ -23,7 +24,7 @@ from pycqr.design.schema import (
     require_finite,
     take,
 )
-from pycqr.design.terms import Block, Term, column_names, model_matrix
+from pycqr.design.terms import Block, Part, Term, column_names, model_matrix
 from pycqr.errors import InputError
 
 
@@ -79,6 +80,7 @@ class Design:
     terms: tuple[Term, ...] = ()
     treatment: str | None = None  # a variable that the density ratio ignores
     withheld: tuple[Cells, ...] = ()  # by a saved file, since their rows were too few to hide
+    offset: Offset | None = None
 
     @classmethod
     def learn(cls, formula: Formula, frame: pd.DataFrame) -> tuple["Design", Encoded]:
@@ -90,7 +92,10 @@ class Design:
         table = {name: variables[name].cast(raw[name], "data") for name in names}
         values = formula.evaluate(table, list(formula.uses))
         blocks = {label: _learn_block(label, values[label], variables) for label in values}
-        design = cls(formula, variables, blocks)
+        require_numbers(offsets := tuple(formula.offsets), values)
+        # With no response, as for a ratio alone, an offset is one more thing to compare.
+        offset = Offset(offsets) if offsets and formula.response else None
+        design = cls(formula, variables, blocks, offset=offset)
         encoded = Encoded(len(frame), table, design._cast_blocks(values, table, "data"))
         refuse_batch_dependence(
             encoded, lambda table: design._evaluate(table, list(blocks), "data")
@@ -99,7 +104,42 @@ class Design:
 
     def with_terms(self, source: Encoded) -> "Design":
         """Add the linear model's terms, which a network needs only for comparisons."""
-        return replace(self, terms=self.formula.terms(self.blocks, source[:20].table))
+        terms = self.formula.terms(self.blocks, source[:20].table)
+        as_covariates = [x for x in self.formula.offsets if x in self.covariate_blocks]
+        return replace(self, terms=(*terms, *(Term((Part(x),), (x,)) for x in as_covariates)))
+
+    @property
+    def covariate_blocks(self) -> dict[str, Block]:
+        """All but the offset's."""
+        if self.offset is None:
+            return self.blocks
+        return {label: x for label, x in self.blocks.items() if label not in self.offset.labels}
+
+    @property
+    def covariate_variables(self) -> dict[str, Column]:
+        """All but those that only the offset reads."""
+        if self.offset is None:
+            return self.variables
+        uses = self.formula.uses
+        used = {name for label in self.covariate_blocks for name in uses.get(label, ())}
+        return {name: x for name, x in self.variables.items() if name in used}
+
+    @property
+    def is_offset_matched(self) -> bool:
+        """Whether weights allow for any offset: by seeing it, or as the covariates determine it."""
+        if self.offset is None or self.offset.matched_range:
+            return True
+        return len(self.covariate_variables) == len(self.variables)
+
+    @property
+    def matched_variables(self) -> list[str]:
+        """Those in which weights make the source like the population."""
+        return list(self.variables if self.is_offset_matched else self.covariate_variables)
+
+    def matching_offset(self, within: tuple[float, float] | None) -> "Design":
+        if self.offset is None:
+            return self
+        return replace(self, offset=replace(self.offset, matched_range=within))
 
     def encode(self, frame: pd.DataFrame, role: str) -> Encoded:
         unseen: dict[str, Unseen] = {}
@@ -120,7 +160,9 @@ class Design:
         """The same rows with some raw variables changed, through every block that reads them."""
         table = {**encoded.table, **changes}
         changed = [
-            x for x, used in self.formula.uses.items() if not changes.keys().isdisjoint(used)
+            label
+            for label, used in self.formula.uses.items()
+            if label in self.blocks and not changes.keys().isdisjoint(used)
         ]
         blocks = {**encoded.blocks, **self._evaluate(table, changed, "target")}
         return replace(encoded, table=table, blocks=blocks)
@@ -141,8 +183,8 @@ class Design:
         """
         numeric: list[Floats] = []
         codes, levels = [], []
-        uses = {label: self.formula.uses.get(label, ()) for label in self.blocks}
-        for label in sorted(self.blocks, key=lambda label: sorted(uses[label])):
+        uses = {label: self.formula.uses.get(label, ()) for label in self.covariate_blocks}
+        for label in sorted(uses, key=lambda label: sorted(uses[label])):
             values, is_hidden = encoded.blocks[label], hidden in uses[label]
             if not isinstance(values, pd.Categorical):
                 values = np.zeros_like(values) if is_hidden else values
@@ -158,6 +200,13 @@ class Design:
                 codes.append(np.append(rank, -1).astype(np.int32)[values.codes])
                 levels.append(len(rank))
         return Covariates(encoded.rows, tuple(numeric), tuple(codes), tuple(levels))
+
+    def with_matched_offset(self, x: Covariates, encoded: Encoded) -> Covariates:
+        """It comes last, so a scaling that was learned without it passes over it."""
+        if not (self.offset and self.offset.matched_range):
+            return x
+        offset = self.offset.total(encoded.blocks).clip(*self.offset.matched_range)
+        return replace(x, numeric=(*x.numeric, offset))
 
     def matrix(self, encoded: Encoded) -> Matrix:
         return model_matrix(self.terms, self.blocks, encoded.blocks, encoded.rows)

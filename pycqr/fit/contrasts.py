@@ -59,7 +59,7 @@ def averaged_rows(fit: Fit, groups: Groups | None = None) -> Population:
 def compared(fit: Fit) -> dict[str, tuple[str, int | None]]:
     """Each term's variable and, for a factor, the code of the level set against the first."""
     terms: dict[str, tuple[str, int | None]] = {}
-    for name, values in fit.source.encoded.table.items():
+    for name, values in fit.source.without_offset.encoded.table.items():
         if not isinstance(values, pd.Categorical) or len(values.categories) == 1:
             terms[name] = name, None
             continue

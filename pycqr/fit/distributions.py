@@ -13,10 +13,13 @@ from pycqr.fit.arms import Arm, arms
 from pycqr.fit.final_weights import matched_moments, population_weights
 from pycqr.fit.groups import Groups
 from pycqr.fit.held_out import held_out_rows
+from pycqr.fit.offset_matching import borrowed_offsets
 from pycqr.fit.state import Fit
 from pycqr.inference.calibration import Calibrated
 from pycqr.inference.distribution import Distribution, draw
 from pycqr.models.learner import MOST_HELD_OUT
+from pycqr.response.observed import Response
+from pycqr.response.shifted import ShiftedCurves
 from pycqr.shift.support import is_material
 
 _MOST_TERMS = 20_000_000  # influence values held at one time
@@ -64,18 +67,25 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
     rows, target_rows = labelled or held_out_rows(fit), population.thinned(MOST_HELD_OUT)
     weights = arm.weights[fit.training.held_rows] if arm else rows.weights
     held_out = fit.model.member_curves(rows) if labelled else fit.model.held_out()
-    curves = fit.model.member_curves(arm.given_to(target_rows) if arm else target_rows)
+    given_rows = arm.given_to(target_rows) if arm else target_rows
+    curves = fit.model.member_curves(given_rows)
+    codes = groups.correcting_codes(fit, arm.members if arm else None) if groups else None
+    response = rows.response
+    if not (labelled or fit.design.is_offset_matched):
+        offsets = borrowed_offsets(rows, weights, given_rows, codes)
+        assert isinstance(held_out, ShiftedCurves)
+        held_out = replace(held_out, shifts=offsets)
+        response = Response((response.values - rows.offset + offsets).clip(*held_out.bounds))
     if groups or labelled:
         members = np.ones((len(rows), 1), dtype=bool)
-        if groups:
-            codes = groups.correcting_codes(fit, arm.members if arm else None)
+        if groups and codes is not None:
             members = (codes[:, None] == np.arange(len(groups))) | groups.lacking(codes)
         moments = matched_moments(rows, target_rows)
         calibrated = Calibrated.learn(weights, members, *moments, target_rows.sampling)
     else:
         calibrated = population_weights(fit, arm)
     return Distribution.modelled(
-        rows.response,
+        response,
         draw(held_out),
         calibrated,
         rows.sampling,

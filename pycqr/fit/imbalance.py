@@ -6,6 +6,7 @@ from scipy.special import stdtrit
 
 from pycqr.common.arrays import Floats
 from pycqr.design.population import Population
+from pycqr.design.specification import Design
 from pycqr.errors import OverlapWarning, warn
 from pycqr.fit.arms import Arm, arms
 from pycqr.fit.final_weights import population_weights
@@ -20,7 +21,7 @@ _MOST_ROWS = 20_000  # of the population; more would not move a difference by 0.
 
 def check_balance(fit: RatioFit) -> None:
     """Of the source against the target, and of each arm against the population."""
-    sides: list[Arm | None] = [None] if fit.target and fit.design.blocks else []
+    sides: list[Arm | None] = [None] if fit.target and fit.design.matched_variables else []
     for arm in [*sides, *arms(fit)]:
         rows = fit.source[fit.training.held_rows]
         calibrated = population_weights(fit, arm)
@@ -40,12 +41,19 @@ def _imbalanced(
     rows: Population, start: Floats, weights: Floats, population: Population
 ) -> pd.DataFrame:
     """The means whose difference is large, or has grown by more than a negligible one."""
-    table = balance_table(rows, start, weights, population, list(rows.design.variables))
+    table = balance_table(rows, start, weights, population, _checked(rows.design))
     sizes = [rows.sampling.effective_units(weights), population.sampling.effective_units()]
     critical = stdtrit(max(min(sizes) - 1, 1), 1 - _FALSE_ALARMS / 2 / max(len(table), 1))
     chance = critical * np.sqrt(1 / sizes[0] + 1 / sizes[1])
     before, after = table["smd_before"].abs(), table["smd_after"].abs()
     return table[(after > chance) & ((after > _LARGE) | (after > before + _NEGLIGIBLE))]
+
+
+def _checked(design: Design) -> list[str]:
+    """An offset is matched as one sum, which need not balance each of several variables in it."""
+    labels = design.offset.labels if design.offset else ()
+    in_offset = {name for label in labels for name in design.formula.uses[label]}
+    return design.matched_variables if len(in_offset) <= 1 else list(design.covariate_variables)
 
 
 def _warn(left: pd.DataFrame, side: str, use: str) -> None:

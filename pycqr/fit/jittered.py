@@ -14,15 +14,20 @@ from pycqr.inference.estimates import Estimates, Influence, Summed
 from pycqr.inference.jackknife import Jackknife
 from pycqr.models.learner import Model, Training, TrainingLog
 from pycqr.response.curves import Curves
+from pycqr.response.latent_scale import UNBOUNDED
+from pycqr.response.observed import Response
 from pycqr.response.rounding import Rounding
+from pycqr.response.shifted import ShiftedCurves
 
 
 @memoised
 def jittered(fit: Fit) -> Fit:
-    """The fit itself if its response is not rounded."""
-    if not (rounding := fit.source.response.rounding):
+    """The fit itself if its response, less any offset, is not rounded."""
+    rows = fit.source.without_offset
+    if not (rounding := rows.response.rounding):
         return fit
-    source = replace(fit.source, known_response=fit.source.response.jittered(_uniforms(fit.source)))
+    values = rows.response.jittered(_uniforms(rows)).values + fit.source.offset
+    source = replace(fit.source, known_response=Response(values))
     samples = replace(fit.samples, source=replace(fit.samples.source, population=source))
     twin = fit.on(samples)
     mapping = fit.model.interval_curves(fit.source[:1]).mapping
@@ -78,4 +83,6 @@ class Smoothed(Memoising, Model):
         return self._smoothed(self.model.held_out())
 
     def _smoothed(self, curves: Curves) -> Curves:
+        if isinstance(curves, ShiftedCurves):  # a jittered response can pass a bound
+            curves = replace(curves, bounds=UNBOUNDED)
         return replace(curves, mapping=self.rounding.smoothed(curves.mapping))

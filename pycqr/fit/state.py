@@ -16,10 +16,11 @@ from pycqr.inference.conformal import Recalibration
 from pycqr.inputs.samples import RowCounts, Sample, Samples
 from pycqr.inputs.selection import Labelled
 from pycqr.models.learner import Learner, Model, Training
+from pycqr.models.offset import OffsetLearner
 from pycqr.models.registry import LEARNERS
 from pycqr.shift.classifier import estimate_ratio
 from pycqr.shift.raking import RakedRatio
-from pycqr.shift.ratios import AbsentRatio, EstimatedRatio, Ratio
+from pycqr.shift.ratios import AbsentRatio, EstimatedRatio, KnownRatio, Ratio
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +54,10 @@ class RatioFit(Memoising):
 
     @property
     def learner(self) -> Learner:
-        return LEARNERS[self.settings.method]
+        learner, design = LEARNERS[self.settings.method], self.design
+        if design.offset:
+            return OffsetLearner(learner, self.settings.bounds, bool(design.covariate_blocks))
+        return learner
 
     @property
     def has_rows(self) -> bool:
@@ -67,7 +71,7 @@ class RatioFit(Memoising):
 
     @property
     def training(self) -> Training:
-        ratio = AbsentRatio() if self.settings.weighting == "none" else self.ratio
+        ratio = AbsentRatio() if self.settings.weighting == "none" else _training_ratio(self)
         folds, fine = self.samples.folds, self.samples.fine_folds
         return Training(self.source, folds, folds if fine is None else fine, ratio, self.settings)
 
@@ -142,11 +146,23 @@ class Fit(RatioFit):
         return float(source.clusters - 1 if source.clusters else max(source.used - parameters, 1))
 
 
+@memoised
+def _training_ratio(fit: RatioFit) -> Ratio:
+    """A focused model predicts through its ratio, which therefore must not see an offset."""
+    if fit.settings.temper != "auto" or not (fit.design.offset and fit.design.offset.matched_range):
+        return fit.ratio
+    samples = fit.samples.under(fit.design.matching_offset(None))
+    plain = ratio_to(samples.population("target"), samples, fit.settings)
+    return replace(fit.ratio, stand_in=plain) if isinstance(fit.ratio, KnownRatio) else plain
+
+
 def ratio_to(target: Population | None, samples: Samples, settings: Settings) -> Ratio:
     """It is trained on first use. There is none if no covariate could tell the samples apart."""
     source = samples.source.population
-    uses = source.design.formula.uses.values()
-    if not target or all(source.design.treatment in names for names in uses):
+    design = source.design
+    seen = design.blocks if design.is_offset_matched else design.covariate_blocks
+    uses = [names for label, names in design.formula.uses.items() if label in seen]
+    if not target or all(design.treatment in names for names in uses):
         return AbsentRatio()
     recipe, more = LEARNERS[settings.method].ratio_recipe, samples.population("unlabeled")
     train = partial(estimate_ratio, source, samples.folds, target, more, recipe, settings)

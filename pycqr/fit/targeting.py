@@ -9,9 +9,11 @@ from pycqr.common.memo import Memo
 from pycqr.common.settings import Settings
 from pycqr.design.frames import as_frame, snapshot
 from pycqr.design.margins import Margins
+from pycqr.design.specification import Design
 from pycqr.errors import InputError
 from pycqr.fit.arms import check_arms
 from pycqr.fit.imbalance import check_balance
+from pycqr.fit.offset_matching import with_offset_settled
 from pycqr.fit.overlap import check_overlap
 from pycqr.fit.state import Fit, RatioFit, ratio_to
 from pycqr.inputs import arguments
@@ -45,8 +47,13 @@ def attach_target(call: Call, target: Any, target_weights: Any, target_counts: A
     samples = replace(call.samples, target=sample, frames=Memo(call.samples.frames, target=frame))
     samples, counts["source"] = with_folds(samples, counts["source"], settings, bool(margins))
     counts = {role: counts[role] for role in _ROLES if role in counts}
-    ratio = _ratio(replace(call, settings=settings, samples=samples), margins)
-    fit = RatioFit(samples.source.population.design, settings, counts, columns, ratio, samples)
+
+    def stage_one(design: Design) -> RatioFit:
+        rows = samples.under(design)
+        ratio = _ratio(replace(call, settings=settings, samples=rows), margins)
+        return RatioFit(design, settings, counts, columns, ratio, rows)
+
+    fit = with_offset_settled(samples.source.population, stage_one)
     check_overlap(fit)
     check_arms(fit)
     check_balance(fit)

@@ -85,7 +85,7 @@ def _smallest_levels(fit: Fit) -> Floats:
 def _level_sizes(fit: Fit) -> dict[str, tuple[Floats, Ints]]:
     """For each factor or two-valued number: each level's effective rows, and each row's level."""
     sizes: dict[str, tuple[Floats, Ints]] = {}
-    for name, values in fit.source.encoded.table.items():
+    for name, values in fit.source.without_offset.encoded.table.items():
         if isinstance(values, pd.Categorical):
             codes = values.codes
         elif len(pd.unique(values[:100])) <= 3 and len(np.unique(values[~np.isnan(values)])) == 2:

@@ -19,6 +19,7 @@ from pycqr.design.references import with_chosen_references
 from pycqr.errors import DataWarning, InputError, warn
 from pycqr.inference.tails import rows_in_tail
 from pycqr.inputs import arguments
+from pycqr.inputs.offset_masses import allowing_for_masses
 from pycqr.inputs.samples import RowCounts, Samples
 from pycqr.inputs.selection import Selection, select_rows, select_source
 from pycqr.inputs.treatment import arm_codes, treated, with_treatment
@@ -78,13 +79,14 @@ def read_call(
     selection, counts = Selection(frame, "data"), {}
     selection.attach(**per_row)
     sample, counts["source"] = select_source(formula, selection, settings.missing)
-    if not sample.population.design.blocks:  # then the weighted sample quantiles are exact
+    source = allowing_for_masses(sample.population, settings.method == "linear")
+    if not source.design.covariate_blocks:  # then the weighted sample quantiles are exact
         temper = 1.0 if settings.temper == "auto" else settings.temper
         settings = replace(settings, method="linear", temper=temper)
-    limits = arguments.bounds(bounds, sample.population.response)
+    limits = arguments.bounds(bounds, source.response)
     settings = replace(settings, bounds=limits, are_bounds_given=not isinstance(bounds, str))
     learner = LEARNERS[settings.method]
-    source = sample.population if treatment is None else treated(sample.population, treatment)
+    source = source if treatment is None else treated(source, treatment)
     source = with_chosen_references(learner.prepare(source.bounded(limits)))
     known_weights = selection.weights("weights")
     _require_rows(settings, learner.fewest_rows(source), counts["source"], selection, has_response)

@@ -14,6 +14,7 @@ _LEAST_LEFT = 0.8  # of the gaps; even the true ratio leaves some where the sour
 
 
 def require_ratio(weights: Floats, source: Population, target: Population) -> None:
+    source, target = source.without_offset, target.without_offset
     if not source.design.variables:
         return
     weights = weights[thinned(len(source), _MOST_ROWS)]

@@ -1,12 +1,14 @@
 """The rows that a fit was given, and how many of them it could use."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import pandas as pd
 
 from pycqr.common.arrays import Ints
 from pycqr.common.memo import Memo
 from pycqr.design.population import Population
+from pycqr.design.specification import Design
 
 
 @dataclass(frozen=True)
@@ -64,3 +66,14 @@ class Samples:
     def population(self, role: str) -> Population | None:
         sample = getattr(self, role)
         return sample.population if sample else None
+
+    def under(self, design: Design) -> "Samples":
+        """The same rows, under a design that encodes them alike."""
+        if design is self.source.population.design:
+            return self
+        samples: dict[str, Any] = {
+            role: replace(sample, population=replace(sample.population, design=design))
+            for role in ("source", "target", "unlabeled", "labelled")
+            if (sample := getattr(self, role))
+        }
+        return replace(self, **samples)

@@ -14,13 +14,14 @@ from pycqr.design.frames import as_frame, listing
 from pycqr.design.population import Population
 from pycqr.design.schema import factorize, is_missing
 from pycqr.design.specification import Design, Encoded, read_response, response_table
-from pycqr.errors import InputError
+from pycqr.errors import DataWarning, InputError, warn
 from pycqr.inference.sampling import SamplingDesign
 from pycqr.inputs import arguments
 from pycqr.inputs.samples import RowCounts, Sample
 from pycqr.response.observed import Response
 
 MOST_ROWS = 2**31 - 1
+_NO_OFFSET = "a missing offset"
 
 
 @dataclass
@@ -110,6 +111,10 @@ def select_source(formula: Formula, source: Selection, missing: str) -> tuple[Sa
     if formula.response:
         source.drop(_lacks_response(formula, source, missing), "a missing response")
     design, encoded = Design.learn(formula, source.frame)
+    if (absent := _lacks_offset(design, encoded, source.role, missing)).any():
+        source.drop(absent, _NO_OFFSET)
+        formula.forget()
+        design, encoded = Design.learn(formula, source.frame)
     if missing != "keep" and (absent := encoded.missing(design.blocks)).any():
         _refuse_missing(encoded, source.role, missing)
         source.drop(absent, "missing covariates")
@@ -133,6 +138,15 @@ def select_rows(
     if with_response:
         rows.drop(_lacks_response(design.formula, rows, "drop"), "a missing response")
     encoded = design.encode(rows.frame, rows.role)
+    if (absent := _lacks_offset(design, encoded, rows.role, missing)).any():
+        rows.drop(absent, _NO_OFFSET)
+        encoded = encoded[~absent]
+        if rows.role == "target":  # whose other gaps are filled in, so that all of it counts
+            warn(
+                f"{absent.sum():,} of the {len(absent):,} rows of `target` have no offset. They "
+                "are left out, and population answers are for the others.",
+                DataWarning,
+            )
     is_unseen = encoded.with_unseen()
     _refuse_missing(encoded[~is_unseen], rows.role, missing)
     usable, has_gaps = design.answerable(encoded), encoded.missing(encoded.blocks) & ~is_unseen
@@ -187,6 +201,14 @@ def _lacks_response(formula: Formula, rows: Selection, missing: str) -> Flags:
             + phrase("argument", "missing", "drop")
             + "."
         )
+    return absent
+
+
+def _lacks_offset(design: Design, encoded: Encoded, role: str, missing: str) -> Flags:
+    """An offset is known or it is nothing, so it is never filled in."""
+    absent = encoded.missing(design.formula.offsets)
+    if absent.any():
+        _refuse_missing(encoded, role, missing)
     return absent
 
 

@@ -79,7 +79,8 @@ def with_folds(
     source, target = samples.source.population, samples.population("target")
     groups = source.sampling.clusters
     if not counts.clusters:  # any that it has are the repeats found for an earlier target
-        groups = repeat_groups(source, target, settings.rng("repeats"))
+        sides = source.without_offset, target and target.without_offset
+        groups = repeat_groups(*sides, settings.rng("repeats"))
         is_rq = not (target or has_margins or LEARNERS[settings.method].clusters_repeats)
         clusters = None if is_rq else groups
         if clusters is not source.sampling.clusters:

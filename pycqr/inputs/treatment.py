@@ -25,7 +25,7 @@ def with_treatment(formula: Formula, frame: pd.DataFrame, name: Any) -> Formula:
     column(frame, name, "data")
     if name in formula.response_variables:
         raise InputError(f"The treatment {name!r} cannot also be the response.")
-    if any(name in used for used in formula.uses.values()):
+    if any(name in used for x, used in formula.uses.items() if x not in formula.offsets):
         return formula
     assert isinstance(formula, PythonFormula)  # R adds the term itself
     term = quoted(name)

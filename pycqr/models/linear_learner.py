@@ -131,9 +131,9 @@ def _with_terms(source: Population) -> Population:
 
 @memoised
 def conditioned(source: Population) -> LinearProblem:
-    """The linear problem of these rows, under their design weights."""
+    """The linear problem of these rows, under their design weights and less any offset."""
     matrix = with_terms(source).design.matrix(source.encoded)
-    return LinearProblem.prepare(matrix, source.response.values, source.weights)
+    return LinearProblem.prepare(matrix, source.without_offset.response.values, source.weights)
 
 
 def _interval_curves(quantiles: Floats) -> Curves:

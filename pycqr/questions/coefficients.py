@@ -18,6 +18,7 @@ from pycqr.linear import rank, resampling, sandwich
 from pycqr.linear.resampling import Bootstrap, Resampler
 from pycqr.linear.simplex import weighted_rows
 from pycqr.models.linear_learner import LinearModel
+from pycqr.models.offset import inner_model
 from pycqr.questions.average_effects import SHARE_ON_MASS
 from pycqr.response.latent_scale import ResponseMap
 
@@ -71,11 +72,11 @@ class _NoCovariance(Covariance):
 
 
 def linear_model(fit: Fit) -> LinearModel:
-    if not isinstance(fit.model, LinearModel):
+    if not isinstance(model := inner_model(fit.model), LinearModel):
         raise InputError(
             "This needs " + phrase("argument", "method", "linear") + f", not {fit.learner.noun}."
         )
-    return fit.model
+    return model
 
 
 def is_classical(fit: Fit) -> bool:
@@ -128,9 +129,10 @@ def objective(fit: Fit) -> Floats:
 
     As in `rq`, known weights are left out. Design weights and estimated ones have mean one.
     """
-    quantiles = fit.model.quantiles(fit.source, fit.taus)
+    source = fit.source.without_offset
+    quantiles = inner_model(fit.model).quantiles(source, fit.taus)
     weights = fit.source.weights if fit.settings.weighting == "known" else fit.training_weights
-    return weights @ fit.source.response.losses(quantiles, np.array(fit.taus))
+    return weights @ source.response.losses(quantiles, np.array(fit.taus))
 
 
 def log_likelihood(fit: Fit, losses: Floats) -> Floats:
@@ -181,7 +183,7 @@ def _covariance(
         fit.source.sampling,
         _matching(fit),
         not is_classical(fit),
-        fit.source.response.in_large_mass,
+        fit.source.without_offset.response.in_large_mass,
     )
 
 
@@ -211,7 +213,7 @@ def _matching(fit: Fit) -> sandwich.Matching | None:
         return None
     model = estimate.model
     source_moments, target_moments = (
-        model.moments(model.scaling.apply(side.x)) for side in (fit.source, target)
+        model.moments(model.scaling.apply(side.ratio_x)) for side in (fit.source, target)
     )
     source_moments, target_moments = (
         np.column_stack([np.ones(len(x)), x]) for x in (source_moments, target_moments)

@@ -18,6 +18,7 @@ from pycqr.inference import scoring
 from pycqr.linear.problem import LinearProblem, Solver
 from pycqr.models.learner import Model
 from pycqr.models.linear_learner import LinearModel, conditioned, with_terms
+from pycqr.models.offset import inner_model
 from pycqr.questions import predictions as predictions
 from pycqr.questions.baselines import Baseline, choose_baseline
 from pycqr.questions.labelled import read_labelled
@@ -63,14 +64,15 @@ def compare(fit: Fit, test: Any, baseline: Any) -> Comparison:
 @memoised
 def _cross_fitted(fit: Fit, baseline: Baseline | None) -> Comparison:
     tau, folds, held = np.array(fit.taus), fit.samples.folds, fit.training.held_rows
-    if isinstance(fit.model, LinearModel):  # refitted exactly, as its rivals are
-        quantiles = {THIS_FIT: fit.model.problem.held_out(tau, folds)[held]}
+    model, offset = inner_model(fit.model), fit.source.offset[held, None]
+    if isinstance(model, LinearModel):  # refitted exactly, as its rivals are
+        quantiles = {THIS_FIT: model.problem.held_out(tau, folds)[held] + offset}
     else:
         quantiles = {THIS_FIT: fit.model.held_out_quantiles(fit.taus)}
     if name := _twin_name(fit):
         quantiles[name] = _twin(fit).held_out_quantiles(fit.taus)
     for name, (problem, solver) in _linear_rivals(fit, baseline).items():
-        quantiles[name] = problem.held_out(tau, folds, solver)[held]
+        quantiles[name] = problem.held_out(tau, folds, solver)[held] + offset
     where = "weighted held-out rows" if WEIGHTED_LINEAR in quantiles else "held-out rows"
     return _compare(fit, quantiles, held_out_rows(fit), where)
 
@@ -82,7 +84,7 @@ def _on_test(fit: Fit, test: Population, baseline: Baseline | None) -> Compariso
         quantiles[name] = _twin(fit).quantiles(test, fit.taus)
     for name, (problem, solver) in _linear_rivals(fit, baseline).items():
         solution = solver(problem, np.array(fit.taus), problem.weights)
-        quantiles[name] = np.asarray(matrix @ (problem.transform @ solution))
+        quantiles[name] = np.asarray(matrix @ (problem.transform @ solution)) + test.offset[:, None]
     return _compare(fit, quantiles, test, "the test rows")
 
 

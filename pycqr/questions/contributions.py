@@ -10,6 +10,7 @@ from pycqr.common.arrays import Floats, Ints, effective_size
 from pycqr.design.population import Population
 from pycqr.design.schema import Values, is_missing
 from pycqr.fit.held_out import held_out_rows
+from pycqr.fit.offset_matching import borrowed_offsets
 from pycqr.fit.state import Fit
 from pycqr.inference.distribution import Quantiles
 from pycqr.inference.estimates import FEW_ROWS, POINT_MASS, UNDEFINED, Estimates, Influence
@@ -51,9 +52,17 @@ def contributions(
     within the window's two quantiles, over the window's length. It needs no density, which a heaped
     response lacks. The slopes are the mean of those at both ends, the reference group and the
     counterfactual one, which leaves a smaller remainder than either does.
+
+    An offset that is taken as exact has the slope 1, since an estimate would be carried too far.
     """
-    names, tau = list(fit.design.variables), np.array(fit.taus)
+    names, tau = fit.design.matched_variables, np.array(fit.taus)
     blocks = [_columns(reference.encoded.table[x], other.encoded.table[x]) for x in names]
+    reweighted, y = held_out_rows(fit), reference.response.values
+    moved = y  # the responses as the counterfactual quantiles count them
+    if exact := None if fit.design.is_offset_matched else fit.design.offset:
+        names.append(exact.text)
+        blocks.append((reference.offset[:, None], other.offset[:, None]))
+        moved = y - reference.offset + borrowed_offsets(reweighted, reweighted.weights, other)
     x, other_columns = (np.hstack(side) for side in zip(*blocks, strict=True))
     owners = np.repeat(np.eye(len(names)), [block.shape[1] for block, _ in blocks], axis=0)
     (start, of_start), (end, of_end) = (
@@ -62,20 +71,24 @@ def contributions(
     )
     gaps = (end - start)[:, None] * owners
     slopes, of_slopes, of_windows = np.zeros((len(gaps), len(tau))), [], []
-    for part, rows in zip(parts, (reference, held_out_rows(fit)), strict=False):
+    for part, rows, responses in zip(parts, (reference, reweighted), (y, moved), strict=False):
         shares = rows.sampling.shares
         centred, (recentred, *changes) = (
             x - shares @ x,
-            _recentred(reference.response.values, part, shares) / 2,
+            _recentred(responses, part, shares) / 2,
         )
         transform = whitening(centred, shares)
         whitened = centred @ transform
         projection, to_terms = whitened.T * shares, gaps.T @ transform
+        if exact:  # its slope has no error
+            to_terms[-1] = 0
         residuals = recentred - shares @ recentred - whitened @ (projection @ recentred)
         residuals *= (shares * hc3_factor(shares * np.vecdot(whitened, whitened)))[:, None]
         slopes += transform @ (projection @ recentred)
         of_slopes.append((whitened @ to_terms.T)[:, :, None] * residuals[:, None])
         of_windows.append([to_terms @ (projection @ change) for change in changes])
+    if exact:
+        slopes[-1] = 1
     values, samples = gaps.T @ slopes, dict[str, list[Floats]](both=[], windows=[])
     for a in range(len(tau)):
         direction = slopes[:, [a]] * owners

@@ -117,7 +117,7 @@ def nested_wald(fit: Fit, smaller: Fit, taus: Taus, errors: Any) -> tuple[list[T
     estimates = coefficients.along(fit, model, taus, errors, dropped)
     if (
         estimates.note_table == POINT_MASS
-    ).any() and fit.source.response.rounding:  # as for the coefficients
+    ).any() and fit.source.without_offset.response.rounding:  # as for the coefficients
         twin = jittered.jittered(fit)
         smooth = coefficients.along(twin, coefficients.linear_model(twin), taus, errors, dropped)
         estimates = jittered.with_errors_of(smooth, estimates.values)
@@ -161,8 +161,8 @@ def _dropped(fit: Fit, smaller: Fit) -> Floats:
     large, small = (coefficients.linear_model(x).problem for x in (fit, smaller))
     if not np.array_equal(large.y, small.y):
         raise InputError(
-            "Nested models must have the same response and rows. If a variable has missing "
-            "values, drop those rows before fitting either model."
+            "Nested models must have the same response and rows, and the same offset. If a "
+            "variable has missing values, drop those rows before fitting either model."
         )
     x, kept = (weighted_rows(replace(p, weights=np.ones(len(p.y))))[0] for p in (large, small))
     within = np.linalg.lstsq(x, kept)[0]

@@ -30,6 +30,7 @@ def linear_effects(
 ) -> Iterator[tuple[Estimates, Flags]]:
     """d'b(tau) for each group in turn, where d is its mean change in the design's columns.
 
+    A covariate that the offset also reads adds its mean change in the offset.
     A group with rows of its own gets the same model, fitted to those rows alone. With each group's
     estimates come the terms for which the whole source had to stand in.
     """
@@ -42,7 +43,7 @@ def linear_effects(
     by_row = _design_differences(fit, rows)
     means = _group_means(rows, by_row)
     directions, stacked = np.nan_to_num(means), sparse.vstack(by_row, format="csr")
-    whole = _smooth_enough(fit, taus)
+    whole, known = _smooth_enough(fit, taus), _offset_differences(fit, rows)
     of_whole = _Lines(whole, taus, errors, effects_df(held_out_rows(fit).sampling), stacked)
     for group, members in enumerate(rows.sampling.members):
         is_told, parts = np.zeros(len(terms), dtype=bool), []
@@ -58,7 +59,7 @@ def linear_effects(
             parts.append((lines, is_told))
         if not is_told.all():
             parts.append((of_whole, ~is_told))
-        effects = [lines.effects(rows, members, directions[group], used) for lines, used in parts]
+        effects = [x.effects(rows, members, directions[group], known, used) for x, used in parts]
         values = np.sum([x.values for x in effects], axis=0)
         values[np.isnan(means[group]).any(axis=0)] = np.nan
         notes = np.where(is_told[:, None], effects[0].note_table, effects[-1].note_table)
@@ -76,6 +77,23 @@ def _design_differences(fit: Fit, rows: Population) -> list[Any]:
         sparse.csr_array(scale_rows(design.matrix(x.high) - design.matrix(x.low), x.scale))
         for x in contrasts(fit, rows)
     ]
+
+
+def _offset_differences(fit: Fit, rows: Population) -> Floats:
+    """Rows by terms: how the offset changes."""
+    if not (offset := fit.design.offset):
+        return np.zeros((len(rows), len(compared(fit))))
+    changes = [
+        (offset.total(x.high.blocks) - offset.total(x.low.blocks)) * x.scale
+        for x in contrasts(fit, rows)
+    ]
+    return np.nan_to_num(np.reshape(changes, (len(changes), len(rows))).T)
+
+
+def offset_effects(fit: Fit) -> Floats:
+    """For each term, the part of its effect that passes through the offset."""
+    rows = averaged_rows(fit)
+    return np.asarray(rows.sampling.matrix @ _offset_differences(fit, rows))[0]
 
 
 def mean_differences(fit: Fit) -> Floats:
@@ -116,14 +134,14 @@ class _Lines:
         return (missed <= 1e-7 * sizes[problem.aliased]).all(axis=0)
 
     def effects(
-        self, rows: Population, members: Ints, directions: Floats, used: Flags
+        self, rows: Population, members: Ints, directions: Floats, known: Floats, used: Flags
     ) -> Estimates:
-        """Zero, with no variance, for the terms that are not `used`."""
+        """Zero, with no variance, for the terms that are not `used`. `known` is the offset's."""
         along = self.model.problem.transform.T @ (directions * used)
         values = np.zeros((len(self.beta.T), len(rows), len(used)))
         of_members = self.by_row[(members[:, None] + len(rows) * np.arange(len(used))).ravel()]
         slopes = np.nan_to_num(of_members @ self.beta).T
-        values[:, members] = slopes.reshape(len(slopes), len(members), -1) * used
+        values[:, members] = (slopes.reshape(len(slopes), len(members), -1) + known[members]) * used
         means = [rows.sampling.influence(x, members) for x in values]
         covariance = Summed(
             Analytic(lambda a, b: along.T @ self.block(a, b) @ along),

@@ -34,8 +34,10 @@ def rival_effects(fit: Fit, taus: Taus) -> tuple[Floats, Estimates]:
     problem = replace(conditioned(fit.source), weights=fit.ratio.inference_weights(fit.source))
     directions = linear_effects.mean_differences(fit).T @ problem.transform
     names = list(contrasts.compared(fit))
-    quantiles = directions @ problem.solve(np.array(taus))
-    return quantiles, _least_squares(fit, problem, directions, names)
+    known = linear_effects.offset_effects(fit)[:, None]
+    quantiles = directions @ problem.solve(np.array(taus)) + known
+    means = _least_squares(fit, problem, directions, names)
+    return quantiles, replace(means, values=means.values + known)
 
 
 def _least_squares(

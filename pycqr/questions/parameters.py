@@ -20,6 +20,7 @@ from pycqr.inference.estimates import ALIASED, FEW_ROWS, POINT_MASS, Estimates, 
 from pycqr.inputs import arguments
 from pycqr.linear.resampling import Bootstrap
 from pycqr.models.linear_learner import LinearModel
+from pycqr.models.offset import inner_model
 from pycqr.questions import average_effects, coefficients
 from pycqr.questions.linear_effects import linear_effects
 from pycqr.questions.long_tables import as_table
@@ -82,7 +83,9 @@ class Coefficients:
     def estimates(self, taus: Taus, errors: str) -> Estimates:
         fit = self.fit
         estimates = coefficients.coefficients(fit, self.model, taus, errors)
-        if (estimates.note_table == POINT_MASS).any() and fit.source.response.rounding:
+        if (
+            estimates.note_table == POINT_MASS
+        ).any() and fit.source.without_offset.response.rounding:
             twin = jittered.jittered(fit)
             smooth = coefficients.coefficients(twin, coefficients.linear_model(twin), taus, errors)
             estimates = jittered.with_errors_of(smooth, estimates.values)
@@ -118,7 +121,7 @@ def _effects_by_group(fit: Fit, groups: Groups, taus: Taus, errors: str) -> Grou
 
 
 def parameters_of(fit: Fit) -> AverageEffects | Coefficients:
-    model = fit.model
+    model = inner_model(fit.model)
     return Coefficients(fit, model) if isinstance(model, LinearModel) else AverageEffects(fit)
 
 

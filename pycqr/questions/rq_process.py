@@ -34,12 +34,13 @@ def means_and_losses(fit: Fit) -> tuple[Floats, Floats]:
         for tau, solution in zip(process.levels, process.solutions.T, strict=True)
     ]
     centre = problem.x.T @ problem.weights / problem.weights.sum()
-    return centre @ process.solutions, np.array(losses)
+    offset = np.average(fit.source.offset, weights=problem.weights)
+    return centre @ process.solutions + offset, np.array(losses)
 
 
 def quantiles(fit: Fit, rows: Population) -> Floats:
     """Rows by breakpoints."""
-    values = _conditioned(fit, rows) @ whole(fit).solutions
+    values = _conditioned(fit, rows) @ whole(fit).solutions + rows.offset[:, None]
     values[~fit.design.answerable(rows.encoded)] = np.nan
     return values
 
@@ -51,13 +52,14 @@ def line_band(
     model, x = coefficients.linear_model(fit), fit.design.matrix(rows.encoded)
     if fit.recalibration:
         raise InputError("These limits are for the fitted lines, which recalibration replaces.")
-    values, (spreads, df) = model.quantiles(rows, taus), bands.linear_errors(fit, x, taus, errors)
+    offset, (spreads, df) = rows.offset[:, None], bands.linear_errors(fit, x, taus, errors)
+    values = model.quantiles(rows, taus) + offset
     is_unknown = ~fit.design.answerable(rows.encoded)
     values[is_unknown] = spreads[is_unknown] = np.nan
     if kind == "direct":
-        ends = _direct_limits(fit, rows, taus, confidence, errors, spreads)
+        ends = _direct_limits(fit, rows, taus, confidence, errors, spreads) + offset
     elif kind == "percentile":
-        ends = _percentile_limits(fit, rows, taus, confidence, errors)
+        ends = _percentile_limits(fit, rows, taus, confidence, errors) + offset
     else:
         margin = stdtrit(df, (1 + confidence) / 2) * spreads
         ends = np.array([values - margin, values + margin])

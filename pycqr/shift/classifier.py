@@ -217,13 +217,13 @@ def estimate_ratio(
     slope = _calibrated_slope(run, is_target[validation.rows], validation)
     model = RatioModel(scaling, run.stack, plan.head, slope)
     model = recipe.finish(model, (source, source_folds), (target, target_folds))
-    logs = model.log_ratio(source.x, source_folds, settings.n_jobs)
+    logs = model.log_ratio(source.ratio_x, source_folds, settings.n_jobs)
     return RatioEstimate(
         model,
         recipe.normaliser(np.exp(logs), source.weights, cap(len(source))),
         History("density ratio", run.steps, run.losses),
         logs,
-        model.log_ratio(target.x, None if members == 1 else target_folds, settings.n_jobs),
+        model.log_ratio(target.ratio_x, None if members == 1 else target_folds, settings.n_jobs),
     )
 
 
@@ -232,7 +232,7 @@ def _balanced(
 ) -> RatioModel:
     def side(population: Population, folds: Ints) -> Side:
         rows = thinned(len(population), _MOST_ROWS // 2)
-        x = population.x[rows]
+        x = population.ratio_x[rows]
         values = model.moments(model.scaling.apply(x))
         return Side(values, model.log_ratio(x, folds[rows]), population.sampling[rows])
 
@@ -254,7 +254,7 @@ def _pool(
 ) -> tuple[Inputs, Ints, Floats, int]:
     """The parts' inputs, folds and weights end to end, and the row at which the last one starts."""
     kept = [(population, folds, thinned(len(folds), _MOST_ROWS)) for population, folds in parts]
-    inputs = scaling.apply(*(population.x[rows] for population, _, rows in kept))
+    inputs = scaling.apply(*(population.ratio_x[rows] for population, _, rows in kept))
     folds = [folds[rows] for _, folds, rows in kept]
     weights = np.concatenate([population.weights[rows] for population, _, rows in kept])
     return inputs, np.concatenate(folds), weights, len(inputs) - len(folds[-1])

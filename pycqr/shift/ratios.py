@@ -36,7 +36,9 @@ class Ratio(Protocol):
         """What other rows would weigh beside `inference_weights`. `None` if nothing tells."""
         if (estimate := self.estimate) is None:
             return None
-        return estimate.normaliser.uncapped(np.exp(estimate.model.log_ratio(rows.x, None, n_jobs)))
+        return estimate.normaliser.uncapped(
+            np.exp(estimate.model.log_ratio(rows.ratio_x, None, n_jobs))
+        )
 
     def inference_cap(self, rows: int) -> float | None:
         return None
@@ -83,7 +85,7 @@ class EstimatedRatio(Ratio):
         return self.estimate.normaliser
 
     def at(self, rows: Population) -> Floats:
-        ratio = self.normaliser.capped(np.exp(self.estimate.model.log_ratio(rows.x)))
+        ratio = self.normaliser.capped(np.exp(self.estimate.model.log_ratio(rows.ratio_x)))
         return np.where(rows.design.answerable(rows.encoded), ratio, np.nan)
 
     def inference_cap(self, rows: int) -> float:

@@ -70,9 +70,9 @@ class Support:
 
     @classmethod
     def learn(cls, source: Population, rng: np.random.Generator) -> "Support":
-        """The part that needs no target."""
+        """The part that needs no target. An offset is known, so it may take any value."""
         numbers, absent = {}, {}
-        for name, values in source.encoded.table.items():
+        for name, values in source.without_offset.encoded.table.items():
             if name == source.design.treatment:
                 continue
             if not isinstance(values, pd.Categorical):
@@ -121,7 +121,7 @@ class Support:
             outside |= Unsupported(apart.any(axis=1), dict(zip(cloud.names, apart.T, strict=True)))
         if limit := self.ratio_limit:
             over = (
-                limit.model.log_ratio(population.x, None, n_jobs) > limit.log_limit
+                limit.model.log_ratio(population.ratio_x, None, n_jobs) > limit.log_limit
             ) & ~outside.rows
             outside |= Unsupported(over, dict.fromkeys(limit.causes, over))
         return outside
@@ -133,13 +133,14 @@ def _blame(
     """The variables that, when swapped for source values, make these rows look most ordinary."""
     design, table = source.design, source.encoded.table
     donors = rng.integers(len(source), size=len(rows))
-    before, drops = model.log_ratio(rows.x), {}
+    before, drops = model.log_ratio(rows.ratio_x), {}
     for name, values in table.items():
         try:
             swapped = design.vary(rows.encoded, {name: values[donors]})
         except InputError:  # a transform of several variables is undefined for the mixture
             continue
-        drops[name] = float(np.mean(before - model.log_ratio(design.covariates(swapped))))
+        after = model.log_ratio(Population.of(design, swapped).ratio_x)
+        drops[name] = float(np.mean(before - after))
     most = max(drops.values(), default=0)
     return [name for name, drop in drops.items() if drop >= min(most, most / 2)] or list(table)
 

@@ -22,6 +22,7 @@ from pycqr.common.fields import (
 from pycqr.common.settings import Control, Settings
 from pycqr.design.cells import Cells
 from pycqr.design.formulas import PythonFormula
+from pycqr.design.offsets import Offset
 from pycqr.design.r_formula import RFormula
 from pycqr.design.schema import Column
 from pycqr.design.specification import Design
@@ -39,6 +40,7 @@ _R = record(
     factors=_NAMES,
     bare=_NAMES,
     numbered=_NAMES,
+    offset_labels=added(maybe(_NAMES)),
 )
 
 
@@ -66,6 +68,7 @@ DESIGN = record(
     terms=items(record(Term, parts=items(_PART), names=_NAMES)),
     treatment=maybe(TEXT),
     withheld=items(_CELLS),
+    offset=added(maybe(record(Offset, labels=_NAMES, matched_range=maybe(items(NUMBER))))),
 )
 _CONTROL = record(
     Control,

@@ -83,7 +83,7 @@ class Forgetting:
                 part = replace(part, stack=self._pruned(part.stack, part.scaling))
                 if part.tilt is None:
                     return part
-                return _untilted(part, part.moments(part.scaling.apply(self.rows.x)))
+                return _untilted(part, part.moments(part.scaling.apply(self.rows.ratio_x)))
             case RakedRatio():
                 return _untilted(
                     part, np.nan_to_num(moments(part.margins, self.rows.encoded.table))
@@ -101,7 +101,7 @@ class Forgetting:
     def _pruned(self, stack: Stack, scaling: Scaling) -> Stack:
         from pycqr.nets.pruning import pruned
 
-        return pruned(stack, scaling.apply(self.rows.x))
+        return pruned(stack, scaling.apply(self.rows.ratio_x))
 
 
 def _untilted(ratio: RatioModel | RakedRatio, x: Floats) -> RatioModel | RakedRatio:

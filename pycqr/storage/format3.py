@@ -12,6 +12,7 @@ from pycqr.fit.keeping import StoredEstimates
 from pycqr.fit.overlap import arm_supports, support
 from pycqr.fit.state import Fit, RatioFit, ratio_to
 from pycqr.inference.conformal_form import RECALIBRATION_FORM
+from pycqr.models.offset import inner_model
 from pycqr.models.paper_learner import PaperModel
 from pycqr.models.registry import LEARNERS
 from pycqr.questions.counterfactual import Gap
@@ -106,16 +107,16 @@ def _try_ratios(fit: RatioFit, has_estimate: bool) -> None:
     rows = _made_up_rows(fit.design)
     if has_estimate:
         assert fit.ratio.estimate is not None
-        replace(fit.ratio.estimate.model, slope=1.0).log_ratio(rows.x)
+        replace(fit.ratio.estimate.model, slope=1.0).log_ratio(rows.ratio_x)
     for known in (support.stored(fit), *(arm_supports.stored(fit) or {}).values()):
         if known and known.ratio_limit:
-            known.ratio_limit.model.log_ratio(rows.x)
+            known.ratio_limit.model.log_ratio(rows.ratio_x)
 
 
 def _try_model(fit: Fit) -> None:
     rows, model = _made_up_rows(fit.design), fit.model
     require(model.quantiles(rows, fit.taus).shape == (2, len(fit.taus)), "its model is damaged")
-    if isinstance(model, PaperModel) and model.process.value:
+    if isinstance(inner := inner_model(model), PaperModel) and inner.process.value:
         model.curves(rows)
 
 

@@ -28,7 +28,7 @@ def withheld(fit: Fit) -> Fit:
     """With its answers stored and its model whole, so that the rows can be left out of the file."""
     stored = _without_thin_balance(fit, answers_to_keep(fit))
     saved = replace(fit, model=fit.model.completed(), stored=stored)
-    if not (cells := _thin_cells(fit.source)):
+    if not (cells := _thin_cells(fit.source.without_offset)):
         return saved
     if not fit.learner.can_forget:
         raise InputError(

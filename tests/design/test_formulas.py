@@ -78,7 +78,7 @@ def test_a_reference_level_may_be_chosen(source):
         ("y ~ np.log(z - 1)", "infinite in 7 rows"),
         ("np.log(y) ~ x", "undefined in 44 rows"),
         ("y ~ factor(g)", "Did you mean 'C'"),
-        ("y ~ x + offset(z)", "Subtract it"),
+        ("y ~ x * offset(z)", "offset in an interaction"),
         ("y ~ x.clip(0, 1, inplace=True)", "cannot hold"),
         ("y ~ I(z == '3')", "compares numbers with the text '3'"),
         ("y ~ . - zz", "subtracts 'zz'.*Did you mean 'z'"),

@@ -49,7 +49,7 @@ def summary(fit: Fit, confidence: float, errors: str, by: Any = None) -> Summary
     estimates = parameter_estimates(fit, fit.taus, errors)
     table = as_table(estimates, confidence)
     equality = None
-    if 2 <= len(fit.taus) <= MOST_COMPARED_TAUS and fit.design.blocks:
+    if 2 <= len(fit.taus) <= MOST_COMPARED_TAUS and fit.design.covariate_blocks:
         equality = equality_table(estimates)
     samples = [
         (role, x.given, x.used, x.filled_in, x.clusters, x.has_design_weights)
@@ -106,7 +106,7 @@ def too_few_to_tell(sources: int, targets: int) -> str:
 
 
 def _has_shift(fit: Fit) -> bool:
-    return fit.has_target and bool(fit.design.blocks)
+    return fit.has_target and bool(fit.design.matched_variables)
 
 
 def _is_weighted(fit: Fit) -> bool:
@@ -120,7 +120,8 @@ def _title(fit: Fit) -> str:
 
 def model_facts(fit: Fit) -> dict[str, str]:
     method = fit.settings.method
-    description = fit.learner.description if fit.design.blocks else "sample quantiles"
+    description = fit.learner.description if fit.design.covariate_blocks else "sample quantiles"
+    description += ", plus the offset" * bool(fit.design.offset)
     return {
         "Formula": fit.design.formula.text,
         "Method": f"{method} ({description})",
@@ -151,7 +152,7 @@ def _weights(fit: Fit) -> str:
     settings = fit.settings
     if settings.weighting != "known":
         text = "design weights only" if _is_weighted(fit) else "none"
-        if fit.has_target and not fit.design.blocks:
+        if fit.has_target and not fit.design.matched_variables:
             return f"{text}, as there are no covariates to match the target on"
         if settings.weighting == "none":
             return text + (" in training; inference is for the target" if fit.has_target else "")
@@ -230,6 +231,13 @@ def _reading_notes(fit: Fit) -> Iterator[str]:
         f"Held-out scores are cross-fitted and describe {whom}. Coverage is the share of "
         "responses below the quantile, and should be near tau."
     )
+    if offset := fit.design.offset:
+        yield (
+            f"Every quantile includes {offset.text}. It has no coefficient, and an effect includes "
+            "it only through a covariate that it also reads."
+        )
+        if "target" in fit.counts and not fit.design.is_offset_matched:
+            yield "The source is not reweighted to the target's offset, which is taken as exact."
     if [formula.response.strip("`")] != list(formula.response_variables):
         yield (
             f"The response is transformed: predictions, effects and losses are on the scale of "

@@ -61,6 +61,12 @@ def quantile_profile(
     return profile
 
 
+def mean_offset(fit: Fit, panel: Mapping[str, Values]) -> float:
+    """What a profile along a variable that the offset does not read owes to the offset."""
+    rows = _averaged(fit, panel, has_others=True)
+    return float(np.average(rows.offset, weights=rows.weights))
+
+
 def rows_at(rows: Population, values: Mapping[str, Values]) -> Flags:
     matches = np.ones(len(rows), dtype=bool)
     for name, value in values.items():

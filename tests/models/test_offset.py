@@ -192,3 +192,10 @@ def test_a_saved_fit_keeps_its_offset(method, include_data, tmp_path):
 def test_the_fit_plot_along_the_offset_has_slope_one():
     curves = plot_data(state_of(linear(draw())), "fit", variable="base", tau=0.5).curves
     assert_same(np.diff(curves["quantile"]), np.diff(curves["x"]))
+
+
+def test_along_a_covariate_the_plotted_points_share_the_curves_offset():
+    result = linear(draw(), "y ~ x + offset(base)", target=draw(seed=1, centre=40), weights="none")
+    data = plot_data(state_of(result), "fit", variable="x", tau=0.5)
+    medians = np.interp(data.points["x"], data.curves["x"], data.curves["quantile"])
+    assert (data.points["y"] < medians).mean() == pytest.approx(0.5, abs=0.02)

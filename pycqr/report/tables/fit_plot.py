@@ -11,7 +11,7 @@ from pycqr.design.schema import Values, is_missing
 from pycqr.errors import InputError
 from pycqr.fit.state import Fit
 from pycqr.inputs import arguments
-from pycqr.questions.profiles import quantile_profile, rows_at
+from pycqr.questions.profiles import mean_offset, quantile_profile, rows_at
 from pycqr.report import numbers
 from pycqr.report.tables.axis import Axis, bulk, levels_left_out, named_variable, spread_along
 from pycqr.report.tables.overview import population
@@ -44,7 +44,7 @@ def fit_data(
         raise InputError("`variable`, `by` and `at` must name different variables.")
     is_averaged = bool(fit.design.variables.keys() - {*named, axis.name})
 
-    source = fit.source
+    source, is_levelled = fit.source, _averages_offset(fit, {*named, axis.name})
     panels, curves, points, support = _panels(fit, by), [], [], []
     for panel, value in panels.items():
         along = {axis.name: _axis_values(fit, axis)} if axis.name else {}
@@ -54,11 +54,10 @@ def fit_data(
         reached = axis.x(source, in_panel) if len(in_panel) else axis.grid[:1]
         support.append((panel, reached.min(), reached.max()))
         drawn = in_panel[thinned(len(in_panel), _MOST_POINTS)]
-        points.append(
-            pd.DataFrame(
-                {"x": axis.x(source, drawn), "y": source.response.values[drawn], "panel": panel}
-            )
-        )
+        y = source.response.values[drawn]
+        if is_levelled:  # as the curves are, or they would miss the points
+            y = y - source.offset[drawn] + mean_offset(fit, value)
+        points.append(pd.DataFrame({"x": axis.x(source, drawn), "y": y, "panel": panel}))
     curve, point = (pd.concat(tables, ignore_index=True) for tables in (curves, points))
     heights = np.r_[bulk(point["y"].to_numpy()), curve["quantile"]]
     y_limits = float(np.nanmin(heights)), float(np.nanmax(heights))
@@ -69,6 +68,8 @@ def fit_data(
         captions.append(f"Quantiles are averaged over the other variables in {population(fit)}.")
     if is_averaged or held:
         captions.append("The points vary with those too, so they scatter more widely.")
+    if is_levelled:
+        captions.append("Each point is moved from its own offset to the average one.")
     if curve["quantile"].isna().any():
         captions.append("Curves stop where a transform is undefined for some rows.")
     if np.isinf(curve["std_error"]).any():
@@ -88,6 +89,12 @@ def fit_data(
         fit.design.formula.response,
         " ".join(captions + levels_left_out(fit, axis)),
     )
+
+
+def _averages_offset(fit: Fit, shown: set[str]) -> bool:
+    """Whether there is an offset, and it reads none of the variables that the plot sets."""
+    offset, uses = fit.design.offset, fit.design.formula.uses
+    return offset is not None and all(shown.isdisjoint(uses[label]) for label in offset.labels)
 
 
 def _held(fit: Fit, at: Any) -> tuple[dict[str, Values], str]:

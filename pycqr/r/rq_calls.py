@@ -57,7 +57,10 @@ def design_matrix(fit: Result, newdata: Any) -> Floats:
 
 
 def linear_basis(fit: Result, newdata: Any, tau: Any = None, se: Any = None) -> dict[str, Any]:
-    """For emmeans: the quantiles of one tau after another, as `matrix` times `values`."""
+    """For emmeans: the quantiles of one tau after another, as `matrix` times `values`.
+
+    They lack any offset, which emmeans adds itself.
+    """
     core, taus, x = state_of(fit), asked_taus(state_of(fit), tau), design_matrix(fit, newdata)
     lines = parameter_estimates(core, taus, asked_errors(state_of(fit), se))
     matrix, values = np.kron(np.eye(len(taus)), x), lines.values.T.ravel()
@@ -66,7 +69,8 @@ def linear_basis(fit: Result, newdata: Any, tau: Any = None, se: Any = None) -> 
         # The step from the lines to the predictions has the known coefficient 1, and each tau's
         # error in the recalibration has the expected value 0.
         rows = new_rows(state_of(fit), newdata)[1]
-        steps = predictions.predict(core, rows, taus).T.ravel() - matrix @ values
+        remainder = predictions.predict(core, rows, taus) - rows.offset[:, None]
+        steps = remainder.T.ravel() - matrix @ values
         shifts = bands.recalibration_shifts(core, rows, taus)
         matrix = np.column_stack([matrix, steps, block_diag(*shifts.T).T])
         values = np.concatenate([values, [1], np.zeros(len(taus))])

@@ -4,9 +4,12 @@
 #' population whose covariates are distributed differently. The leading arguments are those of
 #' `quantreg::rq()`, in its order and with its evaluation rules.
 #'
-#' @param formula A model formula, evaluated by R. A dot leaves out the response's variables and
-#'   the weight and cluster columns. A term `cluster(id)` means `cluster = id`. Other special
-#'   terms, such as `(1 | id)`, `offset()`, `strata()` and `s()`, are refused. So is a term that
+#' @param formula A model formula, evaluated by R. A term `offset(z)` is a known part of every
+#'   quantile, such as another model's predictions, or `log(exposure)` beside a logged response. It
+#'   has no coefficient, `newdata` and `target` need its variables, and a row that misses it is
+#'   dropped or predicted as `NA`. A dot leaves out the variables of the response and of offsets,
+#'   and the weight and cluster columns. A term `cluster(id)` means `cluster = id`. Other special
+#'   terms, such as `(1 | id)`, `strata()` and `s()`, are refused. So is a term that
 #'   depends on the other rows, such as `I(x - mean(x))`: write `scale(x, scale = FALSE)`.
 #' @param tau Levels strictly between 0 and 1, or `-1` for the whole process on a grid of up to 99.
 #'   A linear fit of up to 5,000 rows then has every breakpoint in `$sol` and its step functions.

@@ -21,7 +21,8 @@ recover_data.cqr <- function(object, data = NULL, # nolint: object_name_linter.
 
 # Terms whose transforms carry what they learned, since emmeans evaluates them on its grid.
 learned_terms <- function(fit) {
-  labels <- c(attr(fit$terms, "term.labels"), if (fit$spec$intercept) "1" else "0")
+  intercept <- if (fit$spec$intercept) "1" else "0"
+  labels <- c(attr(fit$terms, "term.labels"), fit$spec$offsets, intercept)
   terms <- stats::terms(stats::reformulate(labels, fit$formula[[2]], env = environment(fit$terms)))
   sources <- lapply(fit$spec$variables, `[[`, "expr")
   calls <- lapply(as.list(attr(terms, "variables"))[-1], function(expr) {

@@ -1,8 +1,9 @@
 # From a formula to its specification: the terms, the raw variables and the learned blocks.
 
-# `reserved` names the columns of weights and clusters, which a dot leaves out.
+# `reserved` names the columns of weights and clusters, which a dot leaves out, as it does offsets.
 read_formula <- function(formula, data, reserved) {
   refuse_censoring(call_name(formula[[2]]) %in% c("Surv", "Curv"))
+  reserved <- c(reserved, unlist(lapply(offset_terms(formula), symbols)))
   columns <- names(data)[!names(data) %in% reserved]
   if ("." %in% all.vars(formula)) {
     for (name in columns[duplicated(columns)]) require_column(name, data, "data")
@@ -31,6 +32,8 @@ find_variables <- function(terms, scope) {
   if (!length(labels) && !attr(terms, "intercept")) {
     abort("The formula has no terms. For quantiles of the response, use `~ 1`.")
   }
+  offsets <- names(exprs)[attr(terms, "offset")]
+  labels <- among(names(exprs), c(labels, offsets))
 
   state <- random_state()
   outcome <- if (length(response)) evaluate_in_data(exprs[[1]], scope)
@@ -50,7 +53,7 @@ find_variables <- function(terms, scope) {
     }
   }
   list(
-    response = response, calls = calls, written = written, pattern = pattern,
+    response = response, calls = calls, written = written, pattern = pattern, offsets = offsets,
     intercept = attr(terms, "intercept") == 1,
     variables = declare_factors(scope$variables, calls),
     unused = exprs[setdiff(names(exprs), names(calls))]
@@ -59,7 +62,7 @@ find_variables <- function(terms, scope) {
 
 # `rows` gives the rows that the `response` and the `covariates` each learn from.
 learn_spec <- function(found, scope, rows, contrasts) {
-  spec <- found[c("response", "pattern", "intercept", "variables")]
+  spec <- found[c("response", "pattern", "intercept", "variables", "offsets")]
   spec$blocks <- Map(
     function(call, label) {
       values <- scope$values[among(symbols(call), names(scope$values))]
@@ -122,7 +125,7 @@ pack_formula <- function(spec, text, is_linear) {
   }
   is_response <- names(spec$blocks) %in% spec$response
   bare <- Filter(is_bare, spec$blocks)
-  list(
+  packed <- list(
     text = text,
     response = c(spec$response, "")[1],
     response_variables = if (any(is_response)) columns(spec$blocks[[1]]) else list(),
@@ -132,4 +135,6 @@ pack_formula <- function(spec, text, is_linear) {
     numbered = pack_text(names(Filter(is_numbered, spec$blocks))),
     callback = formula_callback(spec)
   )
+  if (length(spec$offsets)) packed$offset_labels <- pack_text(spec$offsets)
+  packed
 }

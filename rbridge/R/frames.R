@@ -28,7 +28,8 @@ source_frame <- function(fit) {
   columns[["(weights)"]] <- given_weights(fit)
   structure(
     columns,
-    class = "data.frame", row.names = rows$labels, terms = fit$terms, na.action = fit$na.action
+    class = "data.frame", row.names = rows$labels,
+    terms = with_offsets_placed(fit$terms, fit$spec, columns), na.action = fit$na.action
   )
 }
 
@@ -46,10 +47,11 @@ later_frame <- function(fit, data) {
   for (name in names(like <- Filter(is.factor, source_factors(fit)))) {
     columns[[name]] <- as_source_factor(columns[[name]], like[[name]], name)
   }
+  terms <- if (has_response) fit$terms else stats::delete.response(fit$terms)
   stats::na.omit(structure(
     columns,
     class = "data.frame", row.names = row_labels(data, NROW(c(values, data)[[1]])),
-    terms = if (has_response) fit$terms else stats::delete.response(fit$terms)
+    terms = with_offsets_placed(terms, spec, columns)
   ))
 }
 

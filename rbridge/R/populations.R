@@ -73,7 +73,7 @@ column_name <- function(expr, data, caller, name) {
 }
 
 with_term <- function(formula, name) {
-  if (!is.null(name) && !name %in% all.vars(formula)) {
+  if (!is.null(name) && !name %in% all.vars(without_offsets(formula))) {
     formula[[3]] <- call("+", formula[[3]], as.name(name))
   }
   formula

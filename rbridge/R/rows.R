@@ -124,7 +124,7 @@ learning_rows <- function(found, scope, given, chosen, missing, is_linear) {
   if (is_linear) {
     return(list(response = if (!all(usable)) which(usable), covariates = NULL))
   }
-  needed <- if (identical(missing, "keep")) found$calls[found$response] else found$calls
+  needed <- found$calls[if (identical(missing, "keep")) c(found$response, found$offsets) else TRUE]
   inputs <- among(unlist(lapply(needed, symbols)), names(scope$values))
   usable <- usable & !is_incomplete(scope$values[inputs], scope$rows)
   rows <- if (is.null(chosen)) which(usable) else chosen[usable[chosen] %in% TRUE]
@@ -158,7 +158,7 @@ record_rows <- function(spec, source, used, policy) {
   kept <- used
   if (length(used) < count) {
     zero <- intersect(which(has_no_weight(source$given, count)), sent)
-    needed <- if (policy$missing == "keep") spec$blocks[spec$response] else spec$blocks
+    needed <- spec$blocks[if (policy$missing == "keep") c(spec$response, spec$offsets) else TRUE]
     blocks <- lapply(needed, evaluate_block, lapply(source$values, take_rows, zero), spec$env)
     kept <- sort(c(used, zero[!is_incomplete(blocks, length(zero))]))
   }

@@ -4,7 +4,6 @@
 use_cluster <- "For errors that allow for dependent rows, give their groups as `cluster`."
 
 refused_specials <- list(
-  list(names = "offset", remedy = "Subtract it from the response, as in I(y - z) ~ x."),
   list(
     names = "strata",
     remedy = paste("For a level of its own in each stratum, write factor(). Sampling strata can",

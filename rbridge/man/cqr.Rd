@@ -29,9 +29,12 @@ cqr(
 )
 }
 \arguments{
-\item{formula}{A model formula, evaluated by R. A dot leaves out the response's variables and
-the weight and cluster columns. A term \code{cluster(id)} means \code{cluster = id}. Other special
-terms, such as \code{(1 | id)}, \code{offset()}, \code{strata()} and \code{s()}, are refused. So is a term that
+\item{formula}{A model formula, evaluated by R. A term \code{offset(z)} is a known part of every
+quantile, such as another model's predictions, or \code{log(exposure)} beside a logged response. It
+has no coefficient, \code{newdata} and \code{target} need its variables, and a row that misses it is
+dropped or predicted as \code{NA}. A dot leaves out the variables of the response and of offsets,
+and the weight and cluster columns. A term \code{cluster(id)} means \code{cluster = id}. Other special
+terms, such as \code{(1 | id)}, \code{strata()} and \code{s()}, are refused. So is a term that
 depends on the other rows, such as \code{I(x - mean(x))}: write \code{scale(x, scale = FALSE)}.}
 
 \item{tau}{Levels strictly between 0 and 1, or \code{-1} for the whole process on a grid of up to 99.
@@ -118,5 +121,5 @@ head(predict(fit, engel$target))
 \dontshow{\}) # examplesIf}
 }
 \seealso{
-\code{\link[=summary.cqr]{summary.cqr()}}, \code{\link[=predict.cqr]{predict.cqr()}}, \code{\link[=plot.cqr]{plot.cqr()}}, \code{\link[testthat:compare]{compare()}}, \code{\link[=shift_report]{shift_report()}}
+\code{\link[=summary.cqr]{summary.cqr()}}, \code{\link[=predict.cqr]{predict.cqr()}}, \code{\link[=plot.cqr]{plot.cqr()}}, \code{\link[=compare]{compare()}}, \code{\link[=shift_report]{shift_report()}}
 }

@@ -131,7 +131,7 @@ test_that("tau = -1 fits the whole process", {
 })
 
 test_that("what cannot be done is refused", {
-  refused(linear(y ~ x + offset(z)), "offset")
+  refused(linear(y ~ x * offset(z)), "offset")
   refused(linear(Surv(y, flag) ~ x), "Censoring")
   refused(linear(y ~ x, event = flag), "Censoring")
   refused(linear(y ~ x, data = with_column(rows, "y", structure(cbind(rows$y, 1), class = "Surv"))),

@@ -1,6 +1,5 @@
 """Train the two families of networks, the second in the light of the first."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -18,12 +17,10 @@ from pycqr.response.latent_scale import ResponseMap
 
 _LONG_KNOTS, _LONG_SHARPNESS = 12, 10.0  # steps added to each input before a longer run
 
-# The closed form's held-out loss may be this many times the first family's, for the second to start
-# from it. From a worse one, networks spend their steps on undoing its errors.
-_GOOD_START = float(os.environ.get("GS", 1.01))
-_ROWS_OF_OPTIMISM = float(
-    os.environ.get("OP", 20)
-)  # over the rows: the share by which choosing its penalties flatters it
+# The closed form's held-out loss over the first family's, under which the second starts from it.
+# From one that is merely as good, networks keep its errors in thin regions and irrelevant inputs.
+_GOOD_START = 0.65
+_ROWS_OF_OPTIMISM = 50  # over the rows: the share by which choosing its penalties flatters it
 
 
 def train_families(

@@ -1,10 +1,13 @@
 """Learn the kernels of the two kinds of kriging, or find out cheaply that they cannot help."""
 
 from dataclasses import replace
+from itertools import combinations
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from pycqr.common.arrays import Floats, Ints, drawn_rows, effective_size, thinned, weighted_quantile
+from pycqr.common.memo import memoised
 from pycqr.inference.exact_kriging import Process, likeliest_kernel
 from pycqr.inference.kernel import Kernel
 from pycqr.inference.local_kriging import NEIGHBOURS, KernelLearner, Search
@@ -25,6 +28,9 @@ _MOST_COMPARED = 500  # rows of each side, for those distances
 _ROWS_PER_PARAMETER = 80
 _MOST_EXACT, _MOST_FOR_LIKELIHOOD = 2_500, 250  # rows
 _LEAST_EXPLAINED = 0.25  # of the absolute error, by the blend; with more noise, exactness is no use
+_PAIRED = range(4, 13)  # numeric variables; among fewer the gradient finds a pair, more take long
+_PAIR_ROWS = 500, 1_500  # the fewest and the most
+_PAIR_EVIDENCE, _PAIR_START = 4.5, 2.0  # in standard errors; in log lengths
 _EXACT_MARGIN = 0.9  # the exact process's left-out error over the blend's, to go on
 
 
@@ -98,6 +104,7 @@ def _learned(
     lengths = np.full(count, -np.log(count) / 2)
     # The rows of one level among many must start as neighbours, or no gradient would lead to them.
     lengths[count - len(sizes) :] += sizes > ONE_HOT_UP_TO
+    lengths[_sharpest_pair(pool)] += _PAIR_START
     start = Kernel(np.r_[lengths, np.log([0.25, 0.25, 1, 0.5])], pool.owners)
     learner = KernelLearner(start, _LENGTH_PRIOR / np.count_nonzero(chances))
     gaps: Floats = np.empty(0)
@@ -159,3 +166,25 @@ def _gaps(pool: Pool, kernel: Kernel, weights: Floats, rng: np.random.Generator)
     )
     is_farther = np.median(of_target / (of_source + 1e-6)) > _FARTHER
     return np.array([of_source, of_target]) if is_farther else np.empty(0)
+
+
+@memoised
+def _sharpest_pair(pool: Pool) -> list[int]:
+    """Two variables, such as longitude and latitude, by which near rows have like residuals.
+
+    Among all the variables those rows are not near, so no gradient would lead to them.
+    """
+    rows = np.flatnonzero(pool.folds == 0)
+    rows = rows[thinned(len(rows), _PAIR_ROWS[1])]
+    if pool.scaling.continuous not in _PAIRED or len(rows) < _PAIR_ROWS[0]:
+        return []
+    residuals, points = pool.residuals(0, rows), pool.points[rows]
+    residuals = residuals - residuals.mean()
+
+    def likeness(pair: tuple[int, int]) -> float:
+        first, second = KDTree(points[:, pair]).query(points[:, pair], 2)[1].T
+        return residuals @ residuals[np.where(first == np.arange(len(rows)), second, first)]
+
+    pair = max(combinations(range(pool.scaling.continuous), 2), key=likeness)
+    is_clear = likeness(pair) > _PAIR_EVIDENCE * np.sqrt(len(rows)) * residuals.var()
+    return list(pair) if is_clear else []

@@ -1,6 +1,5 @@
 """Decide on held-out rows whether the neighbours earn their place, and by what shares."""
 
-import os
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -22,7 +21,7 @@ _FEWEST_ROWS = 60  # effective
 _MOST_POOLED = 60_000
 _LEAST_POOLED = 0.25  # of the effective rows; sparser neighbours add nothing to networks
 _MOST_JUDGED = 3_000
-_SUREST = float(os.environ.get("SU", 0.05))
+_SUREST = 0.05  # the quantile of held-out deviations under which none is believed
 
 
 def learn_neighbours(blend: Blend, training: Training) -> Neighbours | None:

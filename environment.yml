@@ -69,3 +69,8 @@ dependencies:
   - r-withr
   - r-workflows
   - rpy2>=3.6
+
+
+  # Not on conda-forge
+  - pip:
+      - quantile-forest

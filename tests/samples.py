@@ -54,3 +54,12 @@ def normal(rows, columns, seed=0):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(rng.normal(size=(rows, columns))).add_prefix("x")
     return frame.assign(y=2 * frame.x0 + rng.normal(size=rows))
+
+
+def terrain(rows, seed=0, others=0, noise=0.2):
+    """`y` has detail in `east` and `north` that is too fine for networks."""
+    rng, waves = np.random.default_rng(seed), np.random.default_rng(0).normal(0, 25, (3, 40))
+    frame = pd.DataFrame(rng.random((rows, 2 + others))).add_prefix("x")
+    frame = frame.rename(columns={"x0": "east", "x1": "north"})
+    detail = np.cos(frame[["east", "north"]].to_numpy() @ waves[:2] + waves[2]).sum(axis=1)
+    return frame.assign(y=3 * frame.east + detail / 5 + noise * rng.normal(size=rows))

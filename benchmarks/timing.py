@@ -59,7 +59,7 @@ def time_features(rows: int, method: Any) -> dict[str, float]:
             "population_quantiles": lambda fit: fit.population_quantiles(),
             "compare": lambda fit: fit.compare(quiet=True),
             "process plot": lambda fit: fit.plot("process").savefig(io.BytesIO()),
-            "save": lambda fit: fit.save(small),
+            "save": lambda fit: fit.save(small, include_data=False),
         }
         for name, call in calls.items():
             fresh = pycqr.load(whole)

@@ -64,7 +64,8 @@ def analyse(name: str, rows: pd.DataFrame, response: str) -> dict[str, Any]:
         effects = fit.summary().effects
         fit.compare(quiet=True), fit.population_quantiles()
         with tempfile.TemporaryDirectory() as folder:
-            fit.save(Path(folder, "fit"))
+            for include_data in (False, True):
+                fit.save(Path(folder, "fit"), include_data)
             limits = pycqr.load(Path(folder, "fit")).predict_interval(target)
         is_rejected = fit.check(target).rejected
     y, is_finite = target[response], np.isfinite(limits).all(axis=1)

@@ -25,7 +25,7 @@
 #'   `"paper"`, the published recipe; or `"linear"`, exact linear quantile regression. `"br"`,
 #'   `"fn"`, `"pfn"` and `"sfn"` mean `"linear"`.
 #' @param model With `FALSE` the fit holds no covariates, responses or row names. It still predicts
-#'   and prints its summary.
+#'   and prints its summary, but is fitted without the correction from neighbouring rows.
 #' @param contrasts As `contrasts.arg` in [model.matrix()].
 #' @param target Covariates of the population to predict for. A response in it is never read.
 #'   For one that is known only from a published table, see [margins()].
@@ -251,6 +251,7 @@ without_values <- function(call) {
 #' @param ... Any of `width`, `depth`, `members`, `steps`, `batch_size` and `learning_rate` for the
 #'   quantile network, and `ratio_loss`, `ratio_width` and `ratio_steps` for the density ratio.
 #'   Each one that is left out is chosen from the method and the number of rows.
+#'   `neighbours = FALSE` gives a fit that does not predict from the source's own rows.
 #' @return A list for the `control` argument of [cqr()].
 #' @examples
 #' cqr_control(members = 3, steps = 200)

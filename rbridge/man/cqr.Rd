@@ -57,7 +57,7 @@ filling them in and flagging them.}
 \code{"fn"}, \code{"pfn"} and \code{"sfn"} mean \code{"linear"}.}
 
 \item{model}{With \code{FALSE} the fit holds no covariates, responses or row names. It still predicts
-and prints its summary.}
+and prints its summary, but is fitted without the correction from neighbouring rows.}
 
 \item{contrasts}{As \code{contrasts.arg} in \code{\link[=model.matrix]{model.matrix()}}.}
 

@@ -9,7 +9,8 @@ cqr_control(...)
 \arguments{
 \item{...}{Any of \code{width}, \code{depth}, \code{members}, \code{steps}, \code{batch_size} and \code{learning_rate} for the
 quantile network, and \code{ratio_loss}, \code{ratio_width} and \code{ratio_steps} for the density ratio.
-Each one that is left out is chosen from the method and the number of rows.}
+Each one that is left out is chosen from the method and the number of rows.
+\code{neighbours = FALSE} gives a fit that does not predict from the source's own rows.}
 }
 \value{
 A list for the \code{control} argument of \code{\link[=cqr]{cqr()}}.

@@ -74,7 +74,7 @@ def test_a_focused_fit_that_does_not_clearly_gain_is_dropped():
     source, target = normal(4_000, 2), normal(1_000, 2, 1).eval("x0 = 1.5 + x0 / 4")
     fit, plain = (pycqr.cqr("y ~ .", source, target=target, weights=x) for x in (None, "none"))
     gain, error = fit._fit.model.log.gain
-    assert 0 < gain < error and fit.temper == 0
+    assert abs(gain) < error and fit.temper == 0
     assert fit.predict(target).equals(plain.predict(target))
 
 

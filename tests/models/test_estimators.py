@@ -93,14 +93,14 @@ def test_temper_is_a_power_of_the_ratio(draw):
 def test_auto_tempering_weights_a_model_too_small_for_the_whole_source():
     rng = np.random.default_rng(0)
     source = pd.DataFrame(rng.uniform(-3, 3, (4_000, 3)), columns=["a", "b", "c"])
-    source["y"] = source.eval("a * b + b * c - a * c") + 0.1 * rng.normal(size=4_000)
+    source["y"] = source.eval("a * b * c") + 0.1 * rng.normal(size=4_000)
     target = pd.DataFrame(rng.uniform(0, 3, (2_000, 3)), columns=["a", "b", "c"])
-    control = pycqr.Control(width=2, steps=600)
+    control = pycqr.Control(width=2, steps=600, neighbours=False)
     auto, plain = (
         pycqr.cqr("y ~ .", source, target=target, weights=weights, control=control)
         for weights in ("pretrain", "none")
     )
-    truth = target.eval("a * b + b * c - a * c")
+    truth = target.eval("a * b * c")
     errors = [(fit.predict(target)[0.5] - truth).abs().mean() for fit in (auto, plain)]
     assert auto.temper > 0
     assert errors[0] < 0.9 * errors[1]

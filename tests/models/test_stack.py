@@ -27,17 +27,21 @@ def loss(found, rows):
 
 @pytest.fixture(scope="module")
 def narrow():
+    """Weighted and unweighted, without neighbours and then with them."""
     source, target = daily(12_000, 1), daily(2_000, 2, days=25)
     return [
-        pycqr.cqr("y ~ day + x", source, target=target, tau=LEVELS, weights=weights)
+        pycqr.cqr(
+            "y ~ day + x", source, target=target, tau=LEVELS, weights=weights, control=control
+        )
+        for control in (pycqr.Control(neighbours=False), pycqr.Control())
         for weights in ("pretrain", "none")
     ]
 
 
 def test_the_weights_resolve_a_narrow_target(narrow):
-    focused, plain = (loss(found, daily(5_000, 3, days=25)) for found in narrow)
+    focused, plain, default, _ = (loss(found, daily(5_000, 3, days=25)) for found in narrow)
     assert focused < 0.7 * plain
-    assert focused < 1.4 * 0.3 * np.mean([0.1755, 0.3989, 0.1755])  # the true quantiles' loss
+    assert default < 1.4 * 0.3 * np.mean([0.1755, 0.3989, 0.1755])  # the true quantiles' loss
     assert "lower (error" in narrow[0].summary().facts["Weights"]
     assert "weighting helped" in narrow[0].compare(quiet=True).attrs["verdict"]
 

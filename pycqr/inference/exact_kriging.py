@@ -73,8 +73,8 @@ class Process:
 
 
 def _cholesky(matrix: Floats) -> Floats:
-    """Rounding may call for a little more on the diagonal."""
-    for share in (1e-10, 1e-8, 1e-6):
+    """Rounding calls for more on the diagonal, and much more where rows repeat with no nugget."""
+    for share in np.logspace(-10, 2, 7):
         root, failed = lapack.dpotrf(matrix.T, lower=True)
         if not failed:
             break

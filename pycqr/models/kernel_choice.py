@@ -28,9 +28,10 @@ _MOST_COMPARED = 500  # rows of each side, for those distances
 _ROWS_PER_PARAMETER = 80
 _MOST_EXACT, _MOST_FOR_LIKELIHOOD = 2_500, 250  # rows
 _LEAST_EXPLAINED = 0.25  # of the absolute error, by the blend; with more noise, exactness is no use
-_PAIRED = range(4, 13)  # numeric variables; among fewer the gradient finds a pair, more take long
-_PAIR_ROWS = 500, 1_500  # the fewest and the most
-_PAIR_EVIDENCE, _PAIR_START = 4.5, 2.0  # in standard errors; in log lengths
+_SCREENED = range(2, 13)  # numeric variables; the pairs of more would take long
+_FEWEST_SCREENED, _MOST_SCREENED = 500, 1_500  # rows
+_SHARP_EVIDENCE = 4.5  # standard errors
+_SHARP_SPACINGS = 4  # the first length, over the distance between the screened rows
 _EXACT_MARGIN = 0.9  # the exact process's left-out error over the blend's, to go on
 
 
@@ -104,7 +105,8 @@ def _learned(
     lengths = np.full(count, -np.log(count) / 2)
     # The rows of one level among many must start as neighbours, or no gradient would lead to them.
     lengths[count - len(sizes) :] += sizes > ONE_HOT_UP_TO
-    lengths[_sharpest_pair(pool)] += _PAIR_START
+    for variable, log in _sharp_lengths(pool).items():
+        lengths[variable] = log
     start = Kernel(np.r_[lengths, np.log([0.25, 0.25, 1, 0.5])], pool.owners)
     learner = KernelLearner(start, _LENGTH_PRIOR / np.count_nonzero(chances))
     gaps: Floats = np.empty(0)
@@ -169,22 +171,26 @@ def _gaps(pool: Pool, kernel: Kernel, weights: Floats, rng: np.random.Generator)
 
 
 @memoised
-def _sharpest_pair(pool: Pool) -> list[int]:
-    """Two variables, such as longitude and latitude, by which near rows have like residuals.
+def _sharp_lengths(pool: Pool) -> dict[int, float]:
+    """For a variable or a pair, such as a day or a place, by which near rows have like residuals.
 
     Among all the variables those rows are not near, so no gradient would lead to them.
     """
-    rows = np.flatnonzero(pool.folds == 0)
-    rows = rows[thinned(len(rows), _PAIR_ROWS[1])]
-    if pool.scaling.continuous not in _PAIRED or len(rows) < _PAIR_ROWS[0]:
-        return []
+    rows, numbers = np.flatnonzero(pool.folds == 0), range(pool.scaling.continuous)
+    rows = rows[thinned(len(rows), _MOST_SCREENED)]
+    if len(numbers) not in _SCREENED or len(rows) < _FEWEST_SCREENED:
+        return {}
     residuals, points = pool.residuals(0, rows), pool.points[rows]
     residuals = residuals - residuals.mean()
 
-    def likeness(pair: tuple[int, int]) -> float:
-        first, second = KDTree(points[:, pair]).query(points[:, pair], 2)[1].T
+    def likeness(subset: tuple[int, ...]) -> float:
+        first, second = KDTree(points[:, subset]).query(points[:, subset], 2)[1].T
         return residuals @ residuals[np.where(first == np.arange(len(rows)), second, first)]
 
-    pair = max(combinations(range(pool.scaling.continuous), 2), key=likeness)
-    is_clear = likeness(pair) > _PAIR_EVIDENCE * np.sqrt(len(rows)) * residuals.var()
-    return list(pair) if is_clear else []
+    subset = max((*combinations(numbers, 1), *combinations(numbers, 2)), key=likeness)
+    is_clear = likeness(subset) > _SHARP_EVIDENCE * np.sqrt(len(rows)) * residuals.var()
+    if not is_clear or len(subset) == len(numbers):
+        return {}
+    distinct = np.unique(points[:, subset], axis=0)
+    spacing = np.median(KDTree(distinct).query(distinct, 2)[0][:, 1])
+    return dict.fromkeys(subset, float(np.clip(-np.log(_SHARP_SPACINGS * spacing), 0, 6)))

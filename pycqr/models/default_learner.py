@@ -55,6 +55,10 @@ class NetworkModel(Memoising, Model):
         smooth = self.without_neighbours().held_out()
         return self._corrected(training.source[rows], smooth, training.folds[rows], True)
 
+    def disagreement(self, rows: Population) -> float:
+        """With neighbours none: the gain from all the rows is in the kriged deviation already."""
+        return 0.0 if self.neighbours else super().disagreement(rows)
+
     @property
     def neighbour_gain(self) -> float:
         return self.neighbours.gain if self.neighbours else 0.0

@@ -92,10 +92,14 @@ class _Trial(Memoising):
         pool, rows, latent, weights = self.pool, self.rows, self.latent, self.judge.rows.weights
         kriged = kriged_by(kriging, pool, pool.points[rows], latent, pool.folds[rows], True)
         spreads = pool.medians_and_spreads(latent)[1]
+        misses = pool.responses[rows] - kriged.centres
         least = float(np.quantile(kriged.deviations / spreads, _SUREST))
-        errors = (pool.responses[rows] - kriged.centres) / np.maximum(
-            kriged.deviations, least * spreads
-        )
+        # No row is surer than rows with the same covariates are of each other. Held-out rows do
+        # not show this if their twins are held out with them.
+        sizes = np.abs(misses) / np.maximum(kriged.deviations, least * spreads)
+        usual = np.average(np.minimum(sizes, FARTHEST), weights=weights)
+        least = max(least, pool.pure_error / usual if usual else 0.0)
+        errors = misses / np.maximum(kriged.deviations, least * spreads)
         before = weights @ np.abs(pool.standardised(latent, rows))
         width = float(weights @ np.minimum(np.abs(errors), FARTHEST) / (before + 1e-300))
         shape = error_quantiles(errors, pool.blend.taus, weights)

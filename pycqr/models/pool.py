@@ -18,6 +18,7 @@ from pycqr.nets.scaling import Scaling
 _ONE_HOT_UP_TO = 6  # a factor with more levels gets this many random coordinates
 FARTHEST = 6.0  # a residual, in its row's spreads
 _LEAST_SPREAD = 0.1  # of the mean one, added to each row's so that no quiet row dominates
+_LEAST_TWINNED = 0.05  # of the rows
 _QUARTILES = np.array([0.25, 0.5, 0.75])
 
 
@@ -44,6 +45,20 @@ class Pool(Memoising):
     def responses(self) -> Floats:
         """On the blend's latent scale."""
         return self.rows.response.latent_middles(self.blend.mapping)
+
+    @cached_property
+    def pure_error(self) -> float:
+        """The mean error of predicting a row from others with its covariates. 0 if those are few."""
+        groups = np.unique(self.points, axis=0, return_inverse=True)[1].ravel()
+        order = np.argsort(groups, kind="stable")
+        pairs = np.column_stack([order[:-1], order[1:]])[np.diff(groups[order]) == 0]
+        if len(pairs) < _LEAST_TWINNED * len(groups):
+            return 0.0
+        residuals = self.residuals(0, pairs[thinned(len(pairs), 2_000)])
+        sizes = np.bincount(groups)
+        return float(
+            np.abs(np.diff(residuals)).mean() * np.sqrt(np.mean(1 + 1 / sizes[groups]) / 2)
+        )
 
     def held_out(self, rows: Any) -> Floats:
         """The blend's latent quantiles at some of the pool's rows."""

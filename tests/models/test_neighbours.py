@@ -143,3 +143,11 @@ def test_a_file_without_rows_is_that_of_a_fit_without_neighbours(
 def test_the_switch_is_true_or_false(value):
     with refused("neighbours"):
         pycqr.Control(neighbours=value)
+
+
+def test_new_rows_that_repeat_the_sources_covariates_are_not_overfitted():
+    places = terrain(700, noise=0)
+    source, new = (places.loc[places.index.repeat(k)].reset_index(drop=True) for k in (3, 2))
+    for seed, rows in enumerate((source, new)):
+        rows["y"] += np.random.default_rng(seed).normal(0, 0.3, len(rows))
+    assert uses_neighbours(fit := fitted(source)) and coverage(fit, new) > 0.88

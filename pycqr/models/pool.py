@@ -48,7 +48,7 @@ class Pool(Memoising):
 
     @cached_property
     def pure_error(self) -> float:
-        """The mean error of predicting a row from others with its covariates. 0 if those are few."""
+        """The mean error of predicting a row from its twins, or 0 if few rows have one."""
         groups = np.unique(self.points, axis=0, return_inverse=True)[1].ravel()
         order = np.argsort(groups, kind="stable")
         pairs = np.column_stack([order[:-1], order[1:]])[np.diff(groups[order]) == 0]

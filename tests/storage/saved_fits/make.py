@@ -5,12 +5,14 @@ Released files never change.
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import pycqr
+from pycqr.models.kriged import ExactKriging
 from pycqr.storage.archive import VERSION
 from tests.samples import LEVELS, METHODS, draw, put
 
@@ -74,6 +76,33 @@ def other_kinds(control):
     }
 
 
+def added_parts(control):
+    """A closed form, and each kind of kriging, whose files need their rows."""
+    rows, options = draw(400), {"tau": LEVELS, "control": control}
+    quiet = rows.eval("y = z + sin(2 * x) + y / 1000")
+    closed = pycqr.cqr("y ~ x + I(x + z / 300)", quiet, **options)
+    exact = pycqr.cqr("y ~ x + z", rows.eval("y = x * z + sin(3 * x) + y / 100"), **options)
+    rows["y"] += 5 * np.random.default_rng(0).normal(size=30)[rows["z"]]
+    local = pycqr.cqr("y ~ x + z + offset(b * 2)", rows, **options)
+    assert isinstance(exact._fit.model.neighbours.adjustments[-1].kriging, ExactKriging)
+    assert any(getattr(x.fit, "start", None) for x in closed._fit.model.blend.general)
+    assert local._fit.model.neighbour_gain
+    questions = ("predict", "predict_interval", "band")
+    return {
+        "closed_form": (closed, False, questions),
+        "exact_kriging": (exact, True, ("predict", "cdf")),
+        "local_kriging": (local, True, ("predict", "cdf")),
+    }
+
+
+def write_added_parts(control):
+    expected = {}
+    for kind, (fit, has_data, questions) in added_parts(control).items():
+        fit.save(path := FOLDER / f"v{VERSION}_{kind}.pycqr", include_data=has_data)
+        expected[path.name] = answers(fit if has_data else pycqr.load(path), questions)
+    (FOLDER / f"v{VERSION}_added.json").write_text(json.dumps(expected) + "\n")
+
+
 def main():
     source = put(draw(120), "x", range(6), np.nan).rename(index="row {}".format)
     target = draw(80, seed=1, shift=0.8)
@@ -86,10 +115,11 @@ def main():
             name = f"v{VERSION}_{method}{'_with_data' if has_data else ''}.pycqr"
             fit.save(FOLDER / name, include_data=has_data)
             expected[name] = answers(fit, WITH_DATA if has_data else WITHOUT_DATA)
-    for kind, (fit, questions) in other_kinds(control).items():
+    for kind, (fit, questions) in other_kinds(replace(control, neighbours=False)).items():
         fit.save(FOLDER / f"v{VERSION}_{kind}.pycqr")
         expected[f"v{VERSION}_{kind}.pycqr"] = answers(fit, questions)
     (FOLDER / f"v{VERSION}.json").write_text(json.dumps(expected) + "\n")
+    write_added_parts(control)
 
 
 if __name__ == "__main__":

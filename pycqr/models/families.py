@@ -12,7 +12,7 @@ from pycqr.models.plan import STEPS, WAVES, Family, Plan
 from pycqr.models.trainer import Trainer
 from pycqr.nets.initial import refined
 from pycqr.nets.scaling import Scaling
-from pycqr.nets.specs import History, Run
+from pycqr.nets.specs import History, Run, Schedule
 from pycqr.response.latent_scale import ResponseMap
 
 _LONG_KNOTS, _LONG_SHARPNESS = 12, 10.0  # steps added to each input before a longer run
@@ -21,6 +21,9 @@ _LONG_KNOTS, _LONG_SHARPNESS = 12, 10.0  # steps added to each input before a lo
 # From one that is merely as good, networks keep its errors in thin regions and irrelevant inputs.
 _GOOD_START = 0.65
 _ROWS_OF_OPTIMISM = 50  # over the rows: the share by which choosing its penalties flatters it
+# In a large sample, the second family is given up if its loss is this many times the first's at the
+# same check, after the first few. That costs under 1% on any benchmark task.
+_BEHIND, _HEAD_START = 1.06, 4
 
 
 def train_families(
@@ -35,7 +38,7 @@ def train_families(
     `scales` are those of each family. The closed form is on the first.
     """
     first = prepare(*scales[0])
-    runs = {STEPS.name: _run(first, STEPS, plan, weights, None)}
+    runs = {STEPS.name: _run(first, STEPS, plan, plan.schedule(STEPS, plan.steps), weights, None)}
     relevance, second = _relevance(first, runs[STEPS.name]), first
     if (
         closed_form
@@ -45,7 +48,12 @@ def train_families(
         second = prepare(*scales[0], purpose="waves", closed_form=closed_form)
     elif scales[1] is not scales[0]:
         second = prepare(*scales[1], purpose="waves")
-    runs[WAVES.name] = _run(second, WAVES, plan, weights, relevance)
+    schedule = plan.schedule(WAVES, plan.steps)
+    if plan.long_steps and second is first:
+        limits = _BEHIND * np.minimum.accumulate(runs[STEPS.name].losses)
+        limits[:_HEAD_START] = np.inf
+        schedule = replace(schedule, to_beat=tuple(limits))
+    runs[WAVES.name] = _run(second, WAVES, plan, schedule, weights, relevance)
 
     trainers = {STEPS.name: first, WAVES.name: second}
     family = min(STEPS, WAVES, key=lambda x: runs[x.name].loss * trainers[x.name].unit)
@@ -71,13 +79,18 @@ def handicapped(loss: float, rows: int) -> float:
 
 
 def _run(
-    trainer: Trainer, family: Family, plan: Plan, weights: Floats, relevance: Floats | None
+    trainer: Trainer,
+    family: Family,
+    plan: Plan,
+    schedule: Schedule,
+    weights: Floats,
+    relevance: Floats | None,
 ) -> Run:
     size = plan.basis_sizes[family.name]
     stack = trainer.start(
         plan.width, plan.depth, family.gain, relevance, basis_size=size, **family.options
     )
-    return trainer.run(family.name, stack, plan.schedule(family, plan.steps), plan.batch, weights)
+    return trainer.run(family.name, stack, schedule, plan.batch, weights)
 
 
 def _is_gaining(run: Run, rows: int) -> bool:

@@ -20,7 +20,7 @@ _ROUNDS = (10, 10, 12)  # steps; neighbours are found afresh before each round
 _BATCH = 128
 _RATES = (0.3, 0.25, 0.15)
 _LENGTH_PRIOR = 0.3  # the precision of the log lengths about their mean
-_PROMISING = 0.015  # the log-likelihood that a row must gain by the end of the second round
+_PROMISING = (-0.015, 0.015, -np.inf)  # the log-likelihood that a row must gain in each round
 _FARTHER = 1.15  # the target's median distance to a neighbour over held-out rows', past chance
 _GAP_QUANTILES = np.linspace(0.025, 0.975, 20)
 _MOST_COMPARED = 500  # rows of each side, for those distances
@@ -55,7 +55,7 @@ def cross_fitted(
     logs = kriging.logs.copy()
     for half in (0, 1):
         chances = np.sqrt(weights * pool.rows.weights) * (pool.folds % 2 != half)
-        kernel = _learned(pool, weights, chances, rng, -np.inf)
+        kernel = _learned(pool, weights, chances, rng, (-np.inf,) * len(_ROUNDS))
         assert kernel is not None
         logs[half:-1:2] = kernel.logs
     return replace(kriging, logs=logs)
@@ -98,7 +98,7 @@ def _learned(
     weights: Floats,
     chances: Floats,
     rng: np.random.Generator,
-    promising: float,
+    promising: tuple[float, ...],
 ) -> Kernel | None:
     """From rows that are drawn by these chances. `None` if it falls short of `promising`."""
     count, sizes = pool.owners[-1] + 1, np.array(pool.scaling.factor_sizes)
@@ -125,7 +125,7 @@ def _learned(
                 points, pool.points[nearest[batch]], own, residuals[batch, 1:], rate
             )
             gains.append(1 + np.log(np.abs(own).mean() + 1e-9) - loss)
-        if turn == 1 and np.mean(gains[steps // 3 :]) < promising:
+        if np.mean(gains[steps // 3 :]) < promising[turn]:
             return None
     return learner.kernel
 

@@ -111,6 +111,7 @@ class Schedule:
     checks: int = 16
     patience: int = 4  # checks without a new best before stopping
     tolerance: float = 0.0  # a best counts as new if it is lower by this share
+    to_beat: tuple[float, ...] = ()  # at each check, the loss above which the run is given up
     apart: bool = False  # each member trains on its own, and so can have a thread of its own
     keep_last: bool = False  # in place of the checkpoint of least held-out loss
 

@@ -129,6 +129,8 @@ def train(
                 gained = check
             elif check - gained >= schedule.patience:
                 break
+            if check < len(schedule.to_beat) and losses[best] > schedule.to_beat[check]:
+                break
         arrays = {name: torch.cat([x[name] for x in kept]).cpu().numpy() for name in kept[0]}
         trained, steps = replace(stack, parameters=arrays), checks[: len(losses)]
         return Run(trained, steps, np.array(losses), schedule.steps, np.concatenate(validated))

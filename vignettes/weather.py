@@ -4,6 +4,7 @@
 # We have a year of hourly temperatures at New York's three airports, but half of January's readings
 # are lost. We want each lost reading, with a range. The target is a small part of a large source.
 # A model of the whole year spends most of its detail on months that we did not ask about.
+# To see what the weights do alone, we first turn off the correction from neighbouring rows.
 
 # %% tags=["hidden"]
 from IPython.display import Markdown
@@ -17,7 +18,9 @@ import pycqr
 
 data = pycqr.datasets.load("weather")
 lost = data.target.drop(columns="temperature")
-fit = pycqr.cqr(data.formula, data.source, target=lost, tau=[0.1, 0.5, 0.9], bounds=None)
+options = {"target": lost, "tau": [0.1, 0.5, 0.9], "bounds": None}
+smooth = pycqr.Control(neighbours=False)
+fit = pycqr.cqr(data.formula, data.source, control=smooth, **options)
 for name in ("Effective size", "Stack", "Weights"):
     print(f"{name}: {fit.summary().facts[name]}")
 
@@ -37,7 +40,7 @@ actual = fit.compare(data.target, quiet=True).groupby("model")["loss"].mean()
 print(expected.to_frame("expected").assign(actual=actual).round(2))
 
 # %% alt="Ten days of temperatures, with the weighted and the unweighted median"
-general = pycqr.cqr(data.formula, data.source, target=lost, weights="none", bounds=None)
+general = pycqr.cqr(data.formula, data.source, weights="none", control=smooth, **options)
 days = data.target.query("airport == 'JFK' and 11 <= day <= 20")
 time = days["day"] + days["hour"] / 24
 
@@ -62,6 +65,23 @@ intervals are typically {width:.1f} degrees wide, and hold {covered:.0%} of the 
 # %% tags=["hidden"]
 assert gain > 0.3 and 0.87 < covered < 0.94 and fit.temper > 0.5
 assert abs(expected["this fit"] / actual["this fit"] - 1) < 0.25
+
+# %% [markdown]
+# ## With neighbours
+#
+# By default pycqr also corrects each prediction from the nearest source rows, if held-out rows gain
+# by it. That finds much of the same detail, so the weights add less. Such a fit needs its rows:
+# save it with `include_data=True`.
+
+# %%
+default = pycqr.cqr(data.formula, data.source, **options)
+print(default.summary().facts["Neighbours"])
+losses = default.compare(data.target, quiet=True).groupby("model")["loss"].mean()
+print(losses.round(2).to_string())
+
+# %% tags=["hidden"]
+assert losses["this fit"] < min(losses["net, unweighted"], actual["this fit"])
+assert losses["net, unweighted"] < 0.6 * actual["net, unweighted"]
 
 # %% [markdown]
 # ## When to expect this

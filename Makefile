@@ -8,7 +8,7 @@ ENV := $(CURDIR)/.env
 TORCH := torch==2.13.0
 IN_ENV = "$(CONDA)" run $(if $(filter conda,$(notdir $(CONDA))),--no-capture-output) -p "$(ENV)"
 
-.PHONY: demo test test-lowest test-python docs lint-python check-all check-r
+.PHONY: demo test test-lowest test-python docs lint-python check-all check-python check-r
 
 demo: $(VENV)/.package
 	$(VENV)/bin/python -m pycqr.demo
@@ -62,13 +62,15 @@ lint-python:
 
 check-all: lint-python
 	R CMD INSTALL rbridge
-	Rscript -e 'found <- lintr::lint_dir(".", exclusions = list("build", "site", ".env-lowest")); print(found); quit(status = length(found) > 0)'
-	OMP_NUM_THREADS=1 pytest -n 2
-	$(MAKE) check-r
+	$(MAKE) -j 2 check-python check-r
 	mkdocs build --strict
 
-# Runs the examples and the testthat tests. The profile keeps the check off the network.
+check-python:
+	OMP_NUM_THREADS=1 pytest -n 2
+
+# Runs lintr, the examples and the testthat tests. The profile keeps the check off the network.
 check-r:
+	Rscript -e 'found <- lintr::lint_dir(".", exclusions = list("build", "site", ".env-lowest")); print(found); quit(status = length(found) > 0)'
 	rm -rf build/r && mkdir -p build/r
 	cd build/r && R CMD build ../../rbridge
 	cd build/r && R_PROFILE_USER="$(CURDIR)/rbridge/offline.Rprofile" \

@@ -4,6 +4,7 @@ import ast
 import re
 import subprocess
 import sys
+import tomllib
 from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -48,6 +49,7 @@ print([x for x in ("torch", "matplotlib", "sklearn", "rpy2") if x in sys.modules
 def test_without_scikit_learn_the_estimator_says_what_to_install():
     code = """
 import sys
+import tomllib
 sys.modules["sklearn"] = None
 import pycqr
 try:
@@ -113,3 +115,9 @@ def test_few_files_ask_whether_a_fit_has_its_rows():
 
 def test_the_bridge_uses_no_private_member():
     assert files_with(r"\._[a-z]", "r") == []
+
+
+def test_an_installation_has_every_folder_and_no_other():
+    project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text(encoding="utf-8"))
+    folders = {".".join(x.parent.relative_to(PACKAGE.parent).parts) for x in PACKAGE.rglob("*.py")}
+    assert set(project["tool"]["setuptools"]["packages"]) == folders | {"pycqr.data"}

@@ -16,7 +16,7 @@ from pycqr.report.shift_report import Shift
 from pycqr.result import Result
 from pycqr.studies import study
 
-__version__ = "0.2.2"
+__version__ = "0.3.0"
 __all__ = [
     "Bootstrap",
     "Check",

@@ -15,10 +15,12 @@ from pycqr.design.expressions import unknown_function
 from pycqr.design.formulas import PythonFormula
 from pycqr.design.margins import Margins
 from pycqr.errors import ConvergenceWarning, warn
+from pycqr.fit.smooth import settled
 from pycqr.fit.targeting import attach_target
 from pycqr.holding import held, stage_one, with_fit
 from pycqr.inputs import arguments
 from pycqr.inputs.call import read_call
+from pycqr.questions.site_warnings import check_sites
 from pycqr.ratio_result import DensityRatio
 from pycqr.result import Result
 from pycqr.shift.ratios import KnownRatio
@@ -32,6 +34,8 @@ def cqr(
     tau: ArrayLike = 0.5,
     target: Any = None,
     treatment: str | None = None,
+    site: str | None = None,
+    period: str | None = None,
     weights: Any = None,
     method: Method = "net",
     learners: Sequence[Any] | None = None,
@@ -67,6 +71,13 @@ def cqr(
     treatment
         The column of `data` that holds each row's arm, for `Result.quantile_effects`. It joins
         the formula if it is not in it. The density ratio ignores it, and the target needs none.
+    site
+        The column that holds each row's hospital, region or other site, of which `data` must have
+        at least four. Sites may differ beyond their covariates, and limits allow for that. A
+        target row's site is seen or new; a target without the column is one new site.
+    period
+        The same for ordered periods: numbers, dates or an ordered factor. A target without the
+        column is the next period.
     weights
         `"pretrain"` estimates the density ratio of target to source. `"none"` trains without
         weights; intervals, effects and comparisons still refer to the target. A column name,
@@ -129,9 +140,10 @@ def cqr(
     """
     given = _given(locals(), cqr)
     call = read_call(formula, data, caller_scope(), has_response=True, **given)
-    fit = attach_target(call, target, target_weights, target_counts).train()
+    fit = settled(attach_target(call, target, target_weights, target_counts).train())
     if unsettled := fit.model.log.unsettled:
         warn(unsettled.message, ConvergenceWarning)
+    check_sites(fit)
     return Result(fit)
 
 

@@ -78,7 +78,8 @@ def decompose(
             "A decomposition estimates its own ratio. Give design weights as `survey_weights`."
         )
     per_row = {name: options.pop(name, None) for name in ("survey_weights", "cluster")}
-    parsed = read_formula(formula, frame, {**per_row, "group": group}, caller_scope(), True)
+    reserved = {**per_row, "group": group, **{x: options.get(x) for x in ("site", "period")}}
+    parsed = read_formula(formula, frame, reserved, caller_scope(), True)
     if not parsed.uses:
         raise InputError("A decomposition needs covariates, whose composition may differ.")
     groups = TwoGroups.read(parsed, frame, group, reference, options.get("missing"))

@@ -40,6 +40,7 @@ from pycqr.questions.parameters import (
 )
 from pycqr.questions.population_quantiles import quantiles_table
 from pycqr.questions.quantile_effects import quantile_effects_table
+from pycqr.questions.site_table import sites_table
 from pycqr.report import plots
 from pycqr.report.shift_report import Shift, shift_of
 from pycqr.report.summary import Summary
@@ -130,6 +131,17 @@ class Result:
     def training_weights(self) -> pd.Series:
         """The design weights times the ratio to the power `temper`, with mean 1."""
         return row_weights.by_source_row(self._fit, self._fit.training_weights)
+
+    @property
+    def sites(self) -> pd.DataFrame:
+        """A row for each site or period of a fit with `site` or `period`.
+
+        After its label come its `rows`; its `shift`, in the response's units from an average one,
+        and its `scale`, a factor on the spread, both shrunken and with 95% limits (`shift_low` and
+        so on); and the check `loss` and the `coverage` of 90% intervals when it was predicted from
+        the other sites, or from the earlier periods.
+        """
+        return sites_table(self._fit)
 
     # Rows
 
@@ -459,9 +471,10 @@ class Result:
         """A new fit, corrected by a random sample of target rows with responses, as in `check`.
 
         Its quantiles, `cdf`, intervals and population quantiles follow the labelled rows. Its
-        effects, coefficients and held-out scores still describe the source's model.
+        effects, coefficients and held-out scores still describe the source's model. With `site` or
+        `period`, any number of rows move their own site's shift and spread as far as they support.
         """
-        fit, fewest = self._fit, recalibration.FEWEST_TO_RECALIBRATE
+        fit, fewest = self._fit, recalibration.fewest_to_recalibrate(self._fit)
         rows = read_sample_of_target(fit, labelled, fewest, target_weights)
         return Result(recalibration.recalibrated(fit, rows))
 
@@ -497,6 +510,7 @@ class Result:
         - `"calibration"` (`test`, `tau`, `level`): coverage against the level.
         - `"compare"` (`test`, `baseline`, `level`): the table of `compare`.
         - `"population"`, `"quantile_effects"` (`by`, `tau`, `level`): those tables, with bands.
+        - `"sites"` (`level`): the shifts, scales and coverages of `sites`.
         - `"training"`: the held-out loss of each training run.
         """
         return plots.plot(self._fit, kind, **options)

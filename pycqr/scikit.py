@@ -41,6 +41,8 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         `"pretrain"`, `"none"`, or `None` for `"pretrain"` whenever `fit` is given `X_target`.
     random_state
         The `seed` of `pycqr.cqr`, or a `RandomState` to draw one from.
+    site, period
+        The column of `X` that holds each row's site or period. It is then no covariate.
     method, learners, temper, truncate, bounds, missing, device, n_jobs, control
         As in `pycqr.cqr`.
 
@@ -63,6 +65,8 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         temper: float | Literal["auto"] = "auto",
         truncate: float | Literal["auto"] | None = "auto",
         bounds: tuple[float | None, float | None] | Literal["auto"] | None = "auto",
+        site: str | None = None,
+        period: str | None = None,
         missing: Literal["keep", "drop", "raise"] | None = None,
         random_state: int | np.random.RandomState | None = 0,
         device: Any = "cpu",
@@ -76,6 +80,8 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         self.temper = temper
         self.truncate = truncate
         self.bounds = bounds
+        self.site = site
+        self.period = period
         self.missing = missing
         self.random_state = random_state
         self.device = device

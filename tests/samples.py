@@ -63,3 +63,21 @@ def terrain(rows, seed=0, others=0, noise=0.2):
     frame = frame.rename(columns={"x0": "east", "x1": "north"})
     detail = np.cos(frame[["east", "north"]].to_numpy() @ waves[:2] + waves[2]).sum(axis=1)
     return frame.assign(y=3 * frame.east + detail / 5 + noise * rng.normal(size=rows))
+
+
+def hospitals(names, rows=40, seed=0, between=1.0):
+    """Rows of these sites. `shift`, and the site's constant `beds`, follow from the site alone."""
+    rng, parts = np.random.default_rng(seed), []
+    for name in names:
+        shift, beds = np.random.default_rng([name, 7]).normal(size=2)
+        columns = {"site": f"h{name}", "x": rng.normal(size=rows), "beds": beds}
+        parts.append(pd.DataFrame({**columns, "shift": between * shift}))
+    frame = pd.concat(parts, ignore_index=True)
+    return frame.assign(y=frame.x + frame["shift"] + rng.normal(size=len(frame)))
+
+
+def years(numbers, rows=100, seed=0, trend=0.5):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"year": np.repeat(numbers, rows)})
+    frame["x"] = rng.normal(size=len(frame))
+    return frame.assign(y=frame.x + trend * (frame.year - 2000) + rng.normal(size=len(frame)))

@@ -105,3 +105,12 @@ def drawn_rows(chances: Floats, most: int, rng: np.random.Generator) -> Ints:
     """Without replacement and by these chances (Efraimidis and Spirakis, 2006)."""
     rows = np.flatnonzero(chances > 1e-200)
     return rows[np.argsort(rng.exponential(size=len(rows)) / chances[rows])[:most]]
+
+
+def lie_within(codes: Ints, wider: Ints | None) -> bool:
+    """Whether the rows of each code all share one of the `wider` codes."""
+    return (
+        wider is not None
+        and len(codes) > 0
+        and bool((pd.Series(wider).groupby(codes).nunique() == 1).all())
+    )

@@ -95,7 +95,7 @@ def refuse_identifier(name: str, levels: int, rows: int) -> None:
     if levels == rows >= 8 or (levels >= _MANY and levels > rows / 2):
         raise InputError(
             f"{name!r} has {levels:,} levels in {rows:,} rows, so it looks like an identifier. "
-            "Leave it out of the formula, or pass it as `cluster`."
+            "Leave it out of the formula, or pass it as `cluster` or `site`."
         )
     if levels > _MOST_FACTOR_LEVELS:
         raise InputError(

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from pycqr.common.arrays import Covariates, Floats, mean_one, thinned
+from pycqr.common.arrays import Covariates, Floats, Ints, mean_one, thinned
 from pycqr.common.memo import Memoising, memoised
 from pycqr.design.specification import Design, Encoded
 from pycqr.inference.sampling import SamplingDesign
@@ -47,9 +47,9 @@ class Population(Memoising):
         return self.design.with_matched_offset(self.x, self.encoded)
 
     @property
-    def untreated(self) -> Covariates:
-        """As `ratio_x`, with nothing that tells a row's treatment."""
-        if (hidden := self.design.treatment) is None:
+    def matched_x(self) -> Covariates:
+        """As `ratio_x`, without the variables that weights never look at."""
+        if not (hidden := self.design.unmatched):
             return self.ratio_x
         x = self.design.covariates(self.encoded, hidden)
         return self.design.with_matched_offset(x, self.encoded)
@@ -70,6 +70,21 @@ class Population(Memoising):
     def response(self) -> Response:
         assert self.known_response is not None
         return self.known_response
+
+    @property
+    def places(self) -> Floats:
+        """Among the sites or periods. Rows that were made up are at none of them."""
+        return np.full(len(self), np.nan) if self.encoded.places is None else self.encoded.places
+
+    @property
+    @memoised
+    def site_codes(self) -> Ints:
+        """Positions among the source's sites or periods, and -1 for any other."""
+        assert self.design.sites is not None
+        return self.design.sites.codes(self.places)
+
+    def at_places(self, places: Floats) -> "Population":
+        return replace(self, encoded=replace(self.encoded, places=places))
 
     @property
     def weights(self) -> Floats:

@@ -113,7 +113,7 @@ class Column:
             if count and label is not None and label not in position
         }
         if unknown:
-            slip = self._slip(unknown)
+            slip = self.slip(unknown)
             if slip or unseen is None or sum(unknown.values()) > len(values) / 2:
                 raise InputError(self._describe_unknown(unknown, role) + (slip or self._merge()))
             is_unknown = np.array([*(label in unknown for label in labels), False])
@@ -142,7 +142,7 @@ class Column:
         more = f" and {len(unknown) - 8:,} more" if len(unknown) > 8 else ""
         return f"{self.name!r} has levels in `{role}` that the source lacks: {shown}{more}. "
 
-    def _slip(self, unknown: dict[Any, int]) -> str:
+    def slip(self, unknown: Mapping[Any, Any]) -> str:
         """The remedy, if these are known levels in another type or spelling."""
         if {isinstance(x, str) for x in unknown}.isdisjoint(
             isinstance(x, str) for x in self.levels

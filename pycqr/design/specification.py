@@ -24,6 +24,7 @@ from pycqr.design.schema import (
     require_finite,
     take,
 )
+from pycqr.design.sites import Sites
 from pycqr.design.terms import Block, Part, Term, column_names, model_matrix
 from pycqr.errors import InputError
 
@@ -36,6 +37,7 @@ class Encoded:
     table: Table
     blocks: Table
     unseen: Mapping[str, Unseen] = field(default_factory=dict)  # by variable or block
+    places: Floats | None = None  # among the design's sites or periods, if it has any
 
     def __len__(self) -> int:
         return self.rows
@@ -51,7 +53,9 @@ class Encoded:
             for label, values in self.blocks.items()
         }
         unseen = {name: Unseen(x.rows[rows], x.levels) for name, x in self.unseen.items()}
-        return Encoded(count, table, blocks, unseen)
+        return Encoded(
+            count, table, blocks, unseen, None if self.places is None else self.places[rows]
+        )
 
     def with_unseen(self) -> Flags:
         """The rows with a level that the source lacks, and that nothing has replaced."""
@@ -81,6 +85,7 @@ class Design:
     treatment: str | None = None  # a variable that the density ratio ignores
     withheld: tuple[Cells, ...] = ()  # by a saved file, since their rows were too few to hide
     offset: Offset | None = None
+    sites: Sites | None = None
 
     @classmethod
     def learn(cls, formula: Formula, frame: pd.DataFrame) -> tuple["Design", Encoded]:
@@ -134,7 +139,17 @@ class Design:
     @property
     def matched_variables(self) -> list[str]:
         """Those in which weights make the source like the population."""
-        return list(self.variables if self.is_offset_matched else self.covariate_variables)
+        names = self.variables if self.is_offset_matched else self.covariate_variables
+        return [name for name in names if not (self.sites and name in self.sites.constants)]
+
+    @property
+    def unmatched(self) -> frozenset[str]:
+        """The variables that weights never look at.
+
+        A population has no treatment, and no rows of other sites can stand for a site's constants.
+        """
+        constants = self.sites.constants if self.sites else ()
+        return frozenset(filter(None, (self.treatment, *constants)))
 
     def matching_offset(self, within: tuple[float, float] | None) -> "Design":
         if self.offset is None:
@@ -148,7 +163,8 @@ class Design:
             for name, variable in self.variables.items()
         }
         blocks = self._evaluate(table, list(self.blocks), role, unseen)
-        encoded = Encoded(len(frame), table, blocks, unseen)
+        places = self.sites.read(frame, role) if self.sites else None
+        encoded = Encoded(len(frame), table, blocks, unseen, places)
         if unseen and (count := encoded.with_unseen().sum()) > len(frame) / 2:
             raise InputError(
                 f"{count:,} of the {len(frame):,} rows of `{role}` have levels that the source "
@@ -176,16 +192,16 @@ class Design:
         within = (cells.hold(encoded.blocks) for cells in self.withheld)
         return np.any([np.zeros(len(encoded), dtype=bool), *within], axis=0)
 
-    def covariates(self, encoded: Encoded, hidden: str | None = None) -> Covariates:
+    def covariates(self, encoded: Encoded, hidden: frozenset[str] = frozenset()) -> Covariates:
         """A network's inputs, in an order that ignores how columns and levels were arranged.
 
-        Those that read the variable `hidden` are constant, so a scaling learned on them drops them.
+        Those that read a `hidden` variable are constant, so a scaling learned on them drops them.
         """
         numeric: list[Floats] = []
         codes, levels = [], []
         uses = {label: self.formula.uses.get(label, ()) for label in self.covariate_blocks}
         for label in sorted(uses, key=lambda label: sorted(uses[label])):
-            values, is_hidden = encoded.blocks[label], hidden in uses[label]
+            values, is_hidden = encoded.blocks[label], not hidden.isdisjoint(uses[label])
             if not isinstance(values, pd.Categorical):
                 values = np.zeros_like(values) if is_hidden else values
                 numeric.extend([values] if values.ndim == 1 else values.T)

@@ -14,11 +14,16 @@ from pycqr.fit.final_weights import matched_moments, population_weights
 from pycqr.fit.groups import Groups
 from pycqr.fit.held_out import held_out_rows
 from pycqr.fit.offset_matching import borrowed_offsets
+from pycqr.fit.roughness import roughness
+from pycqr.fit.site_clusters import within_sites
+from pycqr.fit.site_fit import sited
+from pycqr.fit.site_replicates import SiteReplicates
 from pycqr.fit.smooth import smooth
 from pycqr.fit.state import Fit
 from pycqr.inference.calibration import Calibrated
 from pycqr.inference.distribution import Distribution, draw
 from pycqr.models.learner import MOST_HELD_OUT
+from pycqr.models.sited import SitedModel
 from pycqr.response.observed import Response
 from pycqr.response.shifted import ShiftedCurves
 from pycqr.shift.support import is_material
@@ -47,6 +52,8 @@ def distributions(
 def assumed_groups(fit: Fit, groups: Groups) -> Flags:
     """Groups by arms: whether other rows stood in for a group that has too few of its own."""
     members: list[Flags | None] = [arm.members for arm in arms(fit)] or [None]
+    if groups.new_sites is not None:
+        return np.tile(groups.new_sites[:, None], len(members))
     return np.column_stack([groups.lacking(groups.correcting_codes(fit, x)) for x in members])
 
 
@@ -57,8 +64,9 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
     the labelled ones of a recalibration.
     """
     population = groups.of(fit.population) if groups else fit.population
-    labelled = None if arm else fit.samples.population("labelled")
-    is_other = arm is not None or (fit.target is not None and bool(fit.design.blocks))
+    sites = fit.design.sites
+    labelled = None if arm or sites else fit.samples.population("labelled")
+    is_other = bool(arm or sites or (fit.target and fit.design.blocks))
     if not (is_other or (groups and (labelled or fit.target))):
         rows = labelled or (fit.source if fit.target else population)
         if fit.target and not labelled:  # known weights, with no covariates to match
@@ -67,10 +75,9 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
 
     rows, target_rows = labelled or held_out_rows(fit), population.thinned(MOST_HELD_OUT)
     weights = arm.weights[fit.training.held_rows] if arm else rows.weights
-    model = smooth(fit).model
+    model = sited(smooth(fit))
     held_out = model.member_curves(rows) if labelled else model.held_out()
     given_rows = arm.given_to(target_rows) if arm else target_rows
-    curves = model.member_curves(given_rows)
     codes = groups.correcting_codes(fit, arm.members if arm else None) if groups else None
     response = rows.response
     if not (labelled or fit.design.is_offset_matched):
@@ -86,16 +93,26 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
         calibrated = Calibrated.learn(weights, members, *moments, target_rows.sampling)
     else:
         calibrated = population_weights(fit, arm)
-    return Distribution.modelled(
+    replicates, sampling = None, rows.sampling
+    if isinstance(model, SitedModel):
+        stands_for_more = not (fit.has_target or (groups and groups.are_sites))
+        source = fit.source[fit.training.held_rows]
+        parts = model.shared.member_curves(given_rows), source, calibrated.weights, stands_for_more
+        replicates = SiteReplicates(
+            model, given_rows, *parts, roughness(smooth(fit)), fit.settings.seed
+        )
+        calibrated, sampling = replace(calibrated, weights=replicates.weights()), within_sites(rows)
+    modelled = Distribution.modelled(
         response,
         draw(held_out),
         calibrated,
-        rows.sampling,
-        draws=draw(curves),
+        sampling,
+        draws=draw(replicates.typical_curves() if replicates else model.member_curves(given_rows)),
         population=target_rows.sampling,
         is_shared=not (fit.target or labelled or (groups and target_rows is not population)),
         unsupported=None if labelled else _unsupported(fit, arm, population),
     )
+    return replace(modelled, replicates=replicates)
 
 
 def _unsupported(fit: Fit, arm: Arm | None, population: Population) -> Flags | None:

@@ -29,9 +29,9 @@ def population_weights(fit: RatioFit, arm: Arm | None) -> Calibrated:
 
 def matched_moments(rows: Population, population: Population) -> tuple[Floats, Floats]:
     """Of the labelled rows and of the population's, on the scale of the former."""
-    scaling, most = Scaling.learn(rows.untreated), _MOST_VALUES // (len(rows) + len(population))
+    scaling, most = Scaling.learn(rows.matched_x), _MOST_VALUES // (len(rows) + len(population))
     of_rows, of_population = (
-        moments(scaling.apply(x.untreated), scaling.continuous, scaling.factor_sizes)[:, :most]
+        moments(scaling.apply(x.matched_x), scaling.continuous, scaling.factor_sizes)[:, :most]
         for x in (rows, population)
     )
     return of_rows, of_population

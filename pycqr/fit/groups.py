@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import Flags, Ints, thinned
+from pycqr.common.arrays import Flags, Ints, lie_within, thinned
 from pycqr.design.frames import column, listing, suggestion
 from pycqr.design.margins import spelt
 from pycqr.design.population import Population
@@ -26,7 +26,7 @@ _RESERVED = (
     *("term", "tau", "arm", "estimate", "std_error", "conf_low", "conf_high"),
     *("band_low", "band_high", "p_value", "statistic", "note"),
 )
-ASSUMED = "assumed like the source"
+ASSUMED, NOT_IN_SOURCE = "assumed like the source", "not in the source"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +49,12 @@ class Groups:
     fewest: int  # rows of its own, for a group to be corrected by them alone
     is_outside: bool  # they are no function of the covariates
     are_clusters: bool  # each lies in one cluster of the source
+    of_source: Ints  # as `source_codes`, but with codes for the source's other groups too
+    new_sites: Flags | None  # if the groups are the sites or periods, those that the source lacks
+
+    @property
+    def are_sites(self) -> bool:
+        return self.new_sites is not None
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -76,7 +82,9 @@ class Groups:
 
     def correcting_codes(self, fit: Fit, in_arm: Flags | None = None) -> Ints:
         """Of the rows whose residuals correct a population's distribution, under an arm or not."""
-        if in_arm is None and self.labelled_codes is not None:
+        if self.are_sites:  # their own rows have spoken through their effects
+            return np.full(len(self.source_codes), -1)[fit.training.held_rows]
+        if in_arm is None and self.labelled_codes is not None and not fit.design.sites:
             return self.labelled_codes
         codes = self.source_codes if in_arm is None else np.where(in_arm, self.source_codes, -1)
         return codes[fit.training.held_rows]
@@ -93,7 +101,11 @@ class Groups:
         table.insert(0, self.name, pd.Index(self.labels).repeat(len(table) // len(self)))
         notes = table.get("note", pd.Series("", table.index, dtype="str"))
         is_assumed = np.repeat(is_assumed, len(table) // max(np.size(is_assumed), 1))
-        return table.assign(note=notes.mask(is_assumed & (notes == ""), ASSUMED))
+        return table.assign(
+            note=notes.mask(
+                is_assumed & (notes == ""), NOT_IN_SOURCE if self.are_sites else ASSUMED
+            )
+        )
 
 
 def read_groups(fit: Fit, by: Any) -> Groups:
@@ -147,6 +159,8 @@ def read_groups(fit: Fit, by: Any) -> Groups:
     is_cut_out = by_rule is not None and not (
         rule.is_covariate and fit.design.variables[name].levels
     )
+    is_known, clusters = source_codes >= 0, fit.source.sampling.clusters
+    new_sites = _new_sites(fit, name, codes)
     return Groups(
         f"{name}_group" if name in _RESERVED else name,
         labels,
@@ -155,7 +169,9 @@ def read_groups(fit: Fit, by: Any) -> Groups:
         labelled_codes,
         _FEWEST_CUT_OUT if is_cut_out else 1,
         by_rule is None,
-        _are_clusters(source_codes, fit.source.sampling.clusters),
+        lie_within(source_codes[is_known], None if clusters is None else clusters[is_known]),
+        factorize("by", columns["source"])[0] if "source" in columns else source_codes,
+        new_sites,
     )
 
 
@@ -231,15 +247,20 @@ def _is_column(frame: Any, name: str, sample: Sample, labels: list[Any], codes: 
     )
 
 
-def _are_clusters(codes: Ints, clusters: Ints | None) -> bool:
-    if clusters is None:
-        return False
-    pairs = pd.DataFrame({"group": codes, "cluster": clusters})[codes >= 0].drop_duplicates()
-    return len(pairs) > 0 and pairs["group"].is_unique
+def _new_sites(fit: Fit, name: str, codes: Ints) -> Flags | None:
+    if not (sites := fit.design.sites):
+        return None
+    places = pd.factorize(fit.population.places, use_na_sentinel=False)[0]
+    is_named = name == sites.name or (places.any() and name not in fit.design.variables)
+    if not (is_named and lie_within(codes, places) and lie_within(places, codes)):
+        return None
+    return np.bincount(codes, fit.population.site_codes < 0) > 0
 
 
 def _covariate(fit: Fit, name: str) -> pd.Series:
-    table = fit.population.encoded.table
+    table, sites = fit.population.encoded.table, fit.design.sites
+    if sites and name == sites.name and (codes := fit.population.site_codes).min() >= 0:
+        return sites.shown(sites.labels).iloc[codes]
     if name not in table:
         raise InputError(
             f"A saved fit keeps only the formula's columns, {listing(table, 8)}, and {name!r} is "

@@ -157,6 +157,7 @@ def answers_to_keep(fit: Fit) -> dict[str, Any]:
 
 
 def after_recalibration(fit: Fit) -> dict[str, Any]:
-    """The stored answers that still stand. It does not reach the quantiles under each arm."""
-    stale = {name for name, x in DECLARED.items() if x.of_population and not fit.design.treatment}
+    """The stored answers that still stand. Only a site's effects reach each arm's quantiles."""
+    reaches = bool(fit.design.sites) or not fit.design.treatment
+    stale = {name for name, x in DECLARED.items() if x.of_population and reaches}
     return {name: answer for name, answer in fit.stored.items() if name not in stale}

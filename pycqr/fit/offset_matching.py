@@ -45,7 +45,7 @@ def with_offset_settled(source: Population, stage_one: Callable[[Design], RatioF
     assert design.offset is not None
     uses = [design.formula.uses[label] for label in design.offset.labels]
     # The ratio must not see the treatment, so it cannot see an offset that reads it.
-    if all(design.treatment not in names for names in uses) and all(map(_covers, sides)):
+    if all(map(design.unmatched.isdisjoint, uses)) and all(map(_covers, sides)):
         matched = stage_one(design.matching_offset(_edges(source.offset)))
         if all(map(_is_affordable, _sides(matched), sides)):
             return matched

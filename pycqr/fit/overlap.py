@@ -1,9 +1,7 @@
 """A fit's test of support, and the warnings and refusals that follow from it."""
 
 import numpy as np
-import pandas as pd
 
-from pycqr.common.arrays import Floats
 from pycqr.common.fields import pairs
 from pycqr.common.memo import memoised
 from pycqr.common.messages import phrase
@@ -14,9 +12,11 @@ from pycqr.errors import InputError, OverlapWarning, warn
 from pycqr.fit.arm_ratios import arm_fits
 from pycqr.fit.keeping import kept
 from pycqr.fit.state import RatioFit
+from pycqr.inputs.treatment import treatments
 from pycqr.shift.support import REFUSED_SHARE, STRAY_SHARE, SUPPORT_FORM, Support, Unsupported
 
 _ROWS_TO_WARN_BY = 5_000
+_YEARS = 1800, 2200
 
 
 @kept("support", SUPPORT_FORM)
@@ -31,7 +31,7 @@ def support(fit: RatioFit) -> Support:
 @kept("arm_supports", pairs(SUPPORT_FORM))
 def arm_supports(fit: RatioFit) -> dict[float, Support]:
     """By the treatment's value, or its level's code."""
-    return {float(_treatments(arm.source)[0]): support(arm) for *_, arm in arm_fits(fit)}
+    return {float(treatments(arm.source)[0]): support(arm) for *_, arm in arm_fits(fit)}
 
 
 @memoised
@@ -50,7 +50,7 @@ def beyond_source(fit: RatioFit, rows: Population) -> Unsupported:
     outside = support(fit).outside(rows, fit.settings.n_jobs)
     if not (supports := arm_supports(fit)):
         return outside
-    given = _treatments(rows)
+    given = treatments(rows)
     no_arm = ~(np.isin(given, list(supports)) | np.isnan(given))
     outside |= Unsupported(no_arm, {str(fit.design.treatment): no_arm})
     for treatment, of_arm in supports.items():
@@ -60,14 +60,6 @@ def beyond_source(fit: RatioFit, rows: Population) -> Unsupported:
             in_arm[members] = flags
             outside |= Unsupported(in_arm, {name: in_arm})
     return outside
-
-
-def _treatments(rows: Population) -> Floats:
-    """As numbers: a level stands as its code."""
-    values = rows.encoded.table[str(rows.design.treatment)]
-    if isinstance(values, pd.Categorical):
-        return np.where(values.codes < 0, np.nan, values.codes)
-    return values
 
 
 def warn_of_extrapolation(fit: RatioFit, rows: Population) -> None:
@@ -87,6 +79,13 @@ def warn_of_unseen(rows: Population) -> None:
         warn(
             f"{count:,} of {len(rows):,} rows have levels that the source lacks, and get no "
             f"answer: {rows.encoded.describe_unseen()}.",
+            OverlapWarning,
+        )
+    if (sites := rows.design.sites) and (count := int(np.isin(rows.places, sites.withheld).sum())):
+        warn(
+            f"{count:,} of {len(rows):,} rows are answered as if their {sites.noun} were "
+            f"new: it had under {FEWEST_IN_CELL} source rows, whose responses a fit that is "
+            "kept without its data must not give away.",
             OverlapWarning,
         )
     if count := int(rows.design.withholds(rows.encoded).sum()):
@@ -110,6 +109,13 @@ def check_overlap(fit: RatioFit) -> None:
         outside = unsupported(fit, fit.target)
     count, share = int(outside.rows.sum()), float(outside.rows.mean())
     culprits = listing(outside.culprits, 12)
+    if share >= REFUSED_SHARE and (times := [x for x in outside.culprits if _is_later(fit, x)]):
+        raise InputError(
+            f"The target's {times[0]!r} runs past the source's, so no reweighting can help. To "
+            "forecast, take it out of the formula and pass "
+            + phrase("argument", "period", times[0])
+            + ", grouped into months or years if few rows share a date."
+        )
     if share >= REFUSED_SHARE:
         raise InputError(
             f"The target lies outside the source in {culprits} ({share:.0%} of its rows), so no "
@@ -124,3 +130,16 @@ def check_overlap(fit: RatioFit) -> None:
             "quantiles are extrapolations; " + phrase("unsupported") + " marks them." + levels,
             OverlapWarning,
         )
+
+
+def _is_later(fit: RatioFit, name: str) -> bool:
+    """Whether it is a date, or whole numbers that could be years, and mostly past the source's."""
+    variable = fit.design.variables.get(name)
+    if variable is None or variable.kind not in ("date", "number"):
+        return False
+    earlier, later = (np.asarray(x.encoded.table[name]) for x in (fit.source, fit.population))
+    both = np.r_[earlier, later]
+    are_years = (
+        not np.nansum(both % 1) and _YEARS[0] <= np.nanmin(both) <= np.nanmax(both) <= _YEARS[1]
+    )
+    return (variable.kind == "date" or are_years) and bool(np.nanmedian(later) > np.nanmax(earlier))

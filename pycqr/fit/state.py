@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, Self
 
+import numpy as np
+
 from pycqr.common import workers
 from pycqr.common.arrays import CHUNK, Floats, Taus, chunks
 from pycqr.common.memo import Deferred, Memo, Memoising, memoised
@@ -91,7 +93,11 @@ class RatioFit(Memoising):
         if self.target:
             return self.target
         weighted = self.source.weighted(self.ratio.inference_weights(self.source))
-        return weighted.sampled(raking=self.raked.raking(weighted)) if self.raked else weighted
+        if not self.raked:
+            return weighted
+        if self.design.sites:  # a published table is of one new site, or of the next period
+            weighted = weighted.at_places(np.full(len(weighted), np.nan))
+        return weighted.sampled(raking=self.raked.raking(weighted))
 
     @property
     def raked(self) -> RakedRatio | None:
@@ -115,6 +121,11 @@ class Fit(RatioFit):
         return self.settings.taus
 
     @property
+    def is_adjusted(self) -> bool:
+        """Whether its predictions are more than its model's, so that no lines give them."""
+        return bool(self.recalibration or self.design.sites)
+
+    @property
     def temper(self) -> float:
         return self.model.log.temper
 
@@ -122,7 +133,7 @@ class Fit(RatioFit):
     def training_weights(self) -> Floats:
         return self.training.weights(self.temper)
 
-    def with_labelled(self, sample: Labelled, recalibration: Recalibration) -> "Fit":
+    def with_labelled(self, sample: Labelled, recalibration: Recalibration | None) -> "Fit":
         """A fit that was saved without its rows keeps none of these either."""
         if samples := self.kept_samples:
             frames = Memo(samples.frames, labelled=sample.frame)
@@ -163,7 +174,7 @@ def ratio_to(target: Population | None, samples: Samples, settings: Settings) ->
     design = source.design
     seen = design.blocks if design.is_offset_matched else design.covariate_blocks
     uses = [names for label, names in design.formula.uses.items() if label in seen]
-    if not target or all(design.treatment in names for names in uses):
+    if not target or not any(map(design.unmatched.isdisjoint, uses)):
         return AbsentRatio()
     recipe, more = LEARNERS[settings.method].ratio_recipe, samples.population("unlabeled")
     train = partial(estimate_ratio, source, samples.folds, target, more, recipe, settings)

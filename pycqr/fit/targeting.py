@@ -15,6 +15,7 @@ from pycqr.fit.arms import check_arms
 from pycqr.fit.imbalance import check_balance
 from pycqr.fit.offset_matching import with_offset_settled
 from pycqr.fit.overlap import check_overlap
+from pycqr.fit.smooth import settled
 from pycqr.fit.state import Fit, RatioFit, ratio_to
 from pycqr.inputs import arguments
 from pycqr.inputs.call import Call, named_columns, require_target_rows
@@ -73,8 +74,8 @@ def retargeted(fit: Fit, target: Any, weights: Any, target_weights: Any, target_
     target = target if isinstance(target, Margins) else as_frame(target, "target")
     begun = attach_target(call, target, target_weights, target_counts)
     # Other folds mean other members, so nothing that was trained can be kept.
-    return begun.train(
-        fit.model if np.array_equal(begun.samples.folds, fit.samples.folds) else None
+    return settled(
+        begun.train(fit.model if np.array_equal(begun.samples.folds, fit.samples.folds) else None)
     )
 
 

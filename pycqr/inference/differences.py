@@ -20,6 +20,7 @@ from scipy.special import stdtr, stdtrit
 from pycqr.common.arrays import Floats
 from pycqr.inference.distribution import Quantiles
 from pycqr.inference.estimates import FEW_ROWS, POINT_MASS, Estimates, Ladder, Tabulated
+from pycqr.inference.moves import Moves
 
 _ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 _FARTHEST_RADIUS, _BISECTIONS = 40.0, 12
@@ -62,6 +63,15 @@ class _Side:
 class _Difference:
     sides: list[_Side]  # one or two
     bounds: tuple[float, float]
+    df: float
+
+    @cached_property
+    def moves(self) -> Moves | None:
+        """Both sides' replicates have the same sites' effects, which mostly cancel."""
+        parts = [(x.sign, m[x.group]) for x in self.sides if (m := x.quantiles.moves)]
+        if not parts:
+            return None
+        return Moves(np.sum([sign * x.replicates for sign, x in parts], axis=0), parts[0][1].df)
 
     @cached_property
     def blocks(self) -> Floats:
@@ -96,7 +106,11 @@ class _Difference:
             )
         low, high = np.fmin.reduce(tried, axis=2), np.fmax.reduce(tried, axis=2)
         values = self.values[:, None]
-        return np.array([np.minimum(low, values), np.maximum(high, values)])
+        low, high = np.minimum(low, values), np.maximum(high, values)
+        if self.moves:
+            confidences = np.minimum(2 * stdtr(self.df, radii) - 1, 1 - 1e-15)
+            return self.moves.widened(values, low, high, confidences)
+        return np.array([low, high])
 
     @property
     def values(self) -> Floats:
@@ -122,6 +136,8 @@ class _Difference:
         """Between taus, from the slopes. It only sets the radius of a simultaneous band."""
         slopes = np.array([x.sign * x.slopes for x in self.sides])
         covariance = np.einsum("at,abtu,bu->tu", slopes, self.blocks, slopes)
+        if moves := self.moves:
+            covariance += moves.replicates.T @ moves.replicates / len(moves.replicates)
         errors = np.sqrt(np.maximum(np.diag(covariance), 0))
         errors[errors == 0] = np.inf
         correlation = covariance / np.outer(errors, errors)
@@ -137,11 +153,11 @@ def differences(
     Terms from a sample of one name belong to the same units.
     """
     df = float(np.min([x.df[group] for x in parts]))
+    is_open, df = np.isnan(df), float(np.nan_to_num(df, nan=1))
     terms = [
-        _Difference([_Side(s, x, group) for s, x in zip(row, parts, strict=True) if s], bounds)
+        _Difference([_Side(s, x, group) for s, x in zip(row, parts, strict=True) if s], bounds, df)
         for row in signs.values()
     ]
-    is_open, df = np.isnan(df), float(np.nan_to_num(df, nan=1))
     radii = stdtrit(df, (1 + Ladder.CONFIDENCES) / 2)
     low, high = np.stack([x.limits(radii[None]) for x in terms], axis=1)
     low, high = np.minimum.accumulate(low, axis=2), np.maximum.accumulate(high, axis=2)

@@ -5,8 +5,10 @@ of 1{y <= t} - F(t | x). It is right if either the model or the weights are. Sub
 arms and counterfactual groups differ only in the rows and the weights.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +17,7 @@ from scipy.special import ndtri, stdtrit
 from pycqr.common.arrays import GOLDEN, Flags, Floats, Ints
 from pycqr.inference.calibration import Calibrated
 from pycqr.inference.estimates import largest_t
+from pycqr.inference.moves import Moves
 from pycqr.inference.sampling import SamplingDesign, effective_counts
 from pycqr.inference.tails import rows_in_tail
 from pycqr.response.curves import Curves
@@ -44,6 +47,16 @@ def _on_observed(draws: Floats, observed: Floats) -> Floats:
     return np.where((draws < observed[0]) | (draws > observed[-1]), draws, nearest)
 
 
+class Replicates(Protocol):
+    """Of a population whose sites' effects are uncertain."""
+
+    @property
+    def df(self) -> float: ...
+
+    def __call__(self, group: int) -> tuple[Ints, Floats]:
+        """Some equally likely rows, and their responses: as estimated, then in each replicate."""
+
+
 @dataclass(frozen=True)
 class Quantiles:
     """Groups by taus, with the terms of the errors of F there: units by groups by taus."""
@@ -57,6 +70,7 @@ class Quantiles:
     guessed: Floats  # the share of each group that is unsupported
     support: Floats  # the values that a quantile can take
     cdf: Floats  # groups by those values
+    moves: Moves | None = None  # of the values, with the sites' effects
 
     def inverse(self, group: int, chances: Floats) -> Floats:
         """The quantile function, which is open past both ends."""
@@ -93,6 +107,7 @@ class Distribution:
     labelled: "Correcting | None" = None
     steadied: Floats | None = None  # F under trimmed weights, if any were
     groups_are_clusters: bool = False  # each group's rows are then a sample of its one cluster
+    replicates: Replicates | None = None
 
     @classmethod
     def observed(cls, response: Response, population: SamplingDesign) -> "Distribution":
@@ -168,7 +183,15 @@ class Distribution:
         parts = terms, floor, slack / 2, df, guessed
         if self.steadied is not None:
             positions = _search(_monotone(self.steadied), levels[:, :-1])
-        return Quantiles(taus, self.values[positions], *parts, self.values, self._monotone)
+        moves = self.moves(lambda _, y: _sample_quantiles(y, taus))
+        return Quantiles(taus, self.values[positions], *parts, self.values, self._monotone, moves)
+
+    def moves(self, statistics: Callable[[Ints, Floats], Floats]) -> Moves | None:
+        """`statistics` gives a row for each replicate, from some rows and their responses."""
+        if self.replicates is None:
+            return None
+        values = np.stack([statistics(*self.replicates(k)) for k in range(len(self.cdf))], axis=1)
+        return Moves(np.nan_to_num(values[1:] - values[0], nan=0), self.replicates.df)
 
     def limits(self, taus: Floats, margin: Floats) -> tuple[Floats, Floats]:
         """Where F is within `margin` of each tau. Unsupported rows could have any response."""
@@ -270,6 +293,13 @@ class Correcting:
                 len(on_moments), len(groups), count
             )
         return terms, slopes
+
+
+def _sample_quantiles(samples: Floats, taus: Floats) -> Floats:
+    """Each is the mean of a few order statistics, since it is their change that counts."""
+    ordered, count = np.sort(samples), samples.shape[1]
+    reach = np.sqrt(taus * (1 - taus) / count)[:, None] * np.linspace(-1, 1, 5)
+    return ordered[:, ((taus[:, None] + reach) * count).astype(int).clip(0, count - 1)].mean(axis=2)
 
 
 def _support(y: Floats, population: SamplingDesign) -> Floats:

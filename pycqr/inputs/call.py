@@ -22,6 +22,7 @@ from pycqr.inputs import arguments
 from pycqr.inputs.offset_masses import allowing_for_masses
 from pycqr.inputs.samples import RowCounts, Samples
 from pycqr.inputs.selection import Selection, select_rows, select_source
+from pycqr.inputs.site_column import refuse_in_formula, site_argument, with_sites
 from pycqr.inputs.treatment import arm_codes, treated, with_treatment
 from pycqr.models.learner import FEWEST_ROWS
 from pycqr.models.registry import LEARNERS
@@ -56,6 +57,8 @@ def read_call(
     cluster: Any,
     bounds: Any = None,
     treatment: Any = None,
+    site: Any = None,
+    period: Any = None,
     **choices: Any,
 ) -> Call:
     """`scope` is where the user's own functions are looked up. The target is not read yet."""
@@ -67,11 +70,13 @@ def read_call(
     require_target_rows(target, unlabeled=unlabeled, **of_target)
     known = weights if settings.weighting == "known" else None
     per_row = {"weights": known, "survey_weights": survey_weights, "cluster": cluster}
-    given = per_row | of_target
-    columns = named_columns(per_row, frame)
+    sites = site_argument(site, period, frame)
+    given = per_row | of_target | sites
+    columns = named_columns(per_row | sites, frame)
     formula = read_formula(formula, frame, given, scope, has_response)
     if treatment is not None:
         formula = with_treatment(formula, frame, treatment)
+    refuse_in_formula(formula, sites)
     weight_function = known if callable(known) else None
     if weight_function:
         per_row["weights"] = call_weights(weight_function, frame)
@@ -79,7 +84,7 @@ def read_call(
     selection, counts = Selection(frame, "data"), {}
     selection.attach(**per_row)
     sample, counts["source"] = select_source(formula, selection, settings.missing)
-    source = allowing_for_masses(sample.population, settings.method == "linear")
+    source = allowing_for_masses(with_sites(sample, frame, sites), settings.method == "linear")
     if not source.design.covariate_blocks:  # then the weighted sample quantiles are exact
         temper = 1.0 if settings.temper == "auto" else settings.temper
         settings = replace(settings, method="linear", temper=temper)

@@ -28,7 +28,7 @@ def repeat_groups(
     source: Population, target: Population | None, rng: np.random.Generator
 ) -> Ints | None:
     """A group for each row, or `None` if rows can be held out one by one."""
-    if not source.design.variables or len(source) < 2 * _FEWEST_GROUPS:
+    if not source.encoded.table or len(source) < 2 * _FEWEST_GROUPS:
         return None
     groups = _exact_groups(source, target, rng)
     if len(source) > _MOST_LINKED_ROWS:

@@ -39,13 +39,13 @@ class Selection:
         if not 0 < self.given <= MOST_ROWS:
             raise InputError(f"`{self.role}` has {self.given:,} rows; it needs 1 to {MOST_ROWS:,}.")
 
-    def keep_columns(self, formula: Formula, with_response: bool) -> None:
-        """Only the formula's, so that dropping rows copies no others."""
+    def keep_columns(self, formula: Formula, with_response: bool, also: Any = None) -> None:
+        """Only the formula's and the column `also`, so that dropping rows copies no others."""
         names = {name for used in formula.uses.values() for name in used}
         if with_response:
             names.update(formula.response_variables)
         if names <= set(self.frame.columns):  # else the error lists the columns that there are
-            self.frame = self.frame.loc[:, self.frame.columns.isin(names)]
+            self.frame = self.frame.loc[:, self.frame.columns.isin([*names, also])]
 
     def attach(self, **given: Any) -> None:
         for name, values in given.items():
@@ -133,7 +133,7 @@ def select_rows(
     fill: Callable[[Encoded], Encoded] | None = None,
 ) -> tuple[Sample, RowCounts]:
     """The rows of a later frame that the fit can answer for, once `fill` has mended the others."""
-    rows.keep_columns(design.formula, with_response)
+    rows.keep_columns(design.formula, with_response, design.sites and design.sites.name)
     rows.drop_unweighted()
     if with_response:
         rows.drop(_lacks_response(design.formula, rows, "drop"), "a missing response")

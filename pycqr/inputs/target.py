@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
+
 from pycqr.common.arrays import Ints
 from pycqr.common.settings import Settings
 from pycqr.design.population import Population
@@ -14,6 +16,7 @@ from pycqr.inputs.filling import filled_in
 from pycqr.inputs.repeats import repeat_groups
 from pycqr.inputs.samples import RowCounts, Sample, Samples
 from pycqr.inputs.selection import select_rows
+from pycqr.inputs.site_column import is_held_out_by_site
 from pycqr.inputs.table_checks import refuse_grand_total, require_cells
 from pycqr.inputs.tables import spread_out
 from pycqr.inputs.treatment import arm_codes, assigned
@@ -79,7 +82,7 @@ def with_folds(
     source, target = samples.source.population, samples.population("target")
     groups = source.sampling.clusters
     if not counts.clusters:  # any that it has are the repeats found for an earlier target
-        sides = source.without_offset, target and target.without_offset
+        sides = _own_variables(source), target and _own_variables(target)
         groups = repeat_groups(*sides, settings.rng("repeats"))
         is_rq = not (target or has_margins or LEARNERS[settings.method].clusters_repeats)
         clusters = None if is_rq else groups
@@ -87,9 +90,20 @@ def with_folds(
             source = source.sampled(clusters=clusters)
         count = 0 if groups is None else int(groups.max()) + 1
         counts = replace(counts, repeat_groups=count, clusters_repeats=clusters is not None)
+    if is_held_out_by_site(source):
+        groups = pd.factorize(source.site_codes)[0]  # as met, whatever their labels
     folds = _folds(len(source), groups, settings.folds(len(source)), settings)
     sample = replace(samples.source, population=source)
     return replace(samples, source=sample, folds=folds, fine_folds=None), counts
+
+
+def _own_variables(rows: Population) -> Population:
+    """Rows that share an offset or their site's constants do not repeat each other for that."""
+    rows = rows.without_offset
+    if not (rows.design.sites and (constants := rows.design.sites.constants)):
+        return rows
+    table = {name: x for name, x in rows.encoded.table.items() if name not in constants}
+    return replace(rows, encoded=replace(rows.encoded, table=table))
 
 
 def _folds(rows: int, groups: Ints | None, count: int, settings: Settings) -> Ints:

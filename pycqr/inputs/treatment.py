@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pycqr.common.arrays import Ints
+from pycqr.common.arrays import Floats, Ints
 from pycqr.design.expressions import quoted
 from pycqr.design.formulas import Formula, PythonFormula
 from pycqr.design.frames import column, listing
@@ -78,3 +78,11 @@ def assigned(rows: Population, source: Population, donors: Ints) -> Population:
 def _treatment(source: Population) -> Values:
     assert source.design.treatment is not None
     return source.encoded.table[source.design.treatment]
+
+
+def treatments(rows: Population) -> Floats:
+    """As numbers: a level stands as its code."""
+    values = rows.encoded.table[str(rows.design.treatment)]
+    if isinstance(values, pd.Categorical):
+        return np.where(values.codes < 0, np.nan, values.codes)
+    return values

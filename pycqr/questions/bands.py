@@ -11,9 +11,11 @@ from pycqr.common.arrays import Flags, Floats, Matrix, Taus
 from pycqr.design.population import Population
 from pycqr.design.specification import Encoded
 from pycqr.fit import overlap, thin
+from pycqr.fit.site_fit import site_model
 from pycqr.fit.state import Fit
 from pycqr.inference.estimates import POINT_MASS
 from pycqr.inference.jackknife import POOLED_DF, Jackknife
+from pycqr.inference.moves import site_critical
 from pycqr.questions import precision, predictions
 from pycqr.questions.parameters import DEFAULT_ERRORS, parameter_estimates, parameters_of
 
@@ -39,7 +41,10 @@ def band(fit: Fit, rows: Population, taus: Taus, confidence: float, errors: str)
     parts = np.empty((4, len(rows), len(taus)))
 
     def fill(chunk: Population, part: slice) -> None:
-        parts[:, part] = find(fit, chunk, taus, confidence, errors)
+        shared = Band(*find(fit, chunk, taus, confidence, errors))
+        parts[:, part] = (
+            _at_sites(fit, chunk, taus, confidence, shared) if fit.design.sites else shared
+        )
 
     fit.in_chunks(fill, rows)
     estimates, std_errors, low, high = parts
@@ -68,6 +73,11 @@ def averaged_band(
         means = np.array([averaging @ x for x in _deviations(fit, copies, taus)])
         variances = np.square(means).mean(axis=0)
         errors, df = np.sqrt((variances + np.nanmean(variances, axis=0)) / 2), 2 * len(means)
+    if fit.design.sites:  # the rows of one site share its error
+        codes = np.unique(site_model(fit).places(copies), return_inverse=True)[1]
+        by_site = sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
+        totals = [(averaging * x) @ by_site for x in adjustment_errors(fit, copies, taus).T]
+        errors = np.hypot(errors, np.column_stack([sparse.linalg.norm(x, axis=1) for x in totals]))
     errors[averaging @ _lacks_rows(fit, copies) > 0.5] = np.inf
     margin = stdtrit(df, (1 + confidence) / 2) * errors
     return _enclosing(fit, estimates, errors, estimates - margin, estimates + margin)
@@ -116,7 +126,7 @@ def _from_members(
     low, high = jackknife.limits(scores, critical * in_scores, typical)
     std_errors = _member_errors(fit, jackknife, scores)
     if fit.recalibration:
-        std_errors = np.hypot(std_errors, recalibration_shifts(fit, rows, taus))
+        std_errors = np.hypot(std_errors, adjustment_errors(fit, rows, taus))
     # Inside a point mass, only wider limits may leave it.
     std_errors = np.where(std_errors > 0, std_errors, (high - low) / (2 * critical))
     is_own = fit.learner.predicts_any_tau or fit.recalibration
@@ -129,12 +139,28 @@ def _linear(
 ) -> tuple[Floats, ...]:
     std_errors, df = linear_errors(fit, fit.design.matrix(rows.encoded), taus, errors)
     if fit.recalibration:
-        std_errors = np.hypot(std_errors, recalibration_shifts(fit, rows, taus))
+        std_errors = np.hypot(std_errors, adjustment_errors(fit, rows, taus))
     estimates, margin = (
         predictions.predict(fit, rows, taus),
         stdtrit(df, (1 + confidence) / 2) * std_errors,
     )
     return estimates, std_errors, estimates - margin, estimates + margin
+
+
+def _at_sites(fit: Fit, rows: Population, taus: Taus, confidence: float, shared: Band) -> Band:
+    """Around the site's own quantile, which for a new site is nearer the median than a prediction.
+
+    On each side, the shared model's margin and the site's add as squares.
+    """
+    assert fit.design.sites is not None
+    critical = float(site_critical(len(fit.design.sites.labels) - 1, confidence))
+    low, typical, high = site_model(fit).own_quantiles(rows, taus, critical)
+    return Band(
+        predictions.predict(fit, rows, taus),
+        np.hypot(shared.errors, (high - low) / (2 * critical)),
+        typical - np.hypot(shared.estimates - shared.low, typical - low),
+        typical + np.hypot(shared.high - shared.estimates, high - typical),
+    )
 
 
 def linear_errors(fit: Fit, x: Matrix, taus: Taus, errors: str) -> tuple[Floats, float]:
@@ -148,8 +174,11 @@ def linear_errors(fit: Fit, x: Matrix, taus: Taus, errors: str) -> tuple[Floats,
     return np.sqrt(np.maximum(variances, 0)), lines.df
 
 
-def recalibration_shifts(fit: Fit, rows: Population, taus: Taus) -> Floats:
-    """Rows by taus: how far one standard error of the recalibration moves each quantile."""
+def adjustment_errors(fit: Fit, rows: Population, taus: Taus) -> Floats:
+    """Rows by taus: how far a quantile moves with one error of the site or the recalibration."""
+    if fit.design.sites:
+        low, _, high = site_model(fit).own_quantiles(rows, taus, 1.0)
+        return (high - low) / 2
     slopes = fit.model.interval_curves(rows).slopes(predictions.scores_of(fit, taus))
     return slopes * _recalibration_errors(fit, taus)
 

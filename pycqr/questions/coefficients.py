@@ -11,6 +11,7 @@ from pycqr.common.arrays import Floats, Taus
 from pycqr.common.memo import memoised
 from pycqr.common.messages import phrase
 from pycqr.errors import InputError
+from pycqr.fit.site_clusters import site_clustered
 from pycqr.fit.state import Fit
 from pycqr.inference.estimates import POINT_MASS, Covariance, Estimates
 from pycqr.inference.sampling import SamplingDesign
@@ -81,13 +82,13 @@ def linear_model(fit: Fit) -> LinearModel:
 def is_classical(fit: Fit) -> bool:
     """Whether the rows are independent and any weights are fixed, as quantreg assumes."""
     counts = fit.counts["source"]
-    return not (counts.clusters or fit.has_target or counts.has_design_weights)
+    return not (counts.clusters or fit.design.sites or fit.has_target or counts.has_design_weights)
 
 
 def require_classical(fit: Fit, what: str) -> None:
     if not is_classical(fit):
         raise InputError(
-            f"{what} does not allow for a target, clusters or design weights. "
+            f"{what} does not allow for a target, clusters, sites or design weights. "
             "The errors 'ker', 'nid' and 'boot' do."
         )
 
@@ -148,7 +149,9 @@ def draws(fit: Fit, model: LinearModel, taus: Taus, options: Bootstrap) -> Float
         each = [draws(fit, model, (tau,), options.at_tau(a)) for a, tau in enumerate(taus)]
         return np.concatenate(each, axis=2)
     clusters = (
-        fit.source.sampling.clusters if options.cluster is None else np.array(options.cluster)
+        site_clustered(fit).source.sampling.clusters
+        if options.cluster is None
+        else np.array(options.cluster)
     )
     if clusters is not None and (len(clusters) != len(fit.source) or clusters.max() < 1):
         raise InputError(

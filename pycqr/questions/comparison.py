@@ -13,6 +13,7 @@ from pycqr.common.memo import memoised
 from pycqr.design.population import Population
 from pycqr.fit.held_out import held_out_rows
 from pycqr.fit.keeping import kept
+from pycqr.fit.site_fit import sited
 from pycqr.fit.state import Fit
 from pycqr.inference import scoring
 from pycqr.linear.problem import LinearProblem, Solver
@@ -65,10 +66,12 @@ def compare(fit: Fit, test: Any, baseline: Any) -> Comparison:
 def _cross_fitted(fit: Fit, baseline: Baseline | None) -> Comparison:
     tau, folds, held = np.array(fit.taus), fit.samples.folds, fit.training.held_rows
     model, offset = inner_model(fit.model), fit.source.offset[held, None]
-    if isinstance(model, LinearModel):  # refitted exactly, as its rivals are
+    if (
+        isinstance(model, LinearModel) and not fit.design.sites
+    ):  # refitted exactly, as its rivals are
         quantiles = {THIS_FIT: model.problem.held_out(tau, folds)[held] + offset}
     else:
-        quantiles = {THIS_FIT: fit.model.held_out_quantiles(fit.taus)}
+        quantiles = {THIS_FIT: sited(fit).held_out_quantiles(fit.taus)}
     if name := _twin_name(fit):
         quantiles[name] = _twin(fit).held_out_quantiles(fit.taus)
     for name, (problem, solver) in _linear_rivals(fit, baseline).items():
@@ -97,7 +100,8 @@ def _twin_name(fit: Fit) -> str:
 
 @memoised
 def _twin(fit: Fit) -> Model:
-    return fit.model.unweighted() or fit.learner.fit(fit.training.unweighted())
+    twin = fit.model.unweighted() or fit.learner.fit(fit.training.unweighted())
+    return sited(replace(fit, model=twin, stored={}))
 
 
 def _linear_rivals(fit: Fit, baseline: Baseline | None) -> dict[str, tuple[LinearProblem, Solver]]:

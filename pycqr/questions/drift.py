@@ -10,6 +10,7 @@ from pycqr.errors import InputError
 from pycqr.fit import overlap
 from pycqr.fit.held_out import held_out_rows
 from pycqr.fit.keeping import kept
+from pycqr.fit.site_fit import sited
 from pycqr.fit.state import Fit
 from pycqr.inference.checking import Shares, checked_taus, compare_shares, drawn_scores
 from pycqr.inputs.selection import Labelled
@@ -77,7 +78,7 @@ _SHARES = record(
 @kept("shares", _SHARES)
 def source_shares(fit: Fit) -> Shares:
     rows = held_out_rows(fit)
-    ranges = rows.response.score_range(fit.model.held_out())
+    ranges = rows.response.score_range(sited(fit).held_out())
     drawn = drawn_scores(*ranges, fit.settings.rng("source scores"))
     return Shares.count(checked_taus(fit.taus), drawn, rows.sampling)
 
@@ -91,7 +92,7 @@ def check(fit: Fit, sample: Labelled) -> Check:
     labelled, dropped = sample.rows, sample.counts.dropped
     source, ranges = (
         source_shares(fit),
-        labelled.response.score_range(fit.model.member_curves(labelled)),
+        labelled.response.score_range(sited(fit).member_curves(labelled)),
     )
     drawn = drawn_scores(*ranges, fit.settings.rng("check"))
     # Beyond the source, a miss shows that the model extrapolates badly, not that anything changed.

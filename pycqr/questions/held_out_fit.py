@@ -10,6 +10,7 @@ from pycqr.design.population import Population
 from pycqr.fit.held_out import held_out_rows
 from pycqr.fit.jittered import jittered
 from pycqr.fit.keeping import kept
+from pycqr.fit.site_fit import sited
 from pycqr.fit.state import Fit
 from pycqr.inference import scoring
 from pycqr.questions import predictions
@@ -20,7 +21,7 @@ def _held_out_coverage(fit: Fit, taus: Taus, weights: Floats) -> tuple[Floats, F
     twin = jittered(fit)
     rows, quantiles = (
         held_out_rows(twin),
-        twin.model.held_out_quantiles(taus),
+        sited(twin).held_out_quantiles(taus),
     )
     return scoring.coverage(
         quantiles, rows.response, np.array(taus), rows.sampling.weighted(weights)
@@ -34,7 +35,7 @@ def performance(fit: Fit) -> pd.DataFrame:
     The pseudo R-squared is 1 - loss / loss without covariates (Koenker and Machado, 1999).
     """
     rows, tau = held_out_rows(fit), np.array(fit.taus)
-    quantiles = fit.model.held_out_quantiles(fit.taus)
+    quantiles = sited(fit).held_out_quantiles(fit.taus)
     loss, error = rows.sampling.mean_and_error(rows.response.losses(quantiles, tau))
     coverage, coverage_error = _held_out_coverage(fit, fit.taus, rows.weights)
     unconditional = scoring.unconditional_loss(rows.response, tau, rows.weights)

@@ -11,6 +11,7 @@ from scipy import linalg
 from pycqr.common.arrays import Floats, Taus
 from pycqr.errors import DataWarning, InputError, warn
 from pycqr.fit import jittered
+from pycqr.fit.site_clusters import site_clustered
 from pycqr.fit.state import Fit
 from pycqr.inference.estimates import POINT_MASS, Analytic, Estimates, f_test, wald
 from pycqr.linear import rank, sandwich
@@ -114,6 +115,7 @@ def nested_wald(fit: Fit, smaller: Fit, taus: Taus, errors: Any) -> tuple[list[T
     R spans the directions that the smaller fit holds at zero.
     """
     model, dropped = coefficients.linear_model(fit), _dropped(fit, smaller)
+    fit = site_clustered(fit)
     estimates = coefficients.along(fit, model, taus, errors, dropped)
     if (
         estimates.note_table == POINT_MASS

@@ -9,6 +9,7 @@ from pycqr.errors import OverlapWarning, warn
 from pycqr.fit import overlap
 from pycqr.fit.held_out import held_out_rows
 from pycqr.fit.keeping import kept
+from pycqr.fit.site_fit import sited
 from pycqr.fit.state import Fit
 from pycqr.inference.conformal import Calibration
 from pycqr.inference.conformal_form import CALIBRATION_FORM
@@ -21,7 +22,9 @@ _ROWS_FOR_DISAGREEMENT = 2_000
 def calibration(fit: Fit) -> Calibration:
     rows, target = held_out_rows(fit), fit.target
     # The target's are the only rows that no member has trained on.
-    disagreement = fit.model.disagreement(target.thinned(_ROWS_FOR_DISAGREEMENT)) if target else 0.0
+    disagreement = (
+        sited(fit).disagreement(target.thinned(_ROWS_FOR_DISAGREEMENT)) if target else 0.0
+    )
     low, high = stretched_scores(fit)
     return Calibration.learn(low, high, rows.weights, disagreement)
 
@@ -43,7 +46,7 @@ def intervals(fit: Fit, rows: Population, confidence: float, side: str = "both")
     ends = np.empty_like(scores)
 
     def fill(chunk: Population, part: slice) -> None:
-        is_finite, curves = np.isfinite(scores[part]), fit.model.interval_curves(chunk)
+        is_finite, curves = np.isfinite(scores[part]), sited(fit).interval_curves(chunk)
         reached = np.where(is_finite, scores[part], 0)
         if fit.recalibration is None:
             reached = stretch(fit).widened(reached, chunk.x, curves.medians)

@@ -7,6 +7,7 @@ import numpy as np
 from pycqr.common.arrays import Floats, Taus
 from pycqr.common.memo import memoised
 from pycqr.fit import contrasts
+from pycqr.fit.site_clusters import site_clustered
 from pycqr.fit.state import Fit
 from pycqr.inference.estimates import Analytic, Estimates
 from pycqr.linear import sandwich
@@ -44,6 +45,7 @@ def _least_squares(
     fit: Fit, problem: LinearProblem, directions: Floats, names: list[str]
 ) -> Estimates:
     """`directions` turn the problem's coordinates into the terms."""
+    fit = site_clustered(fit)
     solution, covariance = sandwich.least_squares(problem, fit.source.sampling)
     return Estimates(
         tuple(names),

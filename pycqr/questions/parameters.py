@@ -15,6 +15,7 @@ from pycqr.errors import DataWarning, InputError, warn
 from pycqr.fit import contrasts, jittered, thin
 from pycqr.fit.groups import Groups, read_groups
 from pycqr.fit.keeping import KeptEstimates
+from pycqr.fit.site_clusters import across_sites, site_clustered
 from pycqr.fit.state import Fit
 from pycqr.inference.estimates import ALIASED, FEW_ROWS, POINT_MASS, Estimates, Tabulated
 from pycqr.inputs import arguments
@@ -126,12 +127,14 @@ def parameters_of(fit: Fit) -> AverageEffects | Coefficients:
 
 
 def _coefficients(fit: Fit, taus: Taus, errors: Any) -> Estimates:
-    return Coefficients(fit, coefficients.linear_model(fit)).estimates(taus, errors)
+    return across_sites(
+        fit, lambda x: Coefficients(x, coefficients.linear_model(x)).estimates(taus, errors)
+    )
 
 
 EFFECTS = KeptEstimates(
     "effects",
-    lambda fit, taus, errors: parameters_of(fit).effects(taus, errors),
+    lambda fit, taus, errors: across_sites(fit, lambda x: parameters_of(x).effects(taus, errors)),
     lambda fit: fit.taus,
     DEFAULT_ERRORS,
 )
@@ -160,7 +163,7 @@ def effects_table(fit: Fit, taus: Taus, confidence: float, errors: Any, by: Any)
     if by is None:
         effects = as_table(EFFECTS.at(fit, taus, errors), confidence)
     else:
-        groups = read_groups(fit, by)
+        groups = read_groups(fit := site_clustered(fit), by)
         of_groups, is_assumed = zip(*_effects_by_group(fit, groups, taus, errors), strict=True)
         effects = pd.concat([as_table(x, confidence) for x in of_groups], ignore_index=True)
         effects = groups.lead(effects, np.array(is_assumed))

@@ -10,10 +10,11 @@ from pycqr.common.arrays import Floats, Taus
 from pycqr.common.fields import table
 from pycqr.fit.arms import arms
 from pycqr.fit.distributions import assumed_groups, distributions
-from pycqr.fit.groups import Groups, read_groups
+from pycqr.fit.groups import Groups
 from pycqr.fit.keeping import KeptTables, declining
 from pycqr.fit.state import Fit
 from pycqr.inference.distribution import Distribution, Quantiles
+from pycqr.questions.site_warnings import read_population_groups
 
 _KEPT_CONFIDENCES = (0.9, 0.95, 0.99)  # limits at any other need the rows
 _BAND = ["band_low", "band_high"]
@@ -22,7 +23,7 @@ _FORM = table("arm tau estimate std_error conf_low conf_high band_low band_high 
 
 def quantiles_table(fit: Fit, taus: Taus, confidence: float, by: Any, band: bool) -> pd.DataFrame:
     """With a treatment, a column of its name says under which arm."""
-    groups = None if by is None else read_groups(fit, by)
+    groups = None if by is None else read_population_groups(fit, by)
     quantiles = None if groups else _from_file(fit, taus, confidence, band)
     if quantiles is None:
         with declining("population quantiles"):
@@ -98,5 +99,15 @@ def _columns(
     with np.errstate(invalid="ignore"):
         errors = np.where(ends[0] < ends[1], (ends[1] - ends[0]) / 2, 0.0)
         errors *= np.where(np.isfinite(errors) & (margin > 0), quantiles.errors / margin, 1)
+    if moves := quantiles.moves:
+        errors = np.hypot(errors, moves.errors)
+        ends[:2] = moves.widened(quantiles.values, ends[0], ends[1], confidence)
+        if band:
+            ends[2:] = moves.widened(quantiles.values, ends[2], ends[3], moves.jointly(confidence))
+        if fit.source.response.is_whole:  # so is the true quantile
+            ends = [side(x.round(9)) for x, side in zip(ends, cycle([np.ceil, np.floor]))]
+            ends = [
+                side(x, quantiles.values) for x, side in zip(ends, cycle([np.minimum, np.maximum]))
+            ]
     values, *ends = (x.clip(*fit.settings.bounds) for x in (quantiles.values, *ends))
     return np.stack([values, errors, *ends], axis=2)

@@ -13,12 +13,13 @@ import pandas as pd
 from pycqr.common.arrays import Floats
 from pycqr.fit.arms import arms
 from pycqr.fit.distributions import assumed_groups, distributions
-from pycqr.fit.groups import Groups, read_groups
+from pycqr.fit.groups import Groups
 from pycqr.fit.keeping import KeptEstimates, Points
 from pycqr.fit.state import Fit
 from pycqr.inference.distribution import Distribution
 from pycqr.inference.estimates import Estimates
 from pycqr.questions.long_tables import banded
+from pycqr.questions.site_warnings import read_population_groups
 
 # From the distribution under each arm, or the only one: the estimates for one group after another.
 Estimator = Callable[[Fit, list[Distribution], Floats], Iterator[Estimates]]
@@ -46,7 +47,7 @@ class PopulationQuestion:
     def table(self, fit: Fit, points: Points, confidence: float, by: Any = None) -> pd.DataFrame:
         if by is None:
             return self._table(self._kept.at(fit, points), confidence)
-        groups = read_groups(fit, by)
+        groups = read_population_groups(fit, by)
         tables = [self._table(x, confidence) for x in self._each(fit, points, groups)]
         lacks = assumed_groups(fit, groups)
         is_assumed = lacks[:, :1] | lacks[:, 1:] if self._is_contrast else lacks.any(axis=1)

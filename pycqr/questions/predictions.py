@@ -5,6 +5,7 @@ from scipy.special import ndtr, ndtri
 
 from pycqr.common.arrays import Floats, Taus
 from pycqr.design.population import Population
+from pycqr.fit.site_fit import sited
 from pycqr.fit.state import Fit
 
 
@@ -19,11 +20,11 @@ def predict(fit: Fit, rows: Population, taus: Taus) -> Floats:
 
     def fill(chunk: Population, part: slice) -> None:
         if fit.recalibration is None:
-            quantiles[part] = fit.model.quantiles(chunk, taus)
+            quantiles[part] = sited(fit).quantiles(chunk, taus)
         else:
             scores = scores_of(fit, taus)
             quantiles[part] = (
-                fit.model.interval_curves(chunk).at(scores[None, :]).clip(*fit.settings.bounds)
+                sited(fit).interval_curves(chunk).at(scores[None, :]).clip(*fit.settings.bounds)
             )
 
     fit.in_chunks(fill, rows)
@@ -37,9 +38,9 @@ def cdf(fit: Fit, rows: Population, y: Floats) -> Floats:
 
     def fill(chunk: Population, part: slice) -> None:
         if fit.recalibration is None:
-            chances[part] = fit.model.curves(chunk).cdf(y[part])
+            chances[part] = sited(fit).curves(chunk).cdf(y[part])
         else:
-            scores = fit.model.interval_curves(chunk).score_range(y[part])[1]
+            scores = sited(fit).interval_curves(chunk).score_range(y[part])[1]
             chances[part] = ndtr(fit.recalibration.undo(scores))
 
     fit.in_chunks(fill, rows)

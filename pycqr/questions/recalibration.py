@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from pycqr.common.arrays import effective_size
 from pycqr.errors import InputError
 from pycqr.fit.keeping import after_recalibration
+from pycqr.fit.site_fit import site_state, with_later_rows
 from pycqr.fit.smooth import learn_recalibration
 from pycqr.fit.state import Fit
 from pycqr.inputs import arguments
@@ -13,7 +16,7 @@ from pycqr.questions.drift import FEWEST_TO_CHECK
 from pycqr.response.latent_scale import unrefuted
 from pycqr.response.observed import Response
 
-FEWEST_TO_RECALIBRATE = 20  # labelled rows; a 90% interval takes 19
+_FEWEST_ROWS = 20  # labelled rows; a 90% interval takes 19
 
 
 def recalibrated(fit: Fit, sample: Labelled) -> Fit:
@@ -22,6 +25,8 @@ def recalibrated(fit: Fit, sample: Labelled) -> Fit:
     q(tau | x) becomes q(G^-1(tau) | x), where G is the weighted distribution of F(y_i | x_i) over
     the labelled rows (Kuleshov, Fenner and Ermon, 2018).
     """
+    if fit.design.sites:
+        return _with_own_sites(fit, sample)
     labelled = sample.rows
     if (size := effective_size(labelled.weights)) < FEWEST_TO_CHECK:
         raise InputError(
@@ -31,6 +36,27 @@ def recalibrated(fit: Fit, sample: Labelled) -> Fit:
     fit = _admitting(fit, labelled.response)
     recalibration = learn_recalibration(fit, labelled)
     return replace(fit.with_labelled(sample, recalibration), stored=after_recalibration(fit))
+
+
+def fewest_to_recalibrate(fit: Fit) -> int:
+    return 1 if fit.design.sites else _FEWEST_ROWS
+
+
+def _with_own_sites(fit: Fit, sample: Labelled) -> Fit:
+    """The rows are more readings of their sites' effects, which move as far as they support."""
+    rows, sites, state = sample.rows, fit.design.sites, site_state(fit)
+    assert sites is not None and state is not None
+    labels = sites.named(rows.places, sample.frame)
+    if np.isnan(rows.places).any() and fit.has_target:
+        if state.only_place is None:
+            raise InputError(
+                f"The target has several {sites.noun}s, so `labelled` needs the column "
+                f"{sites.name!r}."
+            )
+        rows = rows.at_places(np.full(len(rows), state.only_place))
+    fit = _admitting(fit, rows.response)
+    fit = replace(fit, stored={**after_recalibration(fit), site_state.name: state})
+    return with_later_rows(fit.with_labelled(sample._replace(rows=rows), None), rows, labels)
 
 
 def _admitting(fit: Fit, response: Response) -> Fit:

@@ -50,8 +50,9 @@ def line_band(
 ) -> bands.Band:
     """The limits of `predict.rq`, which trust the line: they are neither opened nor bounded."""
     model, x = coefficients.linear_model(fit), fit.design.matrix(rows.encoded)
-    if fit.recalibration:
-        raise InputError("These limits are for the fitted lines, which recalibration replaces.")
+    if fit.is_adjusted:
+        what = "recalibration replaces" if fit.recalibration else "each site or period moves"
+        raise InputError(f"These limits are for the fitted lines, which {what}.")
     offset, (spreads, df) = rows.offset[:, None], bands.linear_errors(fit, x, taus, errors)
     values = model.quantiles(rows, taus) + offset
     is_unknown = ~fit.design.answerable(rows.encoded)

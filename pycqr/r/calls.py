@@ -85,7 +85,7 @@ def confidence_band(
 ) -> dict[str, Floats]:
     """Matrices of rows by taus. A script that names `se` or a `kind` of limits gets rq's."""
     taus = asked_taus(state_of(fit), tau)
-    if kind is None and (se is None or state_of(fit).recalibration):
+    if kind is None and (se is None or state_of(fit).is_adjusted):
         table = fit.confidence_band(newdata, tau, level, se)
         columns = ("estimate", "std_error", "conf_low", "conf_high")
         band = bands.Band(*(table[name].to_numpy().reshape(-1, len(taus)) for name in columns))

@@ -62,8 +62,8 @@ def hold(fit: Held, include_data: bool = True) -> dict[str, Any]:
     positions = core.samples.source.positions if core.has_rows else None
     if not include_data:  # the fit must answer now as it will once it is read back
         saved = archive.read(io.BytesIO(content))
-        withheld = stage_one(held(saved)).design.withheld
-        fit = held(with_fit(saved, design=replace(core.design, withheld=withheld)))
+        design = stage_one(held(saved)).design
+        fit = held(with_fit(saved, design=replace(design, formula=core.design.formula)))
     return {
         "token": _keep(fit),
         "bytes": content,

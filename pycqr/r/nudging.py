@@ -33,7 +33,7 @@ def nudge_counts(fit: Result) -> dict[str, int]:
     """How many parameters there are of each kind, other than coefficients."""
     return {
         "replicate": 0 if fit.method == "linear" else _replicate_count(fit),
-        "recalibration": len(fit.tau) if state_of(fit).recalibration else 0,
+        "recalibration": len(fit.tau) if state_of(fit).is_adjusted else 0,
     }
 
 
@@ -48,7 +48,7 @@ def nudge_covariance(fit: Result, se: Any = None) -> Floats:
     else:
         count = _replicate_count(fit)
         covariance = np.eye(count) / count
-    if core.recalibration:
+    if core.is_adjusted:
         return block_diag(covariance, delta_method.recalibration_correlation(fit.tau))
     return covariance
 
@@ -69,9 +69,9 @@ def nudged_predictions(
         if nudge is None:
             return values
         change = np.zeros(values.shape)
-        if state_of(fit).recalibration:
+        if state_of(fit).is_adjusted:
             nudge, of_recalibration = np.split(nudge, [-len(fit.tau)])
-            change += of_recalibration * bands.recalibration_shifts(core, rows, fit.tau)
+            change += of_recalibration * bands.adjustment_errors(core, rows, fit.tau)
         if is_linear:
             change += design_matrix(fit, newdata) @ nudge.reshape(len(fit.tau), -1).T
         else:

@@ -33,7 +33,7 @@ def whole_process(fit: Result) -> dict[str, Floats]:
 
 
 def process_quantiles(fit: Result, newdata: Any) -> dict[str, Floats]:
-    if state_of(fit).recalibration:  # which replaces the lines of the process
+    if state_of(fit).is_adjusted:  # which replaces the lines of the process
         return {"tau": np.array(fit.tau), "values": fit.predict(newdata).to_numpy()}
     values = rq_process.quantiles(state_of(fit), new_rows(state_of(fit), newdata)[1])
     return {"tau": rq_process.whole(state_of(fit)).levels, "values": values}
@@ -65,13 +65,13 @@ def linear_basis(fit: Result, newdata: Any, tau: Any = None, se: Any = None) -> 
     lines = parameter_estimates(core, taus, asked_errors(state_of(fit), se))
     matrix, values = np.kron(np.eye(len(taus)), x), lines.values.T.ravel()
     covariance = delta_method.coefficient_covariance(core, lines)
-    if core.recalibration:
+    if core.is_adjusted:
         # The step from the lines to the predictions has the known coefficient 1, and each tau's
-        # error in the recalibration has the expected value 0.
+        # error in the recalibration or the site has the expected value 0.
         rows = new_rows(state_of(fit), newdata)[1]
         remainder = predictions.predict(core, rows, taus) - rows.offset[:, None]
         steps = remainder.T.ravel() - matrix @ values
-        shifts = bands.recalibration_shifts(core, rows, taus)
+        shifts = bands.adjustment_errors(core, rows, taus)
         matrix = np.column_stack([matrix, steps, block_diag(*shifts.T).T])
         values = np.concatenate([values, [1], np.zeros(len(taus))])
         covariance = block_diag(covariance, 0, delta_method.recalibration_correlation(taus))

@@ -14,6 +14,7 @@ from pycqr.report.tables.marginal import effects_data, quantiles_data
 from pycqr.report.tables.process_plot import process_data
 from pycqr.report.tables.records import PlotData
 from pycqr.report.tables.shift_plot import shift_data
+from pycqr.report.tables.site_report import sites_data
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -26,7 +27,12 @@ KINDS: dict[str, Callable[..., PlotData]] = {
     "compare": compare_data,
     "training": training_data,
 }
-_WITH_POPULATIONS = {**KINDS, "population": quantiles_data, "quantile_effects": effects_data}
+_WITH_POPULATIONS = {
+    **KINDS,
+    "population": quantiles_data,
+    "quantile_effects": effects_data,
+    "sites": sites_data,
+}
 
 
 def plot_data(fit: Fit, kind: str, /, **options: Any) -> PlotData:

@@ -42,7 +42,7 @@ def balance_table(
     with the variances before weighting.
     """
     rows = {}
-    for name in (x for x in names if x != source.design.treatment):
+    for name in (x for x in names if x not in source.design.unmatched):
         values, target_values = source.encoded.table[name], target.encoded.table[name]
         sides = (values, start), (values, weights), (target_values, target.weights)
         flagged = any(is_missing(x).any() for x in (values, target_values))

@@ -186,7 +186,7 @@ def estimate_ratio(
     parts = [] if members == 1 else [(source, source_folds)]
     if unlabeled:
         parts.append((unlabeled, folds_of(unlabeled)))
-    scaling = Scaling.learn(source.untreated)
+    scaling = Scaling.learn(source.matched_x)
     inputs, folds, weights, sources = _pool(scaling, [*parts, (target, target_folds)])
     sides = slice(sources), slice(sources, None)
     is_target = (np.arange(len(inputs)) >= sources).astype(np.float32)

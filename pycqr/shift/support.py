@@ -71,17 +71,20 @@ class Support:
     @classmethod
     def learn(cls, source: Population, rng: np.random.Generator) -> "Support":
         """The part that needs no target. An offset is known, so it may take any value."""
-        numbers, absent = {}, {}
+        numbers: dict[str, Floats] = {}
+        constants: dict[str, Floats] = {}
+        absent = {}
         for name, values in source.without_offset.encoded.table.items():
             if name == source.design.treatment:
                 continue
             if not isinstance(values, pd.Categorical):
-                numbers[name] = values
+                (constants if name in source.design.unmatched else numbers)[name] = values
             elif codes := np.setdiff1d(
                 range(len(values.categories)), pd.unique(values.codes)
             ).tolist():
                 absent[name] = tuple(codes)
         ranges = {name: supported_ranges(x, len(numbers)) for name, x in numbers.items()}
+        ranges |= {name: _around_sites(x) for name, x in constants.items()}
         return cls(ranges, Cloud.learn(numbers, rng), None, absent)
 
     def with_ratio_limit(
@@ -125,6 +128,12 @@ class Support:
             ) & ~outside.rows
             outside |= Unsupported(over, dict.fromkeys(limit.causes, over))
         return outside
+
+
+def _around_sites(values: Floats) -> Floats:
+    """A few sites' constants leave gaps, and a new site's often lies a little beyond them."""
+    least, most = np.nanmin(values), np.nanmax(values)
+    return np.array([least, most]) + np.array([-1, 1]) * (most - least)
 
 
 def _blame(

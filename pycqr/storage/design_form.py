@@ -25,6 +25,7 @@ from pycqr.design.formulas import PythonFormula
 from pycqr.design.offsets import Offset
 from pycqr.design.r_formula import RFormula
 from pycqr.design.schema import Column
+from pycqr.design.sites import Sites
 from pycqr.design.specification import Design
 from pycqr.design.terms import Block, Part, Term
 from pycqr.inputs.samples import RowCounts
@@ -60,6 +61,14 @@ _CODING = record(
 )
 _PART = record(Part, block=TEXT, coding=maybe(_CODING))
 _CELLS = record(Cells, usual=pairs(NUMBER), codes=items(items(INTEGER)))
+_SITES = record(
+    Sites,
+    column=_COLUMN,
+    labels=items(LABEL),
+    is_ordered=FLAG,
+    constants=_NAMES,
+    withheld=items(NUMBER),
+)
 DESIGN = record(
     Design,
     formula=one_of(python=(PythonFormula, _PYTHON), r=(RFormula, _R)),
@@ -68,6 +77,7 @@ DESIGN = record(
     terms=items(record(Term, parts=items(_PART), names=_NAMES)),
     treatment=maybe(TEXT),
     withheld=items(_CELLS),
+    sites=added(maybe(_SITES)),
     offset=added(maybe(record(Offset, labels=_NAMES, matched_range=maybe(items(NUMBER))))),
 )
 _CONTROL = record(

@@ -24,7 +24,7 @@ from pycqr.shift.ratios import AbsentRatio
 from pycqr.storage.answers_form import read_answers, write_answers
 from pycqr.storage.design_form import COUNTS, DESIGN, SETTINGS
 from pycqr.storage.rows_form import samples_field
-from pycqr.storage.withholding import withheld
+from pycqr.storage.withholding import refuse_thin_labelled, withheld
 
 Saved = RatioFit | Gap  # a `Fit` is a `RatioFit` too
 
@@ -39,6 +39,8 @@ def describe(saved: Saved, with_rows: bool) -> dict[str, Any]:
             f"A file holds no code, so it cannot hold {listing(names)} from `learners`. Use "
             "pickle, which keeps the rows too, or bring that model's predictions with offset()."
         )
+    if not with_rows:
+        refuse_thin_labelled(fit)
     if isinstance(fit, Fit) and fit.has_rows and not with_rows:
         fit = withheld(smooth(fit))
     answers, columns = dict(fit.stored), dict(fit.columns)

@@ -10,7 +10,18 @@ import numpy as np
 import pandas as pd
 
 from pycqr.common.arrays import Floats, Ints
-from pycqr.common.fields import LABEL, Field, Sizes, array, items, maybe, pairs, record, require
+from pycqr.common.fields import (
+    LABEL,
+    Field,
+    Sizes,
+    added,
+    array,
+    items,
+    maybe,
+    pairs,
+    record,
+    require,
+)
 from pycqr.design.population import Population
 from pycqr.design.schema import Column, Unseen, Values
 from pycqr.design.specification import Design, Encoded
@@ -22,9 +33,13 @@ _UNSEEN = pairs(record(Unseen, rows=array("b", "rows"), levels=items(LABEL)))
 
 def samples_field(design: Design, bounds: tuple[float, float]) -> Field:
     def build(
-        encoded: Encoded, design_weights: Floats | None, clusters: Ints | None, responses: Any
+        encoded: Encoded,
+        design_weights: Floats | None,
+        clusters: Ints | None,
+        responses: Any,
+        places: Floats | None = None,
     ) -> Population:
-        rows = Population.of(design, encoded).sampled(clusters=clusters)
+        rows = Population.of(design, replace(encoded, places=places)).sampled(clusters=clusters)
         rows = rows if design_weights is None else rows.sampled(weights=design_weights)
         return (
             rows if responses is None else replace(rows, known_response=Response(responses, bounds))
@@ -36,6 +51,7 @@ def samples_field(design: Design, bounds: tuple[float, float]) -> Field:
             design_weights=rows.weights if np.ptp(rows.weights) else None,
             clusters=rows.sampling.clusters,
             responses=rows.known_response and rows.response.values,
+            places=rows.encoded.places,
         )
 
     population = record(
@@ -44,6 +60,7 @@ def samples_field(design: Design, bounds: tuple[float, float]) -> Field:
         design_weights=maybe(array("f", "rows")),
         clusters=maybe(array("i", "rows")),
         responses=maybe(array("f", "rows")),
+        places=added(maybe(array("f", "rows"))),
     ).then(parts, lambda rows: rows)
     sample = record(Sample, population=population, labels=maybe(INDEX), positions=maybe(array("i")))
     others = dict.fromkeys(("target", "unlabeled", "labelled"), maybe(sample))

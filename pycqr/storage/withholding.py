@@ -13,12 +13,15 @@ from pycqr.errors import InputError
 from pycqr.fit.arms import arms
 from pycqr.fit.contrasts import compared
 from pycqr.fit.keeping import StoredEstimates, answers_to_keep
-from pycqr.fit.state import Fit
+from pycqr.fit.site_fit import later_readings, site_state
+from pycqr.fit.state import Fit, RatioFit
 from pycqr.inference.estimates import FEW_ROWS, Estimates, Tabulated
+from pycqr.inference.pooling import Pooling
 from pycqr.linear.null_space import NullSpace
 from pycqr.questions.linear_effects import mean_differences
 from pycqr.questions.parameters import COEFFICIENTS, EFFECTS, parameters_of
 from pycqr.questions.shift_diagnostics import arm_diagnostics, diagnostics
+from pycqr.questions.site_table import site_checks
 from pycqr.storage.forgetting import Forgetting
 
 _WEIGHTED = ["source", "weighted", "smd_before", "smd_after"]  # of a balance table's columns
@@ -27,7 +30,7 @@ _WEIGHTED = ["source", "weighted", "smd_before", "smd_after"]  # of a balance ta
 def withheld(fit: Fit) -> Fit:
     """With its answers stored and its model whole, so that the rows can be left out of the file."""
     stored = _without_thin_balance(fit, answers_to_keep(fit))
-    saved = replace(fit, model=fit.model.completed(), stored=stored)
+    saved = _without_thin_sites(replace(fit, model=fit.model.completed(), stored=stored))
     if not (cells := _thin_cells(fit.source.without_offset)):
         return saved
     if not fit.learner.can_forget:
@@ -35,12 +38,49 @@ def withheld(fit: Fit) -> Fit:
             f"Some levels have under {FEWEST_IN_CELL} rows, whose responses "
             f"{fit.learner.noun} could give away. Merge them, or save with include_data=True."
         )
-    design = replace(fit.design, withheld=cells)
+    design = replace(saved.design, withheld=cells)
     forgetting = Forgetting.of(design, fit.source.encoded, fit.settings.rng("withheld"))
-    stored, ratio, model = forgetting.applied((stored, fit.ratio, saved.model))
+    stored, ratio, model = forgetting.applied((saved.stored, fit.ratio, saved.model))
     for name in stored.keys() & {COEFFICIENTS.name, EFFECTS.name}:
         stored[name] = tuple(_without_thin_terms(fit, name, x, forgetting) for x in stored[name])
     return replace(saved, design=design, ratio=ratio, model=model, stored=stored)
+
+
+def refuse_thin_labelled(fit: RatioFit) -> None:
+    """A site's readings from so few rows are those rows' own scores."""
+    if (later := later_readings.stored(fit)) and later.counts.min() < FEWEST_IN_CELL:
+        raise InputError(
+            f"The fit was recalibrated on under {FEWEST_IN_CELL} rows of a site, whose responses a "
+            "file could give away. Use more rows, or save with include_data=True."
+        )
+
+
+def _without_thin_sites(fit: Fit) -> Fit:
+    sites, state, checks = fit.design.sites, site_state.stored(fit), site_checks.stored(fit)
+    if not (sites and state and checks and (is_thin := checks.rows < FEWEST_IN_CELL).any()):
+        return fit
+    thin, counts, effects = sites.places[is_thin], checks.rows[is_thin], state.effects
+
+    def of_others(values: dict[float, float]) -> dict[float, float]:
+        return pd.Series(values, dtype=float).drop(thin, errors="ignore").to_dict()
+
+    def without(pooling: Pooling) -> Pooling:
+        rows = int(counts[np.isin(thin, pooling.readings.places)].sum())
+        return pooling.without(thin, keeps_total=rows >= FEWEST_IN_CELL)
+
+    effects = replace(
+        effects,
+        poolings=tuple(map(without, effects.poolings)),
+        pivots=of_others(effects.pivots),
+        absorbed=tuple(map(of_others, effects.absorbed)),
+    )
+    losses, coverages = np.where(is_thin, np.nan, [checks.losses, checks.coverages])
+    stored = fit.stored | {
+        site_state.name: replace(state, effects=effects),
+        site_checks.name: replace(checks, losses=losses, coverages=coverages),
+    }
+    sites = replace(sites, withheld=tuple(thin.tolist()))
+    return replace(fit, design=replace(fit.design, sites=sites), stored=stored)
 
 
 def _thin_cells(source: Population) -> tuple[Cells, ...]:

@@ -37,7 +37,8 @@ def test_weights_and_quartiles_are_those_of_the_survey_package():
     rows = pd.read_csv(io.StringIO(text.stdout))
     table = {"stype": {"E": 4421, "H": 755, "M": 1018}, "sch.wide": {"No": 1072, "Yes": 5122}}
     options = {"formula": "api00 ~ stype + `sch.wide`", "survey_weights": "pw", "cluster": "dnum"}
-    found = linear(rows, table, **options)
+    with pytest.warns(pycqr.DataWarning, match="groups of `cluster` differ"):
+        found = linear(rows, table, **options)
     assert_same(found.weights * 6194 / len(rows), rows.raked, 1e-8)
     quartiles = found.population_quantiles([0.25, 0.5, 0.75])
     assert quartiles.estimate.tolist() == [552, 652, 715]

@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from pycqr.report.figures.judging_panels import draw_calibration, draw_compare, draw_training
 from pycqr.report.figures.marginal_panels import draw_curves
 from pycqr.report.figures.process_panels import draw_process
+from pycqr.report.figures.site_panels import draw_sites
 from pycqr.report.figures.variables import draw_fit, draw_shift
 from pycqr.report.tables import records as tables
 
@@ -19,6 +20,7 @@ _PAINTERS: dict[type, Callable[[Any], Figure]] = {
     tables.CompareData: draw_compare,
     tables.TrainingData: draw_training,
     tables.CurvesData: draw_curves,
+    tables.SitesData: draw_sites,
 }
 
 

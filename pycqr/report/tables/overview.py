@@ -16,7 +16,7 @@ from pycqr.questions.parameters import parameter_estimates, parameters_of
 from pycqr.questions.shift_diagnostics import diagnostics, effective_rows, unsupported_share
 from pycqr.report import markup, numbers
 from pycqr.report.summary import Summary
-from pycqr.report.tables import marginal
+from pycqr.report.tables import marginal, site_report
 from pycqr.shift.balance import least_detectable_shift
 
 _FLAGS = {
@@ -61,6 +61,7 @@ def summary(fit: Fit, confidence: float, errors: str, by: Any = None) -> Summary
         **model_facts(fit),
         **dict(_stack_facts(fit)),
         **{_SAMPLES[role]: describe_rows(counts) for role, counts in fit.counts.items()},
+        **dict(site_report.facts(fit)),
         **dict(marginal.facts(fit)),
         "Weights": _weights(fit),
         **dict(shift_facts(fit)),
@@ -87,6 +88,7 @@ def summary(fit: Fit, confidence: float, errors: str, by: Any = None) -> Summary
         notes=(
             *marginal.notes(fit, tables),
             *_reading_notes(fit),
+            *site_report.notes(fit),
             *_cautions(fit, table, equality),
         ),
         populations=tables,
@@ -115,7 +117,7 @@ def _is_weighted(fit: Fit) -> bool:
 
 def _title(fit: Fit) -> str:
     title = "Quantile regression" + (" under covariate shift" if fit.has_target else "")
-    return title + ("" if fit.recalibration is None else ", recalibrated")
+    return title + (", recalibrated" if fit.recalibration or "labelled" in fit.counts else "")
 
 
 def model_facts(fit: Fit) -> dict[str, str]:
@@ -216,6 +218,8 @@ def shift_facts(fit: Fit) -> Iterator[tuple[str, str]]:
 def _errors(fit: Fit, errors: str) -> str:
     text = parameters_of(fit).describe_errors(errors)
     counts = fit.counts["source"]
+    if sites := fit.design.sites:
+        return f"{text}, clustered by {sites.noun}"
     if counts.clusters_repeats:
         return f"{text}, with repeated rows clustered"
     return text + (", cluster-robust" if counts.clusters else "")

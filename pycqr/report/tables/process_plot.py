@@ -9,6 +9,7 @@ import pandas as pd
 from pycqr.common.arrays import Taus
 from pycqr.design.frames import listing, suggestion
 from pycqr.errors import InputError
+from pycqr.fit.site_clusters import across_sites
 from pycqr.fit.state import Fit
 from pycqr.inference.tails import rows_in_tail
 from pycqr.inputs import arguments
@@ -36,7 +37,7 @@ def process_data(
     names, is_linear = kind.terms(), kind.are_coefficients
     chosen = names[:_USUAL_PANELS] if terms is None else _chosen(terms, names)
     if isinstance(kind, AverageEffects) and len(chosen) < len(names):
-        parameters = kind.of_terms(taus, tuple(chosen))
+        parameters = across_sites(fit, lambda x: AverageEffects(x).of_terms(taus, tuple(chosen)))
     else:
         parameters = parameter_estimates(fit, taus, DEFAULT_ERRORS)
     estimates = as_table(parameters, confidence)

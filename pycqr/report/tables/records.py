@@ -155,6 +155,24 @@ class CurvesData:
     caption: str
 
 
+@dataclass(frozen=True, eq=False)
+class SitesData:
+    """`sites` is `Result.sites` in the order drawn, with a `label` that is empty if not shown."""
+
+    sites: pd.DataFrame
+    x_label: str
+    shift_label: str
+    coverage: float  # that held-out sites should have
+    caption: str
+
+
 PlotData = (
-    ProcessData | FitData | ShiftData | CalibrationData | CompareData | TrainingData | CurvesData
+    ProcessData
+    | FitData
+    | ShiftData
+    | CalibrationData
+    | CompareData
+    | TrainingData
+    | CurvesData
+    | SitesData
 )

@@ -158,6 +158,7 @@ computed_parts <- list(
   sol = function(x) process_table(x),
   dsol = function(x) process_duals(x),
   shift = function(x) shift_report(x),
+  sites = function(x) if (any(c("site", "period") %in% names(x$spec$columns))) sites(x),
   temper = function(x) member(x, "temper")
 )
 

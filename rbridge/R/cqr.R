@@ -8,9 +8,9 @@
 #'   quantile, such as another model's predictions, or `log(exposure)` beside a logged response. It
 #'   has no coefficient, `newdata` and `target` need its variables, and a row that misses it is
 #'   dropped or predicted as `NA`. A dot leaves out the variables of the response and of offsets,
-#'   and the weight and cluster columns. A term `cluster(id)` means `cluster = id`. Other special
-#'   terms, such as `(1 | id)`, `strata()` and `s()`, are refused. So is a term that
-#'   depends on the other rows, such as `I(x - mean(x))`: write `scale(x, scale = FALSE)`.
+#'   and the weight and cluster columns. A term `cluster(id)` means `cluster = id`, and `(1 | id)`
+#'   means `site = id`. Other special terms, such as `strata()` and `s()`, are refused. So is a term
+#'   that depends on the other rows, such as `I(x - mean(x))`: write `scale(x, scale = FALSE)`.
 #' @param tau Levels strictly between 0 and 1, or `-1` for the whole process on a grid of up to 99.
 #'   A linear fit of up to 5,000 rows then has every breakpoint in `$sol` and its step functions.
 #' @param data The source rows. Variables that it lacks are taken from the formula's environment.
@@ -31,6 +31,11 @@
 #'   For one that is known only from a published table, see [margins()].
 #' @param treatment The column of `data` that holds each row's arm, for [quantile_effects()]. It
 #'   joins the formula if it is not in it. The density ratio ignores it, and the target needs none.
+#' @param site The column that holds each row's hospital, region or other site, of which `data` must
+#'   have at least four. Sites may differ beyond their covariates, and limits allow for that. A
+#'   target row's site is seen or new; a target without the column is one new site. See [sites()].
+#' @param period The same for ordered periods: numbers, dates or an ordered factor. A target without
+#'   the column is the next period.
 #' @param target_counts For a target that is a frequency table, the count of each of its rows.
 #' @param ... `temper`, `truncate`, `bounds`, `device`, `n_jobs` and `progress`, as in Python.
 #'   `temper` is
@@ -68,7 +73,7 @@ cqr <- function(formula, tau = 0.5, data, subset, weights, na.action, method = "
                 model = TRUE, contrasts = NULL, target = NULL, ..., unlabeled = NULL,
                 survey_weights = NULL, target_weights = NULL, cluster = NULL, missing = NULL,
                 seed = NULL, control = NULL, ci = FALSE, treatment = NULL,
-                target_counts = NULL) {
+                target_counts = NULL, site = NULL, period = NULL) {
   caller <- parent.frame()
   formula <- as_formula(formula, caller, "a response, as in y ~ x1 + x2", sides = 2)
   refuse_censoring("event" %in% ...names())
@@ -83,6 +88,8 @@ cqr <- function(formula, tau = 0.5, data, subset, weights, na.action, method = "
     target_weights = substitute(target_weights),
     target_counts = substitute(target_counts),
     treatment = substitute(treatment),
+    site = substitute(site),
+    period = substitute(period),
     cluster = substitute(cluster)
   )
   options <- list(
@@ -95,9 +102,10 @@ cqr <- function(formula, tau = 0.5, data, subset, weights, na.action, method = "
   data <- if (!base::missing(data)) data
   fit <- fit_formula(formula, data, exprs, caller, options, policy, contrasts, model)
   fit$call <- match.call()
-  # update() rebuilds the formula from the terms, which lack cluster().
-  cluster_term <- split_cluster_term(formula, environment(formula) %||% caller)$cluster
-  if (!is.null(cluster_term) && is.null(design_clusters(data))) fit$call$cluster <- cluster_term
+  # update() rebuilds the formula from the terms, which lack cluster() and (1 | site).
+  split <- split_group_terms(formula, environment(formula) %||% caller)
+  if (!is.null(split$cluster) && is.null(design_clusters(data))) fit$call$cluster <- split$cluster
+  if (!is.null(split$site)) fit$call$site <- split$site
   fit$is_process <- is_process(tau)
   if (!model) fit <- without_rows(fit)
   fit <- structure(fit, class = "cqr")
@@ -121,7 +129,7 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
   options$target <- if (!is.null(options$target)) as_data(designs$target$data, "target")
   options$treatment <- column_name(exprs$treatment, data, caller, "treatment")
   env <- environment(formula) %||% caller
-  split <- split_cluster_term(formula, env)
+  split <- split_group_terms(formula, env)
   formula <- with_term(split$formula, options$treatment)
   cluster_term <- per_row(
     split$cluster, evaluate_argument(split$cluster, data, env, caller, "cluster"), data, "cluster"
@@ -140,7 +148,9 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
     weights = if (!is_word) per_row(exprs$weights, weights, data, "weights"),
     survey_weights = per_row_argument("survey_weights", "weights"),
     cluster = one_cluster(cluster_term, per_row_argument("cluster", "cluster")),
-    group = per_row_argument("group", "group")
+    group = per_row_argument("group", "group"),
+    site = site_column(list(split$site, exprs$site), data, caller, "site"),
+    period = site_column(list(exprs$period), data, caller, "period")
   ))
   aimed <- Filter(length, list(
     target_weights = per_row_argument("target_weights", "weights", "target", options$target),

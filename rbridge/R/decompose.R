@@ -9,7 +9,8 @@
 #' @param data The rows of both groups.
 #' @param group The column that tells the two apart, unquoted or by name.
 #' @param reference The reference group. By default, the first level.
-#' @param survey_weights,cluster As in [cqr()]. A cluster may have rows in both groups.
+#' @param survey_weights,cluster,site,period As in [cqr()]. A cluster or a site may have rows in
+#'   both groups.
 #' @param tau Levels strictly between 0 and 1.
 #' @param ... For `decompose()`, other arguments of [cqr()], such as `seed`. Otherwise not used.
 #' @param x,object A decomposition. For `print()`, also its summary.
@@ -26,7 +27,8 @@
 #' plot(gap)
 #' @export
 decompose <- function(formula, data, group, reference = NULL, tau = 1:9 / 10, ..., subset,
-                      method = "net", survey_weights = NULL, cluster = NULL, missing = NULL) {
+                      method = "net", survey_weights = NULL, cluster = NULL, missing = NULL,
+                      site = NULL, period = NULL) {
   caller <- parent.frame()
   if (base::missing(formula) || stats::is.ts(formula)) {
     call <- sys.call()
@@ -37,7 +39,8 @@ decompose <- function(formula, data, group, reference = NULL, tau = 1:9 / 10, ..
   if (base::missing(group)) abort("`group` must name the column that tells the two groups apart.")
   exprs <- list(
     subset = if (!base::missing(subset)) substitute(subset), group = substitute(group),
-    survey_weights = substitute(survey_weights), cluster = substitute(cluster)
+    survey_weights = substitute(survey_weights), cluster = substitute(cluster),
+    site = substitute(site), period = substitute(period)
   )
   if (is.factor(reference)) reference <- as.character(reference)
   options <- list(tau = tau, method = method, reference = reference, ...)

@@ -103,7 +103,7 @@ label_predictions <- function(found, rows, interval, bounds) {
 prediction_rows <- function(fit, newdata, na.action) {
   if (is.null(newdata)) {
     rows <- kept_rows(fit)
-    frame <- pack_later(fit$spec, rows$values, "data")
+    frame <- pack_later(fit$spec, c(rows$values, rows$sites), "data")
     return(list(frame = frame, labels = rows$labels, omitted = fit$na.action))
   }
   newdata <- as_data(newdata, "newdata")
@@ -113,6 +113,8 @@ prediction_rows <- function(fit, newdata, na.action) {
     return(list(frame = frame, labels = labels))
   }
   values <- read_variables(fit$spec, fit$spec$inputs, newdata, "newdata")
+  sites <- among(unlist(fit$spec$columns[c("site", "period")]), names(newdata))
+  values[sites] <- lapply(as.list(newdata)[sites], as_variable)
   acted <- na.action(structure(values, class = "data.frame", row.names = labels))
   list(
     frame = pack_later(fit$spec, acted, "newdata"),

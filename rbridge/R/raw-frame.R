@@ -6,7 +6,8 @@ raw_frame <- function(fit, additional_variables = FALSE) {
     return(NULL)
   }
   needs <- lapply(fit$spec$variables, `[[`, "needs")
-  frame <- structure(kept_columns(fit, needs), class = "data.frame", row.names = fit$rows$labels)
+  columns <- c(kept_columns(fit, needs), fit$rows$sites)
+  frame <- structure(columns, class = "data.frame", row.names = fit$rows$labels)
   lacking <- setdiff(unlist(needs), names(frame))
   if (length(lacking) || additional_variables) {
     data <- source_columns(fit)

@@ -169,6 +169,7 @@ record_rows <- function(spec, source, used, policy) {
       labels = take_rows(source$labels, if (length(omitted)) kept),
       weights = take_rows(source$given$weights$values, if (length(omitted)) kept),
       design_weights = take_rows(source$given$survey_weights$values, if (length(omitted)) kept),
+      sites = site_values(source$given, if (length(omitted)) kept),
       used = if (length(used) < length(kept)) match(used, kept)
     )),
     na.action = if (length(omitted)) {

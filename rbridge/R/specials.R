@@ -55,36 +55,44 @@ is_logical_or <- function(expr, scope) {
 refuse_bar <- function(expr) {
   group <- c(symbols(expr[[3]]), "id")[1]
   abort(
-    "(", deparse1(expr), ") is not supported: a formula has no random effects, absorbed effects ",
-    "or instruments. For errors that allow for dependent rows, write cluster = ", group,
-    " in its place. For a level of its own in each group, add factor(", group, "). ",
-    "For a logical 'or', use I()."
+    "(", deparse1(expr), ") is not supported: a formula takes one random effect, as (1 | ", group,
+    "), and no absorbed effects or instruments. For errors that allow for dependent rows, write ",
+    "cluster = ", group, " in its place. For a level of its own in each group, add factor(", group,
+    "). For a logical 'or', use I()."
   )
 }
 
-# The `formula` without its term cluster(id), and that `id` as `cluster`.
-split_cluster_term <- function(formula, env) {
-  clusters <- list()
-  without_clusters <- function(expr) {
+is_site_term <- function(expr) {
+  call_name(expr) == "|" && is.numeric(expr[[2]]) && expr[[2]] == 1 && is.symbol(expr[[3]])
+}
+
+# The `formula` without its terms cluster(id) and (1 | id), and those ids as `cluster` and `site`.
+split_group_terms <- function(formula, env) {
+  found <- list()
+  without_groups <- function(expr) {
     name <- special_name(expr, env)
-    if (name == "cluster") {
-      clusters <<- c(clusters, as.list(expr)[-1])
+    if (name == "cluster" || is_site_term(expr)) {
+      role <- if (name == "cluster") "cluster" else "site"
+      found[[role]] <<- c(found[[role]], as.list(expr)[-seq_len(1 + (role == "site"))])
       return(NULL)
     }
     if (!name %in% c("+", "-", "(") || (name == "-" && length(expr) == 2)) {
       return(expr)
     }
     if (name == "-") {
-      return(call("-", without_clusters(expr[[2]]) %||% 1, expr[[3]]))
+      return(call("-", without_groups(expr[[2]]) %||% 1, expr[[3]]))
     }
-    parts <- Filter(Negate(is.null), lapply(as.list(expr)[-1], without_clusters))
+    parts <- Filter(Negate(is.null), lapply(as.list(expr)[-1], without_groups))
     if (length(parts) == length(expr) - 1) as.call(c(expr[[1]], parts)) else unlist(parts)[[1]]
   }
-  formula[[length(formula)]] <- without_clusters(formula[[length(formula)]]) %||% 1
-  if (length(clusters) > 1) {
+  formula[[length(formula)]] <- without_groups(formula[[length(formula)]]) %||% 1
+  if (length(found$cluster) > 1) {
     abort("A formula takes one cluster() of one variable. Of nested groups, give the outermost.")
   }
-  list(formula = formula, cluster = if (length(clusters)) clusters[[1]])
+  if (length(found$site) > 1) {
+    abort("A formula takes one (1 | site). Groups within the sites can be given as `cluster`.")
+  }
+  c(list(formula = formula), lapply(found, `[[`, 1))
 }
 
 # `term` and `argument` are per-row arguments. update() gives both, and then they agree.

@@ -25,7 +25,9 @@ cqr(
   control = NULL,
   ci = FALSE,
   treatment = NULL,
-  target_counts = NULL
+  target_counts = NULL,
+  site = NULL,
+  period = NULL
 )
 }
 \arguments{
@@ -33,9 +35,9 @@ cqr(
 quantile, such as another model's predictions, or \code{log(exposure)} beside a logged response. It
 has no coefficient, \code{newdata} and \code{target} need its variables, and a row that misses it is
 dropped or predicted as \code{NA}. A dot leaves out the variables of the response and of offsets,
-and the weight and cluster columns. A term \code{cluster(id)} means \code{cluster = id}. Other special
-terms, such as \code{(1 | id)}, \code{strata()} and \code{s()}, are refused. So is a term that
-depends on the other rows, such as \code{I(x - mean(x))}: write \code{scale(x, scale = FALSE)}.}
+and the weight and cluster columns. A term \code{cluster(id)} means \code{cluster = id}, and \code{(1 | id)}
+means \code{site = id}. Other special terms, such as \code{strata()} and \code{s()}, are refused. So is a term
+that depends on the other rows, such as \code{I(x - mean(x))}: write \code{scale(x, scale = FALSE)}.}
 
 \item{tau}{Levels strictly between 0 and 1, or \code{-1} for the whole process on a grid of up to 99.
 A linear fit of up to 5,000 rows then has every breakpoint in \verb{$sol} and its step functions.}
@@ -92,6 +94,13 @@ given seed gives the same fit as in Python.}
 joins the formula if it is not in it. The density ratio ignores it, and the target needs none.}
 
 \item{target_counts}{For a target that is a frequency table, the count of each of its rows.}
+
+\item{site}{The column that holds each row's hospital, region or other site, of which \code{data} must
+have at least four. Sites may differ beyond their covariates, and limits allow for that. A
+target row's site is seen or new; a target without the column is one new site. See \code{\link[=sites]{sites()}}.}
+
+\item{period}{The same for ordered periods: numbers, dates or an ordered factor. A target without
+the column is the next period.}
 }
 \value{
 An object of class \code{cqr}. It survives \code{\link[=saveRDS]{saveRDS()}}.

@@ -26,9 +26,9 @@ cqr_engine(
 quantile, such as another model's predictions, or \code{log(exposure)} beside a logged response. It
 has no coefficient, \code{newdata} and \code{target} need its variables, and a row that misses it is
 dropped or predicted as \code{NA}. A dot leaves out the variables of the response and of offsets,
-and the weight and cluster columns. A term \code{cluster(id)} means \code{cluster = id}. Other special
-terms, such as \code{(1 | id)}, \code{strata()} and \code{s()}, are refused. So is a term that
-depends on the other rows, such as \code{I(x - mean(x))}: write \code{scale(x, scale = FALSE)}.}
+and the weight and cluster columns. A term \code{cluster(id)} means \code{cluster = id}, and \code{(1 | id)}
+means \code{site = id}. Other special terms, such as \code{strata()} and \code{s()}, are refused. So is a term
+that depends on the other rows, such as \code{I(x - mean(x))}: write \code{scale(x, scale = FALSE)}.}
 
 \item{data}{The source rows. Variables that it lacks are taken from the formula's environment.
 A design from \code{survey::svydesign()} brings its weights and clusters, here or as \code{target}.}

@@ -20,7 +20,9 @@ decompose(
   method = "net",
   survey_weights = NULL,
   cluster = NULL,
-  missing = NULL
+  missing = NULL,
+  site = NULL,
+  period = NULL
 )
 
 \method{tidy}{cqr_decomposition}(x, what = "parts", conf.int = FALSE, conf.level = 0.95, ...)
@@ -52,7 +54,8 @@ decompose(
 \code{"paper"}, the published recipe; or \code{"linear"}, exact linear quantile regression. \code{"br"},
 \code{"fn"}, \code{"pfn"} and \code{"sfn"} mean \code{"linear"}.}
 
-\item{survey_weights, cluster}{As in \code{\link[=cqr]{cqr()}}. A cluster may have rows in both groups.}
+\item{survey_weights, cluster, site, period}{As in \code{\link[=cqr]{cqr()}}. A cluster or a site may have rows in
+both groups.}
 
 \item{missing}{\code{"keep"}, \code{"drop"} or \code{"raise"}, for missing covariates. It overrides \code{na.action}.}
 

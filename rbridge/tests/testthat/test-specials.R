@@ -24,14 +24,14 @@ test_that("cluster() in a formula means `cluster`", {
 })
 
 test_that("no other special term becomes a covariate", {
-  for (formula in c(y ~ x + (1 | id), y ~ (x || id), y ~ x | id, y ~ (flag | id / z))) {
+  for (formula in c(y ~ x + (x | id), y ~ (x || id), y ~ x | id, y ~ (flag | id / z))) {
     refused(net(formula, data = grouped), "cluster = id")
   }
   for (term in c("survival::strata(id)", "stats::offset(z)", "x:offset(z)", "s(z)", "te(x, z)",
                  "Error(id)", "survival::frailty(id)", "lag(z)", "diag(1 | id)")) {
     refused(linear(reformulate(c("x", term), "y"), data = grouped), "not supported in a formula")
   }
-  refused(decompose(y ~ x + (1 | id), grouped, flag), "cluster = id")
+  refused(decompose(y ~ x + (1 | id / z), grouped, flag), "cluster = id")
   refused(density_ratio(~ x + strata(id), grouped, grouped), "strata")
 })
 

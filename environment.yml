@@ -51,7 +51,9 @@ dependencies:
   - r-ggeffects
   - r-haven
   - r-insight
+  - r-laeken
   - r-lintr
+  - r-lme4
   - r-marginaleffects
   - r-mass
   - r-mice

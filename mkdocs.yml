@@ -18,12 +18,14 @@ nav:
       - vignettes/medical_spending.md
       - vignettes/wage_gap.md
       - vignettes/trial_to_population.md
+      - vignettes/small_areas.md
       - vignettes/from_rq.md
       - vignettes/paper.md
   - Using pycqr:
       - data.md
       - results.md
       - populations.md
+      - sites.md
       - warnings.md
       - saving.md
       - from-rq.md

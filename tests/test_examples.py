@@ -11,6 +11,7 @@ import pytest
 import pycqr
 
 ROOT = Path(__file__).parents[1]
+PAGES = {"docs/populations.md": "composition", "docs/sites.md": "coverage"}
 
 
 def examples(page, language):
@@ -34,15 +35,15 @@ def test_a_python_example_prints_a_summary_and_draws(page, tmp_path):
     assert len(list(tmp_path.glob("process.*"))) == 1
 
 
-def test_the_population_examples_run(tmp_path):
-    code = "\n".join(examples("docs/populations.md", "python"))
-    assert "Parts of the gap" in run(sys.executable, code, tmp_path)
+@pytest.mark.parametrize(("page", "shown"), PAGES.items())
+def test_a_page_runs(page, shown, tmp_path):
+    assert shown in run(sys.executable, "\n".join(examples(page, "python")), tmp_path)
 
 
 @pytest.mark.r
-def test_the_population_examples_run_in_r(tmp_path, r_environment):
-    code = "\n".join(examples("docs/populations.md", "r"))
-    assert "composition" in run("Rscript", code, tmp_path, r_environment)
+@pytest.mark.parametrize(("page", "shown"), PAGES.items())
+def test_a_page_runs_in_r(page, shown, tmp_path, r_environment):
+    assert shown in run("Rscript", "\n".join(examples(page, "r")), tmp_path, r_environment)
 
 
 def test_the_scikit_learn_examples_find_that_concrete_needs_the_network(tmp_path):

@@ -114,3 +114,9 @@ def lie_within(codes: Ints, wider: Ints | None) -> bool:
         and len(codes) > 0
         and bool((pd.Series(wider).groupby(codes).nunique() == 1).all())
     )
+
+
+def summing(codes: Ints, count: int | None = None) -> sparse.csr_array:
+    """Codes by rows. Times a column, it gives each code's total."""
+    shape = int(codes.max()) + 1 if count is None else count, len(codes)
+    return sparse.csr_array((np.ones(len(codes)), (codes, np.arange(len(codes)))), shape=shape)

@@ -17,7 +17,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.linalg import solve_triangular
 
-from pycqr.common.arrays import Floats
+from pycqr.common.arrays import Floats, summing
 
 _DECAY = 0.15  # of a trend in one period, as a rate: 86% of it goes on
 _LATEST = 48  # periods, from which the variances are learned
@@ -51,7 +51,7 @@ class Readings:
         places, codes = np.unique(np.r_[self.places, other.places], return_inverse=True)
         precisions = 1 / np.r_[self.noise, other.noise]
         totals = np.bincount(codes, precisions)
-        averaging = sparse.csr_array((precisions / totals[codes], (codes, np.arange(len(codes)))))
+        averaging = summing(codes, len(places)) @ sparse.diags_array(precisions / totals[codes])
         values, x = np.r_[self.values, other.values], np.vstack([self.x, other.x])
         return Readings(places, averaging @ values, 1 / totals, averaging @ x)
 

@@ -86,3 +86,8 @@ def test_estimates_follow_the_units_of_the_readings(seed, origin, unit, is_order
     means, variances = Pooling.learn(plain, 1, is_ordered).at(ASKED)
     found = Pooling.learn(other, unit, is_ordered).at(ASKED)
     assert_same([(found[0] - origin) / unit, found[1] / unit**2], [means, variances], 1e-5)
+
+
+def test_an_effect_that_no_site_shows_stays_unknown_after_more_rows():
+    empty = replace(pooling("sites"), readings=readings()[:0], information=np.eye(1))
+    assert_same(empty.updated(readings()[:0]).at(ASKED), empty.at(ASKED))

@@ -26,7 +26,7 @@ _LATEST = 48  # periods, from which the variances are learned
 _SITE_GRID, _PERIOD_GRID = np.geomspace(0.005, 10, 45), np.geomspace(0.01, 4, 9)
 _PRIOR_POWER = -0.1
 _TREND_UNIT = 0.3
-_MOST_SURPRISE = 2.0  # standard errors; later readings farther out than this are pooled less
+_MOST_SURPRISE = 3.0  # standard errors; later readings farther out than this are pooled less
 _VAGUE = 1e4  # times the largest variance: that of a level before any period is seen
 
 

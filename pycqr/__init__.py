@@ -9,6 +9,7 @@ from pycqr.common.settings import Control
 from pycqr.decomposing import decompose
 from pycqr.decomposition import Decomposition
 from pycqr.errors import ConvergenceWarning, DataWarning, InputError, OverlapWarning
+from pycqr.inputs.surveys import Survey, survey
 from pycqr.linear.resampling import Bootstrap
 from pycqr.questions.drift import Check
 from pycqr.ratio_result import DensityRatio
@@ -29,6 +30,7 @@ __all__ = [
     "OverlapWarning",
     "Result",
     "Shift",
+    "Survey",
     "cqr",
     "datasets",
     "decompose",
@@ -36,6 +38,7 @@ __all__ = [
     "load",
     "margins",
     "study",
+    "survey",
 ]
 
 

@@ -62,7 +62,7 @@ def cqr(
     formula
         Such as `"y ~ x1 + np.log(x2) + group"`.
     data
-        The labelled source rows: a pandas, polars, pyarrow or R data frame.
+        The labelled source rows: a pandas, polars, pyarrow or R data frame, or a `survey`.
     tau
         One level or several, strictly between 0 and 1.
     target

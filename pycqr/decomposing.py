@@ -9,18 +9,23 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pycqr.api import caller_scope, cqr
-from pycqr.common.arrays import Flags
+from pycqr.common.arrays import Flags, Floats
+from pycqr.common.memo import Memo
 from pycqr.common.settings import Control
 from pycqr.decomposition import Decomposition
 from pycqr.design.formulas import Formula
-from pycqr.design.frames import as_frame
+from pycqr.design.frames import as_frame, snapshot
 from pycqr.design.schema import factorize
 from pycqr.design.specification import Design, read_response
 from pycqr.errors import InputError
+from pycqr.fit.site_clusters import sites_lie_in_clusters
 from pycqr.fit.state import Fit
+from pycqr.fit.two_samples import Units
 from pycqr.inputs import arguments
-from pycqr.inputs.call import read_formula
+from pycqr.inputs.call import design_columns, read_formula
+from pycqr.inputs.samples import Sample
 from pycqr.inputs.selection import Selection
+from pycqr.inputs.surveys import Survey
 from pycqr.inputs.two_groups import TwoGroups
 from pycqr.models.registry import LEARNERS
 from pycqr.questions.counterfactual import decomposed
@@ -51,7 +56,7 @@ def decompose(
     formula
         The response and the covariates, without the group.
     data
-        The rows of both groups.
+        The rows of both groups, or a `survey` of them.
     group
         The column that tells the two apart.
     reference
@@ -79,7 +84,7 @@ def decompose(
         )
     per_row = {name: options.pop(name, None) for name in ("survey_weights", "cluster")}
     reserved = {**per_row, "group": group, **{x: options.get(x) for x in ("site", "period")}}
-    parsed = read_formula(formula, frame, reserved, caller_scope(), True)
+    parsed = read_formula(formula, frame, reserved | design_columns(data), caller_scope(), True)
     if not parsed.uses:
         raise InputError("A decomposition needs covariates, whose composition may differ.")
     groups = TwoGroups.read(parsed, frame, group, reference, options.get("missing"))
@@ -89,7 +94,9 @@ def decompose(
                 arguments.per_row(given, name, frame, "data"),
                 f".{name}",
             )
-    left_out = _left_out(parsed, frame, groups, per_row["survey_weights"], options)
+    design = replace(data, frame=frame) if isinstance(data, Survey) else None
+    weights = design.weights if design and design.weights is not None else per_row["survey_weights"]
+    left_out = _left_out(parsed, frame, groups, weights, options)
     is_kept = ~np.any(list(left_out.values()), axis=0)
     reference_rows, other = frame[groups.is_reference], frame[groups.is_other & is_kept]
     if other.empty:
@@ -98,8 +105,14 @@ def decompose(
     if isinstance(control, Control):  # no part of a decomposition uses neighbours
         options["control"] = replace(control, neighbours=False)
     language: Any = parsed
-    of_target = {"target": other, "target_weights": per_row["survey_weights"]}
-    fit = state_of(cqr(language, reference_rows, tau=tau, **of_target, **per_row, **options))
+    source = design.subset(groups.is_reference) if design else reference_rows
+    target = design.subset(groups.is_other & is_kept) if design else other
+    of_target = {"target": target, "target_weights": per_row["survey_weights"]}
+    fit = state_of(cqr(language, source, tau=tau, **of_target, **per_row, **options))
+    if fit.design.sites and sites_lie_in_clusters(fit.source):
+        raise InputError(
+            "A decomposition with `site` or `period` takes no clusters that hold them whole."
+        )
 
     assert fit.samples.target is not None
     reference_rows, other = (
@@ -112,9 +125,8 @@ def decompose(
             factorize(cluster, pd.concat([reference_rows[cluster], other[cluster]]))[0]
         )[0]
         clusters = codes[: len(reference_rows)], codes[len(reference_rows) :]
-    y = Response(read_response(parsed, other, "data"))
-    fit = _with_dropped(fit, frame.index, groups, left_out)
-    return Decomposition(decomposed(fit, y, groups, clusters))
+    fit = _with_other_group(fit, read_response(parsed, other, "data"), frame, groups, left_out)
+    return Decomposition(decomposed(fit, groups, Units.of(fit, clusters)))
 
 
 def _left_out(
@@ -140,19 +152,24 @@ def _left_out(
     return left_out
 
 
-def _with_dropped(fit: Fit, index: pd.Index, groups: TwoGroups, left_out: dict[str, Flags]) -> Fit:
-    """Count the rows that the fit was never given."""
+def _with_other_group(
+    fit: Fit, y: Floats, frame: pd.DataFrame, groups: TwoGroups, left_out: dict[str, Flags]
+) -> Fit:
+    """With its responses, and a count of its rows that the fit was never given."""
     sample, counts, is_other = fit.samples.target, fit.counts["target"], groups.is_other
     assert sample is not None
     dropped = {why: int(rows[is_other].sum()) for why, rows in left_out.items()}
     kept = np.flatnonzero(~np.any(list(left_out.values()), axis=0)[is_other])
     positions = kept if sample.positions is None else kept[sample.positions]
-    sample = replace(sample, labels=index[is_other], positions=positions)
+    sample = Sample(
+        replace(sample.population, known_response=Response(y)), frame.index[is_other], positions
+    )
     counts = replace(
         counts,
         given=int(is_other.sum()),
         dropped=dict(Counter(dropped) + Counter(counts.dropped)),
         without_group=int((~(is_other | groups.is_reference)).sum()),
     )
-    samples = replace(fit.samples, target=sample)
+    frames = Memo(fit.samples.frames, target=snapshot(frame[is_other]))
+    samples = replace(fit.samples, target=sample, frames=frames)
     return fit.on(samples, counts={**fit.counts, "target": counts})

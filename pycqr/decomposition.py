@@ -1,11 +1,14 @@
 """The result of `decompose`."""
 
 import os
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from pycqr.inputs import arguments
+from pycqr.inputs.statistic_choice import Asked
 from pycqr.questions.counterfactual import Gap
 from pycqr.ratio_result import DensityRatio
 from pycqr.report import plots
@@ -64,25 +67,43 @@ class Decomposition:
         """The quantiles of each `group`, with the counterfactual ones between them."""
         return self._gap.quantiles_table(arguments.probability(level, "level"))
 
-    def contributions(self, level: float = 0.95) -> pd.DataFrame:
-        """Each `variable`'s part of the composition, with its limits and its `share` of the whole.
+    def contributions(
+        self, level: float = 0.95, part: Literal["composition", "structure"] = "composition"
+    ) -> pd.DataFrame:
+        """What each `variable` adds to one `part` of the gap, with limits and its `share` of it.
 
-        With the row `"(remainder)"` they add up to the composition. A share is NaN where the
-        composition is within two standard errors of zero. A `note` says why a row has no error.
+        With the row `"(remainder)"` they add up to that part. A share is NaN where the part is
+        within two standard errors of zero. A `note` says why a row has no error. In the structure,
+        a number's contribution is measured from its zero, and no factor has a reference level.
         """
-        return self._gap.contributions_table(arguments.probability(level, "level"))
+        chosen = arguments.choice(part, "part", ("composition", "structure"))
+        return self._gap.contributions_table(arguments.probability(level, "level"), chosen)
+
+    def statistics(
+        self,
+        below: ArrayLike | None = None,
+        shortfall: ArrayLike | None = None,
+        inequality: bool = False,
+        of: Mapping[str, Callable[..., Any]] | None = None,
+        transform: Callable[..., Any] | None = None,
+        horizon: float | None = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """Each `part` of the gap in the mean and the others of `Result.population_statistics`."""
+        asked = Asked.read(below, shortfall, inequality, of, transform, horizon)
+        return self._gap.statistics_table(asked, arguments.probability(level, "level"))
 
     def summary(self, level: float = 0.95) -> Report:
         """It prints as text, and has `as_text()`, `as_html()` and `as_latex()`."""
         return gap_summary(self._gap, arguments.probability(level, "level"))
 
     def plot(self, kind: str = "parts", level: float = 0.95) -> "Figure":
-        """The `"parts"`, the `"contributions"` or the `"quantiles"`, across levels."""
+        """The `"parts"`, `"contributions"`, `"structure"` or `"quantiles"`, across levels."""
         return plots.draw(gap_plot_data(self._gap, kind, arguments.probability(level, "level")))
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write one file that `pycqr.load` opens. It holds no rows."""
-        archive.save(self._gap, path, include_data=False)
+    def save(self, path: str | os.PathLike[str], include_data: bool = False) -> None:
+        """Write one file that `pycqr.load` opens. Only some `statistics` need `include_data`."""
+        archive.save(self._gap, path, bool(include_data))
 
     def __repr__(self) -> str:
         return self.summary().as_text()

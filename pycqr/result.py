@@ -1,6 +1,7 @@
 """The result of `cqr`. It turns frames into arrays and back, and delegates the rest."""
 
 import os
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from pycqr.fit.state import Fit
 from pycqr.inference.estimates import MOST_COMPARED_TAUS, Estimates
 from pycqr.inputs import arguments
 from pycqr.inputs.call import warn_of_thin_tails
+from pycqr.inputs.statistic_choice import Asked
 from pycqr.linear.rank import SCORES
 from pycqr.linear.resampling import Bootstrap
 from pycqr.questions import (
@@ -39,6 +41,7 @@ from pycqr.questions.parameters import (
     parameters_of,
 )
 from pycqr.questions.population_quantiles import quantiles_table
+from pycqr.questions.population_statistics import statistics_table, treatment_effects_table
 from pycqr.questions.quantile_effects import quantile_effects_table
 from pycqr.questions.site_table import sites_table
 from pycqr.report import plots
@@ -411,6 +414,64 @@ class Result:
         )
         return quantiles_table(self._fit, asked_taus(self._fit, tau), level, by, band)
 
+    def population_statistics(
+        self,
+        below: ArrayLike | None = None,
+        shortfall: ArrayLike | None = None,
+        inequality: bool = False,
+        of: Mapping[str, Callable[..., Any]] | None = None,
+        transform: Callable[..., Any] | None = None,
+        horizon: float | None = None,
+        by: Any = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The response's mean, `"sd"` and other statistics over the whole target population.
+
+        Columns: `statistic`, `at`, `estimate`, `std_error`, `conf_low` and `conf_high`, after those
+        of any groups and arms. Limits are longer on the side of a heavy tail.
+
+        Parameters
+        ----------
+        below
+            For each of these values, the `"share_below"` or on it, and the `"poverty_gap"`: the
+            mean distance below it, as a share of it.
+        shortfall
+            For each of these levels, the `"shortfall"`: the mean beyond that quantile, in the
+            nearer tail.
+        inequality
+            Add the `"gini"` coefficient, from 0 to 1, and the `"quintile_ratio"` of the top fifth's
+            mean to the bottom fifth's.
+        of
+            By name, functions `f(y, rows)` whose means to add. Each gets a Series of responses and
+            a frame with as many rows, and must treat each row on its own.
+        transform
+            An increasing function to apply to the response first, such as `np.exp`.
+        horizon
+            A cap on the response, after any `transform`.
+        by
+            As in `population_quantiles`.
+        """
+        asked = Asked.read(below, shortfall, inequality, of, transform, horizon)
+        return statistics_table(self._fit, asked, arguments.probability(level, "level"), by)
+
+    def treatment_effects(
+        self,
+        below: ArrayLike | None = None,
+        shortfall: ArrayLike | None = None,
+        inequality: bool = False,
+        of: Mapping[str, Callable[..., Any]] | None = None,
+        transform: Callable[..., Any] | None = None,
+        horizon: float | None = None,
+        by: Any = None,
+        level: float = 0.95,
+    ) -> pd.DataFrame:
+        """The `population_statistics` under each arm of the `treatment`, minus the first's.
+
+        The table also has the `term` and a `p_value`. Its `"mean"` is the average treatment effect.
+        """
+        asked = Asked.read(below, shortfall, inequality, of, transform, horizon)
+        return treatment_effects_table(self._fit, asked, arguments.probability(level, "level"), by)
+
     def quantile_effects(
         self, tau: ArrayLike | None = None, level: float = 0.95, *, by: Any = None
     ) -> pd.DataFrame:
@@ -510,6 +571,7 @@ class Result:
         - `"calibration"` (`test`, `tau`, `level`): coverage against the level.
         - `"compare"` (`test`, `baseline`, `level`): the table of `compare`.
         - `"population"`, `"quantile_effects"` (`by`, `tau`, `level`): those tables, with bands.
+        - `"distribution"` (`level`): the source's and the target's distribution functions.
         - `"sites"` (`level`): the shifts, scales and coverages of `sites`.
         - `"training"`: the held-out loss of each training run.
         """

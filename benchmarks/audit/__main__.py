@@ -6,6 +6,7 @@ python -m benchmarks.audit --draw 20 --seed 7 --repeats 20 --jobs 2
 held      the per cent of finite 95% limits that hold the truth, or of 90% intervals the response
 answered  the per cent of limits that are finite
 width     their mean width over 3.92 root mean squared errors, in the median cell: 1 is just right
+error     the root mean squared error, in standard deviations of the response
 """
 
 import argparse
@@ -36,7 +37,8 @@ def checks(name: str, recipe: Recipe, options: argparse.Namespace) -> pd.DataFra
                 answers = [pd.DataFrame({"question": ["refused"], "cell": f"{study}: {error}"})]
         tables += [x.assign(method=method, seed=seed) for x in answers]
     table = pd.concat(tables, ignore_index=True)
-    slack = 1e-9 * truth.population.rows["y"].std()
+    unit = truth.population.rows["y"].std()
+    table, slack = table.assign(miss=(table["estimate"] - table["truth"]) / unit), 1e-9 * unit
     held = table["truth"].between(table["conf_low"] - slack, table["conf_high"] + slack)
     return table.assign(population=name, held=held, width=table["conf_high"] - table["conf_low"])
 
@@ -48,7 +50,11 @@ def scores(asked: pd.DataFrame) -> pd.Series:
     held = cells["held"].min() if asked.name[1] == "worst region" else finite["held"].mean()
     widths = (cells["width"] / 3.92 / np.sqrt(cells["square"].where(cells["square"] > 0))).dropna()
     answered = len(finite) / len(asked)
-    return pd.Series({"held": 100 * held, "answered": 100 * answered, "width": widths.median()})
+    error = np.sqrt(np.square(asked["miss"]).mean())
+    answered = answered if asked["width"].notna().any() else np.nan
+    return pd.Series(
+        {"held": 100 * held, "answered": 100 * answered, "width": widths.median(), "error": error}
+    )
 
 
 def report(table: pd.DataFrame) -> None:
@@ -61,8 +67,9 @@ def report(table: pd.DataFrame) -> None:
         answered=("answered", "mean"),
         width=("width", "median"),
         widest=("width", "max"),
+        error=("error", "mean"),
     )
-    print(overall.round(2).to_string())
+    print(overall.round(3).to_string())
     least = [LEAST_HELD.get(x, USUAL_LEAST_HELD) for x in cells.index.get_level_values("question")]
     short = cells[(cells["held"] < least) | (cells["answered"] < 90)]
     print(f"\n{len(short)} of {len(cells)} cells hold too seldom, or are under 90% answered:")

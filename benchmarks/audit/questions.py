@@ -31,6 +31,17 @@ class Truth:
         return self.quantiles(getattr(self.population, f"in_{side}"))
 
     @cache  # noqa: B019
+    def statistics(self) -> pd.Series:
+        """Of the target. The share is at its lower quartile, and the Gini needs no negatives."""
+        y = self.population.rows["y"].sort_values()
+        shares = self.population.in_target[y.index] / self.population.in_target.sum()
+        line, below = self.quantiles(shares, [0.25]).item(), shares.cumsum()
+        mean, in_tail = shares @ y, np.diff(below.clip(lower=0.9), prepend=0.9)
+        gini = (shares * y) @ (2 * below - shares - 1) / mean if y.min() >= 0 else np.nan
+        values = mean, shares[y <= line].sum(), in_tail @ y / 0.1, gini, line
+        return pd.Series(values, ["mean", "share_below", "shortfall", "gini", "line"])
+
+    @cache  # noqa: B019
     def by(self, name: str) -> pd.Series:
         groups = self.population.in_target.groupby(self.population.rows[name])
         return pd.concat({label: self.quantiles(chances) for label, chances in groups})
@@ -108,6 +119,22 @@ def shifted(trial: Trial) -> Checks:
     yield limits.assign(question="worst region", cell=target["region"], truth=target["y"])
 
 
+def statistics(trial: Trial) -> Checks:
+    """The mean is set beside those that the weights alone and the model alone give."""
+    (source, target), truth = trial.samples(), trial.truth.statistics()
+    fit = trial.run(pycqr.cqr, "", source, target=target.drop(columns="y"))
+    table = fit.population_statistics(truth["line"], 0.9, inequality=True)
+    table = table.assign(truth=table["statistic"].map(truth), cell="all").dropna(subset="truth")
+    yield table.rename(columns={"statistic": "question"})
+    by_model = fit.predict(target, (np.arange(500) + 0.5) / 500).mean(axis=None)
+    yield pd.DataFrame(
+        {
+            "question": ["mean by weights alone", "mean by model alone"],
+            "estimate": [np.average(source["y"], weights=fit.weights), by_model],
+        }
+    ).assign(truth=truth["mean"], cell="all")
+
+
 def planted(trial: Trial) -> Checks:
     """`noise` is given an effect in the commonest group of `outside`, and none in the others."""
     (source, target), rows = trial.samples(), trial.truth.population.rows
@@ -152,4 +179,6 @@ def margins(trial: Trial) -> Checks:
     yield checked("margins", fit.population_quantiles(), trial.truth.quantiles(chances))
 
 
-STUDIES = {x.__name__: x for x in (shifted, planted, null_trial, decomposition, margins)}
+STUDIES = {
+    x.__name__: x for x in (shifted, statistics, planted, null_trial, decomposition, margins)
+}

@@ -12,6 +12,7 @@ PYTHON = {
     "control": "Control()",
     "control option": "control=Control({0}={1})",
     "factor": "C({0})",
+    "lonely": "lonely={0!r}",
     "missing raises": "missing='raise'",
     "no rows": "the fit was saved without them. Save it with include_data=True.",
     "none": "None",

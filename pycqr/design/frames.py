@@ -14,6 +14,7 @@ COPIES_ON_WRITE = int(pd.__version__.partition(".")[0]) >= 3
 
 def as_frame(data: Any, role: str) -> pd.DataFrame:
     """A pandas frame with text column names. It shares the caller's memory."""
+    data = data.frame if hasattr(type(data), "calibrate") else data  # a `Survey`
     library = type(data).__module__.partition(".")[0]
     if library == "polars" and hasattr(data, "lazy"):
         data = pd.DataFrame({x.name: from_polars(x) for x in data.lazy().collect()}, copy=False)

@@ -101,7 +101,11 @@ class Population(Memoising):
         return replace(self, known_response=replace(self.response, bounds=bounds))
 
     def thinned(self, most: int) -> "Population":
-        return self if len(self) <= most else self[self.kept_by_thinning(most)]
+        """A subsample varies even if the survey is a census, so it keeps only its clusters."""
+        if len(self) <= most:
+            return self
+        rows, survey = self[self.kept_by_thinning(most)], self.sampling.survey
+        return rows.sampled(survey=None) if survey and survey.variance.stages else rows
 
     def kept_by_thinning(self, most: int) -> Any:
         """Each group keeps an equal part of them, or all of its rows."""

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pycqr.common.arrays import Flags, chunks
+from pycqr.common.arrays import Flags, Floats, chunks
 from pycqr.common.memo import memoised
 from pycqr.design.population import Population
 from pycqr.fit import overlap
@@ -71,7 +71,8 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
         rows = labelled or (fit.source if fit.target else population)
         if fit.target and not labelled:  # known weights, with no covariates to match
             rows = rows.weighted(fit.ratio.inference_weights(rows))
-        return Distribution.observed(rows.response, rows.sampling)
+        origin = "labelled" if labelled else "source", slice(None)
+        return replace(Distribution.observed(rows.response, rows.sampling), origins=(origin,))
 
     rows, target_rows = labelled or held_out_rows(fit), population.thinned(MOST_HELD_OUT)
     weights = arm.weights[fit.training.held_rows] if arm else rows.weights
@@ -80,10 +81,11 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
     given_rows = arm.given_to(target_rows) if arm else target_rows
     codes = groups.correcting_codes(fit, arm.members if arm else None) if groups else None
     response = rows.response
+    lent: Floats | float = 0.0
     if not (labelled or fit.design.is_offset_matched):
         offsets = borrowed_offsets(rows, weights, given_rows, codes)
         assert isinstance(held_out, ShiftedCurves)
-        held_out = replace(held_out, shifts=offsets)
+        held_out, lent = replace(held_out, shifts=offsets), (offsets - rows.offset)[:, None]
         response = Response((response.values - rows.offset + offsets).clip(*held_out.bounds))
     if groups or labelled:
         members = np.ones((len(rows), 1), dtype=bool)
@@ -93,11 +95,12 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
         calibrated = Calibrated.learn(weights, members, *moments, target_rows.sampling)
     else:
         calibrated = population_weights(fit, arm)
+    curves_of = model.member_curves if labelled else model.fold_curves
     replicates, sampling = None, rows.sampling
     if isinstance(model, SitedModel):
         stands_for_more = not (fit.has_target or (groups and groups.are_sites))
         source = fit.source[fit.training.held_rows]
-        parts = model.shared.member_curves(given_rows), source, calibrated.weights, stands_for_more
+        parts = model.shared.fold_curves(given_rows), source, calibrated.weights, stands_for_more
         replicates = SiteReplicates(
             model, given_rows, *parts, roughness(smooth(fit)), fit.settings.seed
         )
@@ -107,12 +110,16 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
         draw(held_out),
         calibrated,
         sampling,
-        draws=draw(replicates.typical_curves() if replicates else model.member_curves(given_rows)),
+        draws=draw(replicates.typical_curves() if replicates else curves_of(given_rows)),
         population=target_rows.sampling,
         is_shared=not (fit.target or labelled or (groups and target_rows is not population)),
         unsupported=None if labelled else _unsupported(fit, arm, population),
     )
-    return replace(modelled, replicates=replicates)
+    origins = (
+        ("target" if fit.target else "source", population.kept_by_thinning(MOST_HELD_OUT)),
+        ("labelled", slice(None)) if labelled else ("source", fit.training.held_rows),
+    )
+    return replace(modelled, replicates=replicates, origins=origins, lent=lent)
 
 
 def _unsupported(fit: Fit, arm: Arm | None, population: Population) -> Flags | None:

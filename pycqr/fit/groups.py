@@ -24,7 +24,7 @@ _FEWEST_CUT_OUT = 10
 _MOST_PARTITIONED = 5_000  # rows, to find out whether groups are a function of the covariates
 _RESERVED = (
     *("term", "tau", "arm", "estimate", "std_error", "conf_low", "conf_high"),
-    *("band_low", "band_high", "p_value", "statistic", "note"),
+    *("band_low", "band_high", "p_value", "statistic", "at", "note"),
 )
 ASSUMED, NOT_IN_SOURCE = "assumed like the source", "not in the source"
 

@@ -24,6 +24,8 @@ from pycqr.inference.estimates_form import ESTIMATES_FORM
 T = TypeVar("T")
 Points = tuple[float, ...]  # the second axis of `Estimates`: taus, or values of the response
 
+KEPT_CONFIDENCES = (0.9, 0.95, 0.99)  # of stored tables; limits at any other need the rows
+
 # By the name in the file, which never changes.
 DECLARED: dict[str, "Kept[Any]"] = {}
 
@@ -68,6 +70,19 @@ class KeptTables(Kept[T]):
 
     def to_keep(self, fit: Fit) -> T | None:
         return self._compute(fit)
+
+
+class KeptWithRows(Kept[T]):
+    """What the rows alone do not tell. It is put in `stored`, and only files with rows have it."""
+
+    def __init__(self, name: str, form: Field) -> None:
+        def lacking(fit: RatioFit) -> T:
+            raise RowsNotKeptError
+
+        super().__init__(name, form, lacking)
+
+    def to_keep(self, fit: Fit) -> T | None:
+        return None
 
 
 @dataclass(frozen=True, eq=False)

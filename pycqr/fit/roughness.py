@@ -5,9 +5,8 @@ sample's does, with the variance F (1 - F) times a roughness, which is one over 
 """
 
 import numpy as np
-from scipy import sparse
 
-from pycqr.common.arrays import thinned
+from pycqr.common.arrays import summing, thinned
 from pycqr.common.memo import memoised
 from pycqr.fit.site_fit import site_model
 from pycqr.fit.site_readings import held_out_scores
@@ -34,11 +33,11 @@ def roughness(fit: Fit) -> float:
     cuts = (distinct[ends] + distinct[np.minimum(ends + 1, len(distinct) - 1)]) / 2
     below = np.column_stack([curves.cdf(np.full(len(y), cut)) for cut in cuts])
     chances = np.diff(below, prepend=0, append=1)
-    summing = sparse.csr_array((np.ones(len(y)), (codes, np.arange(len(y)))))
-    seen, expected = summing @ np.eye(len(cuts) + 1)[np.searchsorted(cuts, y)], summing @ chances
+    by_site = summing(codes)
+    seen, expected = by_site @ np.eye(len(cuts) + 1)[np.searchsorted(cuts, y)], by_site @ chances
     # What all sites have in common, the correction of the estimate removes.
     factors = seen.sum(axis=0) / np.maximum(expected.sum(axis=0), 1e-9)
-    variances = summing @ (chances * (1 - chances)) * factors
+    variances = by_site @ (chances * (1 - chances)) * factors
     is_used = variances > _LEAST_VARIANCE
     statistic = (np.square(seen - expected * factors)[is_used] / variances[is_used]).sum()
     df = is_used.sum() - is_used.any(axis=0).sum() - _FITTED * is_used.any(axis=1).sum()
@@ -48,7 +47,7 @@ def roughness(fit: Fit) -> float:
     if df <= 0:
         return least
     clustering = np.mean(scores.sizes() / scores.sizes(model.effects.noise.correlation))
-    size = np.average(summing.sum(axis=1), weights=is_used.sum(axis=1))
+    size = np.average(by_site.sum(axis=1), weights=is_used.sum(axis=1))
     estimate, margin = (statistic / df - clustering) / size, 2 * clustering * np.sqrt(2 / df) / size
     least = min(least, _BROAD_OVER_FINE * (max(estimate, 0) + margin))
     return float(np.clip(estimate - margin, least, most))

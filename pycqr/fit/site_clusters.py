@@ -13,10 +13,14 @@ from pycqr.inference.sampling import SamplingDesign
 
 def within_sites(rows: Population) -> SamplingDesign:
     """Clusters that hold whole sites say nothing more once the sites' effects are taken off."""
-    return replace(rows.sampling, clusters=None) if _sites_lie_in_clusters(rows) else rows.sampling
+    return (
+        replace(rows.sampling, clusters=None, survey=None)
+        if sites_lie_in_clusters(rows)
+        else rows.sampling
+    )
 
 
-def _sites_lie_in_clusters(rows: Population) -> bool:
+def sites_lie_in_clusters(rows: Population) -> bool:
     return lie_within(rows.site_codes, rows.sampling.clusters)
 
 
@@ -37,16 +41,16 @@ def _crosses_sites(fit: Fit) -> bool:
     if not fit.design.sites or source.sampling.clusters is None:
         return False
     return not (
-        _sites_lie_in_clusters(source) or lie_within(source.sampling.clusters, source.site_codes)
+        sites_lie_in_clusters(source) or lie_within(source.sampling.clusters, source.site_codes)
     )
 
 
 @memoised
 def site_clustered(fit: Fit) -> Fit:
     """The fit with `cluster` set to its sites, unless its own clusters hold them."""
-    if not fit.design.sites or _sites_lie_in_clusters(fit.source):
+    if not fit.design.sites or sites_lie_in_clusters(fit.source):
         return fit
-    source = fit.source.sampled(clusters=fit.source.site_codes)
+    source = fit.source.sampled(clusters=fit.source.site_codes, survey=None)
     samples = replace(fit.samples, source=replace(fit.samples.source, population=source))
-    counts = replace(fit.counts["source"], clusters=source.sampling.cluster_count)
+    counts = replace(fit.counts["source"], clusters=source.sampling.cluster_count, survey_df=None)
     return fit.on(samples, counts={**fit.counts, "source": counts})

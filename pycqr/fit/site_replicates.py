@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import ndtri
 
-from pycqr.common.arrays import GOLDEN, Floats, Ints
+from pycqr.common.arrays import GOLDEN, Floats, Ints, summing
 from pycqr.design.population import Population
 from pycqr.inference.pooling import balanced_draws
 from pycqr.inference.site_effects import of_rows
@@ -103,9 +103,7 @@ class SiteReplicates:
     @cached_property
     def _summing(self) -> sparse.csr_array:
         """Places by correcting rows."""
-        codes = self._source_codes
-        entries = np.ones(len(codes)), (codes, np.arange(len(codes)))
-        return sparse.csr_array(entries, shape=(len(self._places), len(codes)))
+        return summing(self._source_codes, len(self._places))
 
     @cached_property
     def _shares(self) -> Floats:

@@ -155,6 +155,8 @@ class Fit(RatioFit):
 
     def degrees_of_freedom(self, parameters: int = 1) -> float:
         source = self.counts["source"]
+        if source.survey_df is not None:
+            return float(source.survey_df)
         return float(source.clusters - 1 if source.clusters else max(source.used - parameters, 1))
 
 

@@ -20,6 +20,7 @@ from pycqr.fit.state import Fit, RatioFit, ratio_to
 from pycqr.inputs import arguments
 from pycqr.inputs.call import Call, named_columns, require_target_rows
 from pycqr.inputs.known_weights import require_ratio
+from pycqr.inputs.surveys import Survey
 from pycqr.inputs.target import for_margins, read_target, with_folds
 from pycqr.models.registry import LEARNERS
 from pycqr.shift.raking import rake
@@ -43,7 +44,12 @@ def attach_target(call: Call, target: Any, target_weights: Any, target_counts: A
         frame = snapshot(as_frame(target, "target"))
         columns |= named_columns(of_target, frame)
         sample, counts["target"] = read_target(
-            call.samples.source.population, settings, columns, frame, target_weights, target_counts
+            call.samples.source.population,
+            settings,
+            columns,
+            target if isinstance(target, Survey) else frame,
+            target_weights,
+            target_counts,
         )
     samples = replace(call.samples, target=sample, frames=Memo(call.samples.frames, target=frame))
     samples, counts["source"] = with_folds(samples, counts["source"], settings, bool(margins))
@@ -71,7 +77,7 @@ def retargeted(fit: Fit, target: Any, weights: Any, target_weights: Any, target_
         {role: x for role, x in fit.counts.items() if role not in of_old_target},
         {name: x for name, x in fit.columns.items() if name not in of_old_target},
     )
-    target = target if isinstance(target, Margins) else as_frame(target, "target")
+    target = target if isinstance(target, Margins | Survey) else as_frame(target, "target")
     begun = attach_target(call, target, target_weights, target_counts)
     # Other folds mean other members, so nothing that was trained can be kept.
     return settled(

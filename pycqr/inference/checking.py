@@ -39,11 +39,11 @@ class Shares:
         below = (scores[:, None] <= ndtri(taus)).astype(float)
         clustering, df = np.zeros((len(taus),) * 2), 1e9
         weights = sampling.weights
-        if sampling.cluster_count:
+        if sampling.cluster_count or sampling.survey:
             joint, apart = (x.influence(below)[1] for x in (sampling, SamplingDesign(weights)))
             variances, directions = np.linalg.eigh(joint.T @ joint - apart.T @ apart)
             clustering = directions * np.maximum(variances, 0) @ directions.T
-            df = max(sampling.cluster_count - 1, 1)
+            df = sampling.survey.df if sampling.survey else max(sampling.cluster_count - 1, 1)
         shares, size = np.average(below, 0, weights), effective_size(weights)
         return cls(taus, shares, size, clustering, df)
 

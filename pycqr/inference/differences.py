@@ -18,9 +18,9 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from pycqr.common.arrays import Floats
-from pycqr.inference.distribution import Quantiles
 from pycqr.inference.estimates import FEW_ROWS, POINT_MASS, Estimates, Ladder, Tabulated
 from pycqr.inference.moves import Moves
+from pycqr.inference.quantile_errors import Quantiles
 
 _ANGLES = np.linspace(0, 2 * np.pi, 32, endpoint=False)
 _FARTHEST_RADIUS, _BISECTIONS = 40.0, 12
@@ -42,16 +42,6 @@ class _Side:
     def added_variance(self) -> Floats:
         """The unsupported rows' part of F could be anything from none of them to all."""
         return self.quantiles.floor[self.group] + self.quantiles.guessed[self.group] ** 2 / 12
-
-    @property
-    def slopes(self) -> Floats:
-        """Of the quantile function, across two errors each way or half of the nearer tail."""
-        taus = self.quantiles.taus
-        reach = np.clip(
-            2 * self.quantiles.errors[self.group], 1e-12, np.minimum(taus, 1 - taus) / 2
-        )
-        low, high = self.quantiles.inverse(self.group, np.array([taus - reach, taus + reach]))
-        return (high - low) / (2 * reach)
 
     def covariance(self, other: "_Side") -> Floats:
         """Of the two distribution functions: taus by taus."""
@@ -134,7 +124,7 @@ class _Difference:
 
     def correlation(self) -> Floats:
         """Between taus, from the slopes. It only sets the radius of a simultaneous band."""
-        slopes = np.array([x.sign * x.slopes for x in self.sides])
+        slopes = np.array([x.sign * x.quantiles.slopes(x.group) for x in self.sides])
         covariance = np.einsum("at,abtu,bu->tu", slopes, self.blocks, slopes)
         if moves := self.moves:
             covariance += moves.replicates.T @ moves.replicates / len(moves.replicates)

@@ -7,17 +7,17 @@ arms and counterfactual groups differ only in the rows and the weights.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Protocol
+from functools import cached_property, partial
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtri
 
 from pycqr.common.arrays import GOLDEN, Flags, Floats, Ints
 from pycqr.inference.calibration import Calibrated
-from pycqr.inference.estimates import largest_t
 from pycqr.inference.moves import Moves
+from pycqr.inference.quantile_errors import Errors, Quantiles, variance_of
 from pycqr.inference.sampling import SamplingDesign, effective_counts
 from pycqr.inference.tails import rows_in_tail
 from pycqr.response.curves import Curves
@@ -47,7 +47,7 @@ def _on_observed(draws: Floats, observed: Floats) -> Floats:
     return np.where((draws < observed[0]) | (draws > observed[-1]), draws, nearest)
 
 
-class Replicates(Protocol):
+class SiteDraws(Protocol):
     """Of a population whose sites' effects are uncertain."""
 
     @property
@@ -58,44 +58,6 @@ class Replicates(Protocol):
 
 
 @dataclass(frozen=True)
-class Quantiles:
-    """Groups by taus, with the terms of the errors of F there: units by groups by taus."""
-
-    taus: Floats
-    values: Floats
-    terms: dict[str, Floats]  # for each independent sample
-    floor: Floats  # variance added where few rows lie in the tail
-    slack: Floats  # a continuity correction there
-    df: Floats  # for each group
-    guessed: Floats  # the share of each group that is unsupported
-    support: Floats  # the values that a quantile can take
-    cdf: Floats  # groups by those values
-    moves: Moves | None = None  # of the values, with the sites' effects
-
-    def inverse(self, group: int, chances: Floats) -> Floats:
-        """The quantile function, which is open past both ends."""
-        positions = np.searchsorted(self.cdf[group], chances - 1e-12)
-        values = self.support[positions.clip(max=len(self.support) - 1)]
-        return np.where(chances <= 0, -np.inf, np.where(chances >= 1, np.inf, values))
-
-    @cached_property
-    def errors(self) -> Floats:
-        """Of F."""
-        return np.sqrt(sum(map(_variance, self.terms.values())) + self.floor)
-
-    def margin(self, confidence: float) -> Floats:
-        return stdtrit(self.df, (1 + confidence) / 2)[:, None] * self.errors + self.slack
-
-    def band_margin(self, confidence: float) -> Floats:
-        critical = []
-        for group, df in enumerate(self.df):
-            covariance = sum(x[:, group].T @ x[:, group] for x in self.terms.values())
-            critical.append(largest_t(covariance + np.diag(self.floor[group]), df, confidence))
-        margin = np.array(critical)[:, None] * self.errors + self.slack
-        return np.maximum(margin, self.margin(confidence))
-
-
-@dataclass(frozen=True)
 class Distribution:
     """F at each of `values`, for each group. Responses and draws are kept as positions in them."""
 
@@ -103,11 +65,15 @@ class Distribution:
     cdf: Floats  # groups by values
     population: SamplingDesign
     draws: Ints  # the population's rows by draws; with no model, its own responses
+    drawn: Floats  # the same, as values
     unknown: Floats | None = None  # the part of F that is a guess for unsupported rows
     labelled: "Correcting | None" = None
     steadied: Floats | None = None  # F under trimmed weights, if any were
     groups_are_clusters: bool = False  # each group's rows are then a sample of its one cluster
-    replicates: Replicates | None = None
+    replicates: SiteDraws | None = None
+    # Which sample the population's rows are from, and then the labelled ones, with their positions.
+    origins: tuple[tuple[str, Any], ...] = ()
+    lent: Floats | float = 0.0  # what borrowed offsets added to each labelled row's responses
 
     @classmethod
     def observed(cls, response: Response, population: SamplingDesign) -> "Distribution":
@@ -116,7 +82,11 @@ class Distribution:
         values = _support(y, population)
         positions = _positions(values, y[:, None])
         return cls(
-            values, _cumulated(population.matrix, positions, len(values)), population, positions
+            values,
+            _cumulated(population.matrix, positions, len(values)),
+            population,
+            positions,
+            y[:, None],
         )
 
     @classmethod
@@ -137,6 +107,8 @@ class Distribution:
         observed = np.unique(y[is_used])
         if is_used.sum() >= _ROWS_PER_VALUE * len(observed):  # no 9.4 visits, then
             held_out, draws = (_on_observed(x, observed) for x in (held_out, draws))
+        ends = response.attained_bounds
+        held_out, draws = held_out.clip(*ends), draws.clip(*ends)
         some, top = (
             held_out[:: max(len(held_out) // 2_000, 1)].ravel(),
             max(draws.max(), held_out.max()),
@@ -156,12 +128,13 @@ class Distribution:
         unknown = None
         if unsupported is not None:
             unknown = _cumulated(population.matrix * unsupported, target_draws, len(values))
-        labelled = Correcting(seen, held, weights, sampling, is_shared)
+        labelled = Correcting(seen, held, y[:, None], held_out, weights, sampling, is_shared)
         return cls(
             values,
             corrected(weights.weights),
             population,
             target_draws,
+            draws,
             unknown,
             labelled,
             steadied,
@@ -171,20 +144,25 @@ class Distribution:
         # Degrees of freedom are judged at the median, so that no tau's limits depend on another.
         levels = np.tile(np.append(taus, 0.5), (len(self.cdf), 1))
         positions = _search(self._monotone, levels)
-        terms, apart, df = self.influence(*self._edges(positions, levels))
-        positions, terms = positions[:, :-1], {name: x[..., :-1] for name, x in terms.items()}
+        edges, factors, centres = self._edges(positions, levels)
+        terms, apart, df = self.influence(edges, factors)
+        terms = {name: x[..., :-1] for name, x in terms.items()}
         # With few rows beyond a quantile, their variance says little, and can be zero.
         size = self.sizes[:, None]
         is_thin = rows_in_tail(size, taus) < _ROWS_IN_TAIL
-        variance = sum(map(_variance, terms.values()))
+        variance = sum(map(variance_of, terms.values()))
         floor = np.maximum((taus * (1 - taus) / size - variance) * is_thin, apart[:, :-1])
         slack = is_thin / size
         guessed = np.zeros(len(df)) if self.unknown is None else self.unknown[:, -1]
         parts = terms, floor, slack / 2, df, guessed
-        if self.steadied is not None:
-            positions = _search(_monotone(self.steadied), levels[:, :-1])
+        positions = self.positions(taus)
         moves = self.moves(lambda _, y: _sample_quantiles(y, taus))
-        return Quantiles(taus, self.values[positions], *parts, self.values, self._monotone, moves)
+        functions = self.values, self._monotone
+        return Quantiles(taus, self.values[positions], centres[:, :-1], *parts, *functions, moves)
+
+    def positions(self, taus: Floats) -> Ints:
+        """Groups by taus: of the quantiles, among `values`."""
+        return _search(self.reported, np.tile(taus, (len(self.cdf), 1)))
 
     def moves(self, statistics: Callable[[Ints, Floats], Floats]) -> Moves | None:
         """`statistics` gives a row for each replicate, from some rows and their responses."""
@@ -211,23 +189,38 @@ class Distribution:
         return effective_counts(weights)
 
     @cached_property
+    def reported(self) -> Floats:
+        """The F that estimates are read from."""
+        return self._monotone if self.steadied is None else _monotone(self.steadied)
+
+    @cached_property
     def _monotone(self) -> Floats:
         return _monotone(self.cdf)
 
     def _at(self, cdf: Floats, chances: Floats) -> Floats:
         return self.values[_search(cdf, chances)]
 
-    def _edges(self, positions: Ints, taus: Floats) -> tuple[Ints, Floats]:
-        """Where F's error is read, and the factor that carries it to tau as in Wilson's interval.
+    def _edges(self, positions: Ints, taus: Floats) -> tuple[Ints, Floats, Floats]:
+        """Where F's error is read, the factor that carries it to tau as in Wilson's interval, and
+        the level on which limits are centred.
 
-        A quantile changes when the nearer edge of its step crosses tau. F has no error at 0 or 1.
+        A quantile changes when the nearer edge of its step crosses tau. F has no error at 0 or 1. A
+        survey's own quantile on a small step is read at the step's top, as `svyquantile` reads it.
         """
         top, foot = (np.take_along_axis(self._monotone, x, 1) for x in (positions, positions - 1))
         foot = foot * (positions > 0)
         is_foot = ((taus - foot < top - taus) | (top > 1 - 1e-9)) & (foot > 1e-9)
         edge = np.where(is_foot, foot, top).clip(1e-9, 1 - 1e-9)
         factors = np.sqrt(taus * (1 - taus) / (edge * (1 - edge))).clip(*_EDGE_FACTORS)
-        return positions - is_foot, factors
+        if self.labelled or not self.population.survey:
+            return positions - is_foot, factors, taus
+        is_small = top - foot < 2 * np.sqrt(taus * (1 - taus) / self.sizes[:, None])
+        is_small &= rows_in_tail(self.sizes[:, None], top) >= 1
+        return (
+            positions - (is_foot & ~is_small),
+            np.where(is_small, 1, factors),
+            np.where(is_small, top, taus),
+        )
 
     def influence(
         self, positions: Ints, factors: Floats | float = 1.0
@@ -237,34 +230,49 @@ class Distribution:
         It is the independent terms of each sample, as units by groups by points; the variance that
         they miss inside a single cluster; and each group's degrees of freedom at the last point.
         """
+        below = _share_below(self.draws, positions[self.population.codes])
+        errors = self.errors(
+            below, partial(self.labelled.below, positions) if self.labelled else None
+        )
+        terms = {name: x * np.asarray(factors) for name, x in errors.terms.items()}
+        return terms, errors.missed * np.square(factors), errors.df[:, -1]
+
+    def errors(self, of_rows: Floats, residuals: "Residuals | None") -> Errors:
+        """Of the means of some functions of the response.
+
+        `of_rows` is their modelled mean at each row of the population, in the row's own group.
+        """
         population, labelled = self.population, self.labelled
-        below = _share_below(self.draws, positions[population.codes])
-        if labelled:
-            residuals, slopes = labelled.terms(positions)
+        if labelled and residuals:
+            of_labelled, slopes = labelled.terms(residuals, of_rows.shape[1])
+            of_rows = of_rows.copy()
             for group, rows in enumerate(population.members):
-                below[rows] += labelled.weights.population_moments[rows] @ slopes[:, group]
-        _, of_rows, table = population.terms(below)
-        samples = {"source": (of_rows, population.matrix.T, population)}
+                of_rows[rows] += labelled.weights.population_moments[rows] @ slopes[:, group]
+        _, of_population, table = population.terms(of_rows)
+        samples = {"source": (of_population, population.matrix.T, population)}
         if labelled:
             if not labelled.is_shared:
-                samples["target"], of_rows = samples["source"], 0 * residuals
-            samples["source"] = residuals + of_rows, labelled.weights.weights, labelled.sampling
-        terms: dict[str, Floats] = {"table": table * factors}
-        missed, parts = np.zeros(positions.shape), []
-        for name, (by_row, weights, sampling) in samples.items():
-            terms[name] = sampling.totals(by_row) * factors
-            units, variance = sampling.effective_units(weights), _variance(terms[name])[:, -1]
-            if self.groups_are_clusters and (is_single := units < 1 + 1e-6).any():
-                within = _variance(by_row) * factors**2 * is_single[:, None]
-                missed, variance = missed + within, variance + within[:, -1]
-                units = np.where(is_single, effective_counts(weights), units)
-            is_unknown = (units < 1 + 1e-6) & (name == "source")
-            parts.append(
-                (variance + 1e-100, np.where(is_unknown, np.nan, np.maximum(units - 1, 1)))
+                samples["target"], of_population = samples["source"], 0 * of_labelled
+            samples["source"] = (
+                of_labelled + of_population,
+                labelled.weights.weights,
+                labelled.sampling,
             )
-        # Satterthwaite's, since a small group's own rows can carry most of the error.
-        variances, dfs = np.array(parts).swapaxes(0, 1)
-        return terms, missed, variances.sum(axis=0) ** 2 / (variances**2 / dfs).sum(axis=0)
+        terms, sums, dfs = {"table": table}, {}, {}
+        missed = np.zeros(table.shape[1:])
+        for name, (by_row, weights, sampling) in samples.items():
+            terms[name] = sampling.totals(by_row, weights)
+            sums[name] = sampling.cluster_sums(by_row) if sampling.survey else terms[name]
+            df = sampling.degrees_of_freedom(weights)
+            if self.groups_are_clusters and (is_single := df < 1e-6).any():
+                missed = missed + variance_of(by_row) * is_single[:, None]
+                df = np.where(is_single, effective_counts(weights) - 1, df)
+            dfs[name] = np.where((df < 1e-6) & (name == "source"), np.nan, np.maximum(df, 1))
+        return Errors(terms, sums, missed, dfs)
+
+
+# From some labelled rows and groups: rows by groups by functions, each less its modelled mean.
+Residuals = Callable[[Ints, Ints], Floats]
 
 
 @dataclass(frozen=True)
@@ -273,22 +281,29 @@ class Correcting:
 
     responses: Ints  # rows by one
     draws: Ints
+    observed: Floats  # these two as values
+    drawn: Floats
     weights: Calibrated
     sampling: SamplingDesign
     is_shared: bool  # they are the population's rows too, so their terms add up
 
-    def terms(self, positions: Ints) -> tuple[Floats, Floats]:
-        """Rows by groups by taus, and the residuals' slopes on the moments."""
-        weights, count = self.weights, positions.shape[1]
-        terms = np.zeros((len(self.draws), *positions.shape))
-        slopes = np.zeros((weights.population_moments.shape[1], *positions.shape))
+    def below(self, positions: Ints, rows: Ints, groups: Ints) -> Floats:
+        """The residuals of being at or below each group's positions."""
+        cuts = positions[groups].ravel()
+        return (self.responses[rows] <= cuts) - _share_below_all(self.draws[rows], cuts)
+
+    def terms(self, residuals_of: Residuals, count: int) -> tuple[Floats, Floats]:
+        """Rows by groups by functions, and the residuals' slopes on the moments."""
+        weights = self.weights
+        terms = np.zeros((*weights.weights.shape, count))
+        slopes = np.zeros((weights.population_moments.shape[1], *terms.shape[1:]))
         for regression in weights.regressions:
             rows, groups = regression.rows, regression.groups
-            cuts, shape = positions[groups].ravel(), (-1, len(groups), count)
-            errors = (self.responses[rows] <= cuts) - _share_below_all(self.draws[rows], cuts)
-            residuals, on_moments = regression.residuals(errors)
+            residuals, on_moments = regression.residuals(
+                residuals_of(rows, groups).reshape(len(rows), -1)
+            )
             shares = weights.weights[np.ix_(rows, groups)][:, :, None]
-            terms[np.ix_(rows, groups)] = shares * residuals.reshape(shape)
+            terms[np.ix_(rows, groups)] = shares * residuals.reshape(-1, len(groups), count)
             slopes[np.ix_(regression.columns, groups)] = on_moments.reshape(
                 len(on_moments), len(groups), count
             )
@@ -303,7 +318,12 @@ def _sample_quantiles(samples: Floats, taus: Floats) -> Floats:
 
 
 def _support(y: Floats, population: SamplingDesign) -> Floats:
-    return _spaced(y, _MOST_CELLS // population.count)
+    """Where there are too many, the outermost all stay, since means and tails lean on them."""
+    most = _MOST_CELLS // population.count
+    if len(y) <= most:
+        return np.unique(y)
+    ordered, outer = np.sort(y), most // 10
+    return np.union1d(_spaced(ordered, most), np.r_[ordered[:outer], ordered[-outer:]])
 
 
 def _spaced(values: Floats, most: int) -> Floats:
@@ -336,10 +356,6 @@ def _share_below_all(draws: Ints, cuts: Ints) -> Floats:
     bins = np.searchsorted(distinct, draws) + width * np.arange(rows)[:, None]
     counts = np.bincount(bins.ravel(), minlength=rows * width).reshape(rows, width)
     return counts.cumsum(axis=1).take(order, axis=1) / draws.shape[1]
-
-
-def _variance(terms: Floats) -> Floats:
-    return np.einsum("igt,igt->gt", terms, terms)
 
 
 def _monotone(cdf: Floats) -> Floats:

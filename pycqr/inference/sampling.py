@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pycqr.common.arrays import Floats, Ints, renumbered
+from pycqr.common.arrays import Floats, Ints, renumbered, summing
+from pycqr.inference.survey_variance import SurveyRows
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class SamplingDesign:
     clusters: Ints | None = None
     groups: Ints | None = None
     raking: Raking | None = None
+    survey: SurveyRows | None = None  # strata and the rest, of which `clusters` is the first stage
 
     @classmethod
     def simple(cls, rows: int) -> "SamplingDesign":
@@ -38,7 +40,8 @@ class SamplingDesign:
     def __getitem__(self, rows: Any) -> "SamplingDesign":
         groups = None if self.groups is None else self.groups[rows]
         raking = self.raking and replace(self.raking, moments=self.raking.moments[rows])
-        return SamplingDesign(self.weights[rows], renumbered(self.clusters, rows), groups, raking)
+        clusters, survey = renumbered(self.clusters, rows), self.survey and self.survey[rows]
+        return SamplingDesign(self.weights[rows], clusters, groups, raking, survey)
 
     def weighted(self, weights: Floats) -> "SamplingDesign":
         return replace(self, weights=weights)
@@ -47,7 +50,15 @@ class SamplingDesign:
     def cluster_count(self) -> int:
         return 0 if self.clusters is None else int(self.clusters.max()) + 1
 
-    def totals(self, influence: Any) -> Any:
+    def totals(self, influence: Any, weights: Any = None) -> Any:
+        """The independent terms. `weights` are the estimates' own, if they are not the design's."""
+        if self.survey is None:
+            return self.cluster_sums(influence)
+        flat = influence if influence.ndim == 2 else influence.reshape(len(self.weights), -1)
+        terms = self.survey.terms(flat, self.weights if weights is None else weights)
+        return terms.reshape(len(terms), *influence.shape[1:])
+
+    def cluster_sums(self, influence: Any) -> Any:
         """Each cluster's sum times sqrt(G / (G - 1)), or the rows' own values without clusters.
 
         This is the variance of sampling clusters with replacement (Wolter, 2007, section 2.4).
@@ -55,15 +66,21 @@ class SamplingDesign:
         if self.clusters is None:
             return influence
         rows, count = len(self.clusters), self.cluster_count
-        scale = np.full(rows, np.sqrt(count / max(count - 1, 1)))
-        summing = sparse.csr_array((scale, (self.clusters, np.arange(rows))), shape=(count, rows))
+        sums = summing(self.clusters, count) * np.sqrt(count / max(count - 1, 1))
         if influence.ndim < 3:
-            return summing @ influence
-        return (summing @ influence.reshape(rows, -1)).reshape(count, *influence.shape[1:])
+            return sums @ influence
+        return (sums @ influence.reshape(rows, -1)).reshape(count, *influence.shape[1:])
 
     def effective_units(self, weights: Any = None) -> Floats:
         """Kish's effective number of clusters or rows, for each column of `weights` or our own."""
-        return effective_counts(self.totals(self.weights if weights is None else weights))
+        return effective_counts(self.cluster_sums(self.weights if weights is None else weights))
+
+    def degrees_of_freedom(self, weights: Any) -> Floats:
+        """Of a mean under each column of `weights`. They are zero if it rests on one unit."""
+        if self.survey is None:
+            return self.effective_units(weights) - 1
+        units = np.asarray((self.cluster_sums(abs(weights)) > 0).sum(axis=0))
+        return np.minimum(units - 1.0, self.survey.df)
 
     def mean_and_error(self, values: Floats) -> tuple[Floats, Floats]:
         means, terms = self.influence(values)
@@ -127,7 +144,9 @@ class SamplingDesign:
         groups = np.ones(len(values), dtype=int)
         groups[rows] = 0
         of_groups, of_rows, of_table = replace(self, groups=groups).terms(values)
-        return of_groups[0], np.vstack([self.totals(of_rows[:, 0]), of_table[:, 0]])
+        return of_groups[0], np.vstack(
+            [self.totals(of_rows[:, 0], self.weights * (groups == 0)), of_table[:, 0]]
+        )
 
 
 def whitening(centred: Floats, shares: Floats) -> Floats:

@@ -23,6 +23,7 @@ from pycqr.inputs.offset_masses import allowing_for_masses
 from pycqr.inputs.samples import RowCounts, Samples
 from pycqr.inputs.selection import Selection, select_rows, select_source
 from pycqr.inputs.site_column import refuse_in_formula, site_argument, with_sites
+from pycqr.inputs.surveys import Survey
 from pycqr.inputs.treatment import arm_codes, treated, with_treatment
 from pycqr.models.learner import FEWEST_ROWS
 from pycqr.models.registry import LEARNERS
@@ -71,7 +72,7 @@ def read_call(
     known = weights if settings.weighting == "known" else None
     per_row = {"weights": known, "survey_weights": survey_weights, "cluster": cluster}
     sites = site_argument(site, period, frame)
-    given = per_row | of_target | sites
+    given = per_row | of_target | sites | design_columns(data)
     columns = named_columns(per_row | sites, frame)
     formula = read_formula(formula, frame, given, scope, has_response)
     if treatment is not None:
@@ -83,6 +84,7 @@ def read_call(
 
     selection, counts = Selection(frame, "data"), {}
     selection.attach(**per_row)
+    selection.follow(data, "survey_weights")
     sample, counts["source"] = select_source(formula, selection, settings.missing)
     source = allowing_for_masses(with_sites(sample, frame, sites), settings.method == "linear")
     if not source.design.covariate_blocks:  # then the weighted sample quantiles are exact
@@ -99,7 +101,11 @@ def read_call(
     more_rows = None
     if unlabeled is not None:
         column = columns.get("survey_weights")
-        if counts["source"].has_design_weights and column is None:
+        if (
+            counts["source"].has_design_weights
+            and column is None
+            and not isinstance(unlabeled, Survey)
+        ):
             raise InputError("With `unlabeled`, give `survey_weights` as a column of both frames.")
         more = later_selection(unlabeled, "unlabeled", columns, survey_weights=column)
         if treatment is not None:
@@ -125,6 +131,11 @@ def named_columns(per_row: Mapping[str, Any], frame: pd.DataFrame) -> dict[str, 
     return columns
 
 
+def design_columns(data: Any) -> dict[str, str]:
+    """A survey's own, as arguments that name them."""
+    return {f"design {x}": x for x in data.design_columns} if isinstance(data, Survey) else {}
+
+
 def require_target_rows(target: Any, **given: Any) -> None:
     for name, value in given.items():
         if value is not None and (target is None or isinstance(target, Margins)):
@@ -136,6 +147,7 @@ def require_target_rows(target: Any, **given: Any) -> None:
 def later_selection(data: Any, role: str, columns: dict[str, str], **weights: Any) -> Selection:
     selection, cluster = Selection(as_frame(data, role), role), columns.get("cluster")
     selection.attach(cluster=cluster if cluster in selection.frame.columns else None, **weights)
+    selection.follow(data, "target_weights" if role == "target" else "survey_weights")
     return selection
 
 

@@ -26,6 +26,8 @@ class RowCounts:
     clusters_repeats: bool = False  # standard errors take the groups of repeats for clusters
     without_group: int = 0  # the rows of a decomposition's frame that are in neither group
     worth: float | None = None  # Kish's effective number of the rows used, under design weights
+    survey: str | None = None  # in words, if the rows came with a survey design
+    survey_df: int | None = None
 
     @property
     def effective(self) -> float:

@@ -16,8 +16,10 @@ from pycqr.design.schema import factorize, is_missing
 from pycqr.design.specification import Design, Encoded, read_response, response_table
 from pycqr.errors import DataWarning, InputError, warn
 from pycqr.inference.sampling import SamplingDesign
+from pycqr.inference.survey_variance import SurveyRows
 from pycqr.inputs import arguments
 from pycqr.inputs.samples import RowCounts, Sample
+from pycqr.inputs.surveys import Survey
 from pycqr.response.observed import Response
 
 MOST_ROWS = 2**31 - 1
@@ -33,6 +35,7 @@ class Selection:
     values: dict[str, pd.Series] = field(default_factory=dict)
     dropped: dict[str, int] = field(default_factory=dict)
     positions: Any = None
+    survey: SurveyRows | None = None  # of all the rows that were given
 
     def __post_init__(self) -> None:
         self.given = len(self.frame)
@@ -51,6 +54,20 @@ class Selection:
         for name, values in given.items():
             if values is not None:
                 self.values[name] = arguments.per_row(values, name, self.frame, self.role)
+
+    def follow(self, data: Any, weights: str) -> None:
+        """If `data` is a survey, take its design, with its weights as the argument `weights`."""
+        if not isinstance(data, Survey):
+            return
+        if self.role != "data":  # these came by name from the fit, and a design says more
+            self.values.pop("cluster", None)
+        of_design = {"cluster", "target_counts", *[weights] * (data.weights is not None)}
+        if twice := sorted(self.values.keys() & of_design):
+            raise InputError(
+                f"The survey design of `{self.role}` already gives `{twice[0]}`. Leave that out."
+            )
+        self.survey = data.survey_rows
+        self.attach(cluster=self.survey.clusters, **{weights: data.weights})
 
     def drop(self, rows: Flags, reason: str) -> None:
         if not rows.any():
@@ -94,7 +111,12 @@ class Selection:
             "target_weights" if "target_weights" in self.values else "survey_weights"
         )
         weights = mean_one(weights) if weights is not None and np.ptp(weights) > 0 else None
-        sampling = replace(SamplingDesign.simple(len(encoded)), clusters=self.clusters())
+        survey = (
+            self.survey and self.survey[slice(None) if self.positions is None else self.positions]
+        )
+        sampling = replace(
+            SamplingDesign.simple(len(encoded)), clusters=self.clusters(), survey=survey
+        )
         sampling = sampling if weights is None else sampling.weighted(weights)
         rows = Population(design, encoded, sampling, None if y is None else Response(y))
         filled = int(encoded.missing(encoded.blocks).sum())
@@ -102,6 +124,8 @@ class Selection:
             self.given, self.dropped, filled, rows.sampling.cluster_count, weights is not None
         )
         counts = counts if weights is None else replace(counts, worth=effective_size(weights))
+        if survey:
+            counts = replace(counts, survey=survey.variance.description, survey_df=survey.df)
         return Sample(rows, self.frame.index, self.positions), counts
 
 
@@ -177,10 +201,12 @@ def labelled_rows(
     design: Design, columns: dict[str, str], frame: Any, role: str, fewest: int, weights: Any = None
 ) -> Labelled:
     """Target rows with responses, under the fit's cluster and weight columns if they have them."""
-    selection = Selection(frame := as_frame(frame, role), role)
+    data, selection = frame, Selection(frame := as_frame(frame, role), role)
     present = {name: x for name, x in columns.items() if x in selection.frame.columns}
-    weights = present.get("target_weights") if weights is None else weights
+    if weights is None and not isinstance(data, Survey):
+        weights = present.get("target_weights")
     selection.attach(cluster=present.get("cluster"), target_weights=weights)
+    selection.follow(data, "target_weights")
     sample, counts = select_rows(design, selection, "drop", with_response=True)
     rows = sample.population
     if len(rows) < fewest:

@@ -85,7 +85,7 @@ def with_folds(
         sides = _own_variables(source), target and _own_variables(target)
         groups = repeat_groups(*sides, settings.rng("repeats"))
         is_rq = not (target or has_margins or LEARNERS[settings.method].clusters_repeats)
-        clusters = None if is_rq else groups
+        clusters = None if is_rq or counts.survey else groups
         if clusters is not source.sampling.clusters:
             source = source.sampled(clusters=clusters)
         count = 0 if groups is None else int(groups.max()) + 1

@@ -65,16 +65,27 @@ class LinearProblem:
             solution[0] += centre / self.x[0, 0]
         return solution
 
-    def held_out(self, taus: Floats, folds: Ints, solver: "Solver" = solve) -> Floats:
+    def without_folds(self, taus: Floats, folds: Ints, solver: "Solver | None" = None) -> Floats:
+        """Folds by coefficients by taus: the solutions that leave each fold out."""
+        solver = solver or type(self).solve
+        return np.array(
+            [solver(self, taus, self.weights * (folds != k)) for k in range(folds.max() + 1)]
+        )
+
+    def held_out(self, taus: Floats, folds: Ints, solver: "Solver | None" = None) -> Floats:
         """Each row's quantiles from the fit that left its fold out."""
-        quantiles = np.empty((len(self.y), len(taus)))
-        for fold in np.unique(folds):
-            held = folds == fold
-            quantiles[held] = self.x[held] @ solver(self, taus, self.weights * ~held)
-        return quantiles
+        return by_fold(self.x, self.without_folds(taus, folds, solver), folds)
 
 
 Solver = Callable[[LinearProblem, Floats, Floats], Floats]
+
+
+def by_fold(x: Matrix, solutions: Floats, folds: Ints) -> Floats:
+    """Each row's quantiles under the solution of the fold that is named for it."""
+    quantiles = np.empty((len(folds), solutions.shape[2]))
+    for fold, solution in enumerate(solutions):
+        quantiles[folds == fold] = x[folds == fold] @ solution
+    return quantiles
 
 
 def _centred(matrix: Matrix) -> tuple[Matrix, Floats]:

@@ -134,12 +134,12 @@ def on_the_line(y: Floats, residuals: Floats) -> Flags:
     return np.abs(residuals) <= 1e-9 * np.median(np.abs(residuals), axis=0) + rounding
 
 
-def one_step_held_out(
+def one_step_without_folds(
     problem: LinearProblem, taus: Floats, solution: Floats, folds: Ints
 ) -> Floats:
-    """Each row's quantiles with its fold left out, by a Newton step in place of a refit."""
+    """As `LinearProblem.without_folds`, by a Newton step in place of each refit."""
     x, weights, count = problem.x, problem.weights, int(folds.max()) + 1
-    quantiles = x @ solution
+    quantiles, solutions = x @ solution, np.tile(solution, (count, 1, 1))
     membership = folds[:, None] == np.arange(count)
     for a, tau in enumerate(taus):
         residuals = problem.y - quantiles[:, a]
@@ -147,8 +147,8 @@ def one_step_held_out(
         pulls = x.T @ (membership * (weights * (tau - (residuals < 0)))[:, None])
         # At the optimum the pulls cancel, but for the rows that the fit passes through.
         pulls -= pulls.mean(axis=1, keepdims=True)
-        quantiles[:, a] -= (x @ solve_ridged(curvature * (1 - 1 / count), pulls))[membership]
-    return quantiles
+        solutions[:, :, a] -= solve_ridged(curvature * (1 - 1 / count), pulls).T
+    return solutions
 
 
 def least_squares(problem: LinearProblem, sampling: SamplingDesign) -> tuple[Floats, Floats]:

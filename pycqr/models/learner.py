@@ -113,6 +113,10 @@ class Model(Protocol):
         """As `interval_curves`, with errors like held-out ones, as when members take turns."""
         return self.interval_curves(rows)
 
+    def fold_curves(self, rows: Population) -> Curves:
+        """As `member_curves`, for a question that has the rows, from which members can be made."""
+        return self.member_curves(rows)
+
     def jackknife(self, rows: Population) -> Jackknife:
         """`curves`, with how they change when a fold is left out."""
         raise InputError("This model has no members, and so no confidence band.")

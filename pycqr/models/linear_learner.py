@@ -12,8 +12,8 @@ from pycqr.design.frames import listing
 from pycqr.design.population import Population
 from pycqr.errors import InputError
 from pycqr.inference.tails import rows_in_tail
-from pycqr.linear.problem import LinearProblem
-from pycqr.linear.sandwich import one_step_held_out
+from pycqr.linear.problem import LinearProblem, by_fold
+from pycqr.linear.sandwich import one_step_without_folds
 from pycqr.models.learner import LOG_FORM, Learner, Model, Training, TrainingLog
 from pycqr.response.curves import GRID, Curves
 from pycqr.response.latent_scale import IDENTITY
@@ -72,14 +72,24 @@ class LinearModel(Memoising, Model):
     def held_out(self) -> Curves:
         return _interval_curves(self.held_out_quantiles(_INTERVAL_TAUS))
 
+    def fold_curves(self, rows: Population) -> Curves:
+        lines = self.problem.transform @ self._without_folds(_INTERVAL_TAUS)
+        turns = np.arange(len(rows)) % len(lines)
+        return _interval_curves(by_fold(rows.design.matrix(rows.encoded), lines, turns))
+
     @memoised
     def held_out_quantiles(self, taus: Taus) -> Floats:
-        training, problem = self.require_training(), self.problem
-        folds, in_tail = training.folds, rows_in_tail(len(training.folds), taus).min()
-        if in_tail < _ROWS_FOR_ONE_STEP * problem.x.shape[1]:
-            return problem.held_out(np.array(taus), folds)[training.held_rows]
-        quantiles = one_step_held_out(problem, np.array(taus), self.solution(taus), folds)
-        return quantiles[training.held_rows]
+        training = self.require_training()
+        return by_fold(self.problem.x, self._without_folds(taus), training.folds)[
+            training.held_rows
+        ]
+
+    @memoised
+    def _without_folds(self, taus: Taus) -> Floats:
+        folds, problem = self.require_training().folds, self.problem
+        if rows_in_tail(len(folds), taus).min() < _ROWS_FOR_ONE_STEP * problem.x.shape[1]:
+            return problem.without_folds(np.array(taus), folds)
+        return one_step_without_folds(problem, np.array(taus), self.solution(taus), folds)
 
 
 _FORM = record(LinearModel, lines=pairs(array("f", "columns")), log=LOG_FORM)

@@ -47,6 +47,9 @@ class OffsetModel(Model):
     def member_curves(self, rows: Population) -> Curves:
         return self._shifted(self.inner.member_curves(rows.without_offset), rows)
 
+    def fold_curves(self, rows: Population) -> Curves:
+        return self._shifted(self.inner.fold_curves(rows.without_offset), rows)
+
     def held_out(self) -> Curves:
         return ShiftedCurves.of(self.inner.held_out(), self._held_offset, self.bounds)
 

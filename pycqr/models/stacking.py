@@ -156,7 +156,8 @@ class Judge:
     """Held-out rows, with the weights that they count by, and the loss on the response's scale."""
 
     def __init__(self, rows: Population, mapping: ResponseMap, taus: Floats, fitted: Taus) -> None:
-        self.rows, self.mapping = rows, mapping
+        # A choice must serve new rows, so it takes no credit for strata or a finite population.
+        self.rows, self.mapping = rows.sampled(survey=None), mapping
         # The fitted taus count too, unless they are a whole grid.
         judged = np.union1d(_JUDGED_TAUS, fitted if len(fitted) <= 5 else [])
         self.columns, self.taus = np.searchsorted(taus, judged), judged

@@ -78,7 +78,11 @@ def group_effects(fit: Fit, taus: Taus, groups: Groups) -> Iterator[tuple[Estima
 
 def effects_df(sampling: SamplingDesign) -> float:
     """The degrees of freedom of errors from rows with this design."""
-    units = sampling.cluster_count or len(sampling.weights)
+    units = (
+        sampling.survey.df + 1
+        if sampling.survey
+        else sampling.cluster_count or len(sampling.weights)
+    )
     return float(min(max(units - 1, 1), max(effective_size(sampling.weights), 2)))
 
 
@@ -162,7 +166,9 @@ class _Corrector:
             of_group = Representer(self.basis, self.basis_values[members], self.weights[members])
             representer, is_told = of_group.solve(differences)
             sampling = self.rows.sampling[members]
-            sampling = replace(sampling, clusters=None) if self.are_clusters else sampling
+            sampling = (
+                replace(sampling, clusters=None, survey=None) if self.are_clusters else sampling
+            )
             values, samples["group"] = self.residuals[members].corrections(
                 representer * is_told, sampling
             )

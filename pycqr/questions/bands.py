@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import ndtri, stdtrit
 
-from pycqr.common.arrays import Flags, Floats, Matrix, Taus
+from pycqr.common.arrays import Flags, Floats, Matrix, Taus, summing
 from pycqr.design.population import Population
 from pycqr.design.specification import Encoded
 from pycqr.fit import overlap, thin
@@ -75,7 +75,7 @@ def averaged_band(
         errors, df = np.sqrt((variances + np.nanmean(variances, axis=0)) / 2), 2 * len(means)
     if fit.design.sites:  # the rows of one site share its error
         codes = np.unique(site_model(fit).places(copies), return_inverse=True)[1]
-        by_site = sparse.csr_array((np.ones(len(codes)), (np.arange(len(codes)), codes)))
+        by_site = summing(codes).T
         totals = [(averaging * x) @ by_site for x in adjustment_errors(fit, copies, taus).T]
         errors = np.hypot(errors, np.column_stack([sparse.linalg.norm(x, axis=1) for x in totals]))
     errors[averaging @ _lacks_rows(fit, copies) > 0.5] = np.inf

@@ -82,7 +82,13 @@ def linear_model(fit: Fit) -> LinearModel:
 def is_classical(fit: Fit) -> bool:
     """Whether the rows are independent and any weights are fixed, as quantreg assumes."""
     counts = fit.counts["source"]
-    return not (counts.clusters or fit.design.sites or fit.has_target or counts.has_design_weights)
+    return not (
+        counts.clusters
+        or counts.survey
+        or fit.design.sites
+        or fit.has_target
+        or counts.has_design_weights
+    )
 
 
 def require_classical(fit: Fit, what: str) -> None:
@@ -145,6 +151,10 @@ def log_likelihood(fit: Fit, losses: Floats) -> Floats:
 @memoised
 def draws(fit: Fit, model: LinearModel, taus: Taus, options: Bootstrap) -> Floats:
     """Draws by columns by taus, in the solver's coordinates."""
+    if options.cluster is None and any(x.survey for x in fit.counts.values()):
+        raise InputError(
+            "A bootstrap does not follow a survey design. The errors 'ker' and 'nid' do."
+        )
     if options.is_by_tau:
         each = [draws(fit, model, (tau,), options.at_tau(a)) for a, tau in enumerate(taus)]
         return np.concatenate(each, axis=2)

@@ -1,19 +1,20 @@
-"""Each variable's part of a decomposition's composition."""
+"""Each variable's part of a decomposition's composition, and of its structure."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from pycqr.common.arrays import Floats, Ints, effective_size
+from pycqr.common.arrays import Floats, effective_size
 from pycqr.design.population import Population
 from pycqr.design.schema import Values, is_missing
 from pycqr.fit.held_out import held_out_rows
 from pycqr.fit.offset_matching import borrowed_offsets
 from pycqr.fit.state import Fit
-from pycqr.inference.distribution import Quantiles
+from pycqr.fit.two_samples import Units, compared_rows
 from pycqr.inference.estimates import FEW_ROWS, POINT_MASS, UNDEFINED, Estimates, Influence
+from pycqr.inference.quantile_errors import Quantiles
 from pycqr.inference.sampling import hc3_factor, whitening
 
 REMAINDER = "(remainder)"
@@ -21,30 +22,7 @@ _WINDOW = 0.25  # normal scores to either side of tau: from 0.4 to 0.6 at the me
 _MOST_LEVELS = 50  # of one factor; rarer ones are pooled
 
 
-@dataclass(frozen=True)
-class Units:
-    """Where each group's clusters lie among those of both, since a cluster may span them."""
-
-    source: Ints
-    target: Ints
-
-    def joined(self, terms: dict[str, Floats]) -> Floats:
-        count = max(self.source.max(), self.target.max()) + 1
-        summed = np.zeros((count, *next(iter(terms.values())).shape[1:]))
-        for name in ("source", "target"):
-            if name in terms:
-                summed[getattr(self, name)] += terms[name]
-        return summed
-
-
-def contributions(
-    fit: Fit,
-    reference: Population,
-    other: Population,
-    parts: list[Quantiles],
-    units: Units,
-    whole: Estimates,
-) -> Estimates:
+def contributions(fit: Fit, parts: list[Quantiles], units: Units, whole: Estimates) -> Estimates:
     """Each variable's gap in means times its slopes in a regression of the recentred influence
     function (Firpo, Fortin and Lemieux, 2009).
 
@@ -55,56 +33,121 @@ def contributions(
 
     An offset that is taken as exact has the slope 1, since an estimate would be carried too far.
     """
-    names, tau = fit.design.matched_variables, np.array(fit.taus)
+    (reference, other), names = compared_rows(fit), fit.design.matched_variables
     blocks = [_columns(reference.encoded.table[x], other.encoded.table[x]) for x in names]
-    reweighted, y = held_out_rows(fit), reference.response.values
-    moved = y  # the responses as the counterfactual quantiles count them
     if exact := None if fit.design.is_offset_matched else fit.design.offset:
         names.append(exact.text)
         blocks.append((reference.offset[:, None], other.offset[:, None]))
-        moved = y - reference.offset + borrowed_offsets(reweighted, reweighted.weights, other)
-    x, other_columns = (np.hstack(side) for side in zip(*blocks, strict=True))
-    owners = np.repeat(np.eye(len(names)), [block.shape[1] for block, _ in blocks], axis=0)
+    x, other_columns, owners = _stacked(blocks, len(reference), len(other))
     (start, of_start), (end, of_end) = (
         reference.sampling.influence(x),
         other.sampling.influence(other_columns),
     )
     gaps = (end - start)[:, None] * owners
-    slopes, of_slopes, of_windows = np.zeros((len(gaps), len(tau))), [], []
-    for part, rows, responses in zip(parts, (reference, reweighted), (y, moved), strict=False):
-        shares = rows.sampling.shares
-        centred, (recentred, *changes) = (
-            x - shares @ x,
-            _recentred(responses, part, shares) / 2,
-        )
-        transform = whitening(centred, shares)
-        whitened = centred @ transform
-        projection, to_terms = whitened.T * shares, gaps.T @ transform
-        if exact:  # its slope has no error
-            to_terms[-1] = 0
-        residuals = recentred - shares @ recentred - whitened @ (projection @ recentred)
-        residuals *= (shares * hc3_factor(shares * np.vecdot(whitened, whitened)))[:, None]
-        slopes += transform @ (projection @ recentred)
-        of_slopes.append((whitened @ to_terms.T)[:, :, None] * residuals[:, None])
-        of_windows.append([to_terms @ (projection @ change) for change in changes])
+    estimated = gaps * (np.arange(len(names)) < len(names) - bool(exact))
+    first = _Regression.of(x, reference.response.values, reference, parts[0], estimated / 2)
+    second = _Regression.of(x, _moved(fit), held_out_rows(fit), parts[1], estimated / 2)
+    slopes = (first.slopes + second.slopes) / 2
     if exact:
         slopes[-1] = 1
-    values, samples = gaps.T @ slopes, dict[str, list[Floats]](both=[], windows=[])
-    for a in range(len(tau)):
-        direction = slopes[:, [a]] * owners
-        source = reference.sampling.totals(of_slopes[0][..., a] + of_slopes[1][..., a])
-        terms = units.joined(
-            {"source": source - of_start @ direction, "target": of_end @ direction}
+    directions = slopes[:, None] * owners[..., None]
+    source = reference.sampling.totals(first.errors + second.errors) - np.tensordot(
+        of_start, directions, 1
+    )
+    terms = units.joined({"source": source, "target": np.tensordot(of_end, directions, 1)})
+    # Both windows are read from the same rows, and so err together.
+    return _estimates(names, gaps.T @ slopes, terms, first.windows + second.windows, whole, 1)
+
+
+def structure_contributions(
+    fit: Fit, parts: list[Quantiles], units: Units, whole: Estimates
+) -> Estimates:
+    """The other group's mean of each variable, times its slope less the counterfactual one.
+
+    A number is measured from zero, and a factor from the plain mean over its levels, so that no
+    level is the reference (Yun, 2005). The intercepts' difference is in the remainder.
+    """
+    (reference, other), names = compared_rows(fit), fit.design.matched_variables
+    blocks = [_from_origin(reference.encoded.table[x], other.encoded.table[x]) for x in names]
+    x, other_columns, owners = _stacked(blocks, len(reference), len(other))
+    means, of_means = other.sampling.influence(other_columns)
+    places = means[:, None] * owners
+    before = _Regression.of(x, _moved(fit), held_out_rows(fit), parts[1], places)
+    after = _Regression.of(other_columns, other.response.values, other, parts[2], places)
+    changes = after.slopes - before.slopes
+    target = other.sampling.totals(after.errors) + np.tensordot(
+        of_means, changes[:, None] * owners[..., None], 1
+    )
+    terms = units.joined({"source": -reference.sampling.totals(before.errors), "target": target})
+    windows = np.concatenate([before.windows, after.windows])
+    return _estimates(names, places.T @ changes, terms, windows, whole, 2)
+
+
+class _Regression(NamedTuple):
+    """Of the recentred influence function on some columns."""
+
+    slopes: Floats  # columns by taus
+    errors: (
+        Floats  # rows by variables by taus: the influence on each variable's combination of them
+    )
+    windows: Floats  # two by variables by taus: how those move with the window's errors
+
+    @classmethod
+    def of(
+        cls, x: Floats, y: Floats, rows: Population, part: Quantiles, combinations: Floats
+    ) -> "_Regression":
+        shares = rows.sampling.shares
+        centred, (recentred, *changes) = x - shares @ x, _recentred(y, part, shares)
+        transform = whitening(centred, shares)
+        whitened = centred @ transform
+        projection, to_terms = whitened.T * shares, combinations.T @ transform
+        residuals = recentred - shares @ recentred - whitened @ (projection @ recentred)
+        residuals *= (shares * hc3_factor(shares * np.vecdot(whitened, whitened)))[:, None]
+        return cls(
+            transform @ (projection @ recentred),
+            (whitened @ to_terms.T)[:, :, None] * residuals[:, None],
+            np.array([to_terms @ (projection @ change) for change in changes]),
         )
-        samples["both"].append(np.pad(terms, ((0, 0), (0, 1))))
-        # Both windows are read from the same rows, and so err together.
-        samples["windows"].append(np.pad(np.sum(of_windows, axis=0)[..., a], ((0, 0), (0, 1))))
-    is_flat = ~np.array([terms.any() for terms in samples["both"]])
-    values = np.vstack([values, whole.values[1] - values.sum(axis=0)])
-    notes = np.where(is_flat, POINT_MASS, np.where(whole.note_table[1] == FEW_ROWS, FEW_ROWS, ""))
-    notes = np.vstack([*[notes] * len(names), [UNDEFINED] * len(tau)])
+
+
+def _moved(fit: Fit) -> Floats:
+    """The reference group's responses, as the counterfactual quantiles count them."""
+    rows = held_out_rows(fit)
+    if fit.design.is_offset_matched:
+        return rows.response.values
+    return (
+        rows.response.values
+        - rows.offset
+        + borrowed_offsets(rows, rows.weights, compared_rows(fit)[1])
+    )
+
+
+def _stacked(blocks: list[tuple[Floats, Floats]], *rows: int) -> tuple[Floats, Floats, Floats]:
+    """Each group's columns, and columns by variables: whose each is."""
+    first, second = (
+        np.hstack([np.empty((n, 0)), *(x[k] for x in blocks)]) for k, n in enumerate(rows)
+    )
+    return (
+        first,
+        second,
+        np.repeat(np.eye(len(blocks)), np.array([x.shape[1] for x, _ in blocks], int), axis=0),
+    )
+
+
+def _estimates(
+    names: list[str], values: Floats, terms: Floats, windows: Floats, whole: Estimates, part: int
+) -> Estimates:
+    """With what they leave of that part of the `whole`."""
+    samples = {
+        name: list(np.moveaxis(np.pad(x, ((0, 0), (0, 1), (0, 0))), 2, 0))
+        for name, x in (("both", terms), ("windows", windows))
+    }
+    values = np.vstack([values, whole.values[part] - values.sum(axis=0)])
+    is_flat, is_thin = ~terms.any(axis=(0, 1)), whole.note_table[part] == FEW_ROWS
+    notes = np.where(is_flat, POINT_MASS, np.where(is_thin, FEW_ROWS, ""))
+    notes = np.vstack([*[notes] * len(names), [UNDEFINED] * len(whole.taus)])
     return Estimates(
-        (*names, REMAINDER), fit.taus, values, Influence(samples), whole.df, notes
+        (*names, REMAINDER), whole.taus, values, Influence(samples), whole.df, notes
     ).tabulated()
 
 
@@ -135,3 +178,21 @@ def _columns(reference: Values, other: Values) -> tuple[Floats, Floats]:
         scaled = np.nan_to_num((np.asarray(values) - centre) / scale)
         blocks.append(np.column_stack([scaled, scaled**2, is_missing(values)]))
     return blocks[0], blocks[1]
+
+
+def _from_origin(reference: Values, other: Values) -> tuple[Floats, Floats]:
+    """A number with a flag for missing values, or a factor's indicators less their even share."""
+    if isinstance(reference, pd.Categorical):
+        codes = [pd.Categorical(x).codes for x in (reference, other)]
+        counts = pd.Series(codes[0]).value_counts()
+        levels = counts.index[counts.index.isin(codes[1])][:_MOST_LEVELS].to_numpy()
+        # Levels that one group lacks have a slope in the other alone, and count for nothing.
+        first, second = (x[:, None] == levels for x in codes)
+        origin = second.any(axis=1).mean() / max(len(levels), 1)
+        return first - origin, second - origin
+    centre = float(np.nanmean(reference))
+    first, second = (
+        np.column_stack([np.nan_to_num(np.asarray(x), nan=centre), is_missing(x)])
+        for x in (reference, other)
+    )
+    return first, second

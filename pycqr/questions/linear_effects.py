@@ -168,7 +168,7 @@ def _among(errors: Any, rows: Ints) -> Any:
 def _fitted_to(fit: Fit, rows: Ints, is_one_cluster: bool) -> Fit:
     """The same model and weights on some of the source's rows. The weights are taken as fixed."""
     source = fit.source[rows].weighted(fit.training_weights[rows])
-    source = source.sampled(clusters=None) if is_one_cluster else source
+    source = source.sampled(clusters=None, survey=None) if is_one_cluster else source
     settings = replace(fit.settings, weighting="none", temper=0.0)
     samples = Samples(Sample(source), fit.samples.folds[rows])
     return fit.on(samples, settings=settings, ratio=AbsentRatio()).train()

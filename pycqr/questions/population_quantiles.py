@@ -11,12 +11,12 @@ from pycqr.common.fields import table
 from pycqr.fit.arms import arms
 from pycqr.fit.distributions import assumed_groups, distributions
 from pycqr.fit.groups import Groups
-from pycqr.fit.keeping import KeptTables, declining
+from pycqr.fit.keeping import KEPT_CONFIDENCES, KeptTables, declining
 from pycqr.fit.state import Fit
-from pycqr.inference.distribution import Distribution, Quantiles
+from pycqr.inference.distribution import Distribution
+from pycqr.inference.quantile_errors import Quantiles
 from pycqr.questions.site_warnings import read_population_groups
 
-_KEPT_CONFIDENCES = (0.9, 0.95, 0.99)  # limits at any other need the rows
 _BAND = ["band_low", "band_high"]
 _FORM = table("arm tau estimate std_error conf_low conf_high band_low band_high confidence", "arm")
 
@@ -40,7 +40,7 @@ def _to_keep(fit: Fit) -> pd.DataFrame:
     blanks |= {} if band else dict.fromkeys(_BAND, np.nan)
     tables = [
         _from_rows(fit, fit.taus, x, None, band).assign(confidence=x, **blanks)
-        for x in _KEPT_CONFIDENCES
+        for x in KEPT_CONFIDENCES
     ]
     return pd.concat([POPULATION_QUANTILES.stored(fit), *tables], ignore_index=True)
 
@@ -91,7 +91,7 @@ def _columns(
     fit: Fit, distribution: Distribution, quantiles: Quantiles, confidence: float, band: bool
 ) -> Floats:
     """Groups by taus by columns. The error is read from the limits, as Woodruff's (1952) is."""
-    tau = quantiles.taus
+    tau = quantiles.centres
     margin = quantiles.margin(confidence)
     ends = [*distribution.limits(tau, margin)]
     ends += distribution.limits(tau, quantiles.band_margin(confidence)) if band else ()

@@ -16,16 +16,20 @@ from pycqr.inference.estimates import Estimates
 from pycqr.questions.population_question import PopulationQuestion
 
 
+def arm_contrasts(fit: Fit) -> dict[str, Floats]:
+    """Each later arm's term, with the sign of every arm in it."""
+    terms = [f"{fit.design.treatment}[T.{arm.label}]" for arm in arms(fit)[1:]]
+    return dict(
+        zip(terms, np.column_stack([-np.ones(len(terms)), np.eye(len(terms))]), strict=True)
+    )
+
+
 def _differences(fit: Fit, under_arms: list[Distribution], taus: Floats) -> Iterator[Estimates]:
     """Q_a(tau) - Q_0(tau), where Q_a inverts the distribution function that everyone would have
     under arm a (Firpo, 2007)."""
-    terms = [f"{fit.design.treatment}[T.{arm.label}]" for arm in arms(fit)[1:]]
-    signs = np.column_stack([-np.ones(len(terms)), np.eye(len(terms))])
     quantiles = [x.quantiles(taus) for x in under_arms]
     for group in range(len(under_arms[0].cdf)):
-        yield differences(
-            dict(zip(terms, signs, strict=True)), quantiles, group, fit.settings.bounds
-        )
+        yield differences(arm_contrasts(fit), quantiles, group, fit.settings.bounds)
 
 
 _QUESTION = PopulationQuestion(

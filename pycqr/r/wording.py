@@ -10,6 +10,7 @@ R = {
     "control": "cqr_control()",
     "control option": "control = cqr_control({0} = {1})",
     "factor": "factor({0})",
+    "lonely": "options(survey.lonely.psu = '{0}')",
     "missing raises": "na.fail or missing = 'raise' is set",
     "no rows": "the fit holds none. Refit with model = TRUE.",
     "none": "NULL",

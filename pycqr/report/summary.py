@@ -68,8 +68,8 @@ class Summary(Printable):
         On held-out rows, by level: `tau`, `loss`, `std_error`, `pseudo_r2`, `coverage` and
         `coverage_std_error`.
     populations
-        By title, the population quantiles and quantile effects, for a fit with margins, a
-        treatment or `by`.
+        By title, the population's quantiles and mean, and any quantile effects, for a fit with a
+        target, a treatment or `by`.
     """
 
     title: str
@@ -135,14 +135,20 @@ class Summary(Printable):
 
 
 def curves_table(title: str, table: pd.DataFrame, confidence: float) -> Table:
-    """The columns before `tau` label the rows."""
-    labels, limit = list(table.columns[: table.columns.get_loc("tau")]), numbers.percent(confidence)
-    header = [*labels, "tau", "estimate", "std error", f"{limit} low", f"{limit} high"]
-    values = table[
-        ["estimate", "std_error", "conf_low", "conf_high", "band_low", "band_high"]
-    ].to_numpy()
+    """The columns before `estimate` label the rows."""
+    labels, limit = table.iloc[:, : table.columns.get_loc("estimate")], numbers.percent(confidence)
+    if "tau" in labels:
+        labels = labels.assign(tau=labels["tau"].map(numbers.level))
+    names = {
+        "estimate": "estimate",
+        "std_error": "std error",
+        "conf_low": f"{limit} low",
+        "conf_high": f"{limit} high",
+    }
+    names |= {"band_low": "band low", "band_high": "band high"} if "band_low" in table else {}
     rows = [
-        [*map(str, names), numbers.level(tau), *numbers.measured(x, x[1])]
-        for names, tau, x in zip(table[labels].to_numpy(object), table["tau"], values, strict=True)
+        [*map(str, row), *numbers.measured(x, x[1])]
+        for row, x in zip(labels.to_numpy(object), table[list(names)].to_numpy(), strict=True)
     ]
-    return Table(title, [*header, "band low", "band high"], rows, tuple(range(len(labels))))
+    texts = tuple(k for k, name in enumerate(labels) if name != "tau")
+    return Table(title, [*map(str, labels), *names.values()], rows, texts)

@@ -36,6 +36,12 @@ class Response:
         return self.scale().masses
 
     @cached_property
+    def attained_bounds(self) -> tuple[float, float]:
+        """A mass at either end, such as a full year's 52 weeks, is one that no response passes."""
+        mapping, (low, high) = self.scale(), self.extremes
+        return low if mapping.has_floor else -np.inf, high if mapping.has_ceiling else np.inf
+
+    @cached_property
     def rounding(self) -> Rounding | None:
         """`None` unless some of the masses are only rounded values."""
         return Rounding.learn(self.values, self.masses)

@@ -121,5 +121,7 @@ COUNTS = pairs(
         clusters_repeats=FLAG,
         without_group=INTEGER,
         worth=added(maybe(NUMBER)),
+        survey=added(maybe(TEXT)),
+        survey_df=added(maybe(INTEGER)),
     )
 )

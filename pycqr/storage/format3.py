@@ -46,7 +46,8 @@ def describe(saved: Saved, with_rows: bool) -> dict[str, Any]:
     answers, columns = dict(fit.stored), dict(fit.columns)
     if isinstance(saved, Gap):
         columns["group"] = saved.group
-        answers |= {k: (StoredEstimates("", getattr(saved, x)),) for k, x in Gap.KEPT.items()}
+        parts = {name: getattr(saved, x) for name, x in Gap.KEPT.items()}
+        answers |= {name: (StoredEstimates("", x),) for name, x in parts.items() if x}
     model, recalibration = (fit.model, fit.recalibration) if isinstance(fit, Fit) else (None, None)
     rows_form = samples_field(fit.design, fit.settings.bounds)
     return {
@@ -79,7 +80,7 @@ def build(node: dict[str, Any]) -> Saved:
         read_answers(node["answers"], bool(samples)),
     )
     group = columns.pop("group", None)
-    of_gap = {x: answers.pop(name)[0].estimates for name, x in Gap.KEPT.items() if group}
+    of_gap = {x: answers.pop(name)[0].estimates for name, x in Gap.KEPT.items() if name in answers}
     stage_one = RatioFit(design, settings, counts, columns, ratio, samples, answers)
     if samples:
         _require_row_counts(stage_one, node["ratio"])

@@ -11,6 +11,8 @@ import pandas as pd
 
 from pycqr.common.arrays import Floats, Ints
 from pycqr.common.fields import (
+    FLAG,
+    INTEGER,
     LABEL,
     Field,
     Sizes,
@@ -25,10 +27,41 @@ from pycqr.common.fields import (
 from pycqr.design.population import Population
 from pycqr.design.schema import Column, Unseen, Values
 from pycqr.design.specification import Design, Encoded
+from pycqr.inference.survey_variance import (
+    Projection,
+    Replicates,
+    Stage,
+    SurveyRows,
+    SurveyVariance,
+)
 from pycqr.inputs.samples import Sample, Samples
 from pycqr.response.observed import Response
 
 _UNSEEN = pairs(record(Unseen, rows=array("b", "rows"), levels=items(LABEL)))
+_BY_ROW, _BY_STRATUM = array("f", "rows"), array("f", "strata")
+_STAGE = record(Stage, units=array("i"), strata=array("i"), sizes=_BY_STRATUM, scales=_BY_STRATUM)
+_PROJECTION = record(
+    Projection,
+    outer=_BY_ROW,
+    inner=_BY_ROW,
+    basis=array("f", "rows", "columns"),
+    cells=maybe(array("i", "rows")),
+)
+_REPLICATES = record(
+    Replicates,
+    factors=array("f", "rows", "replicates"),
+    scales=array("f", "replicates"),
+    is_centred=FLAG,
+    df=INTEGER,
+)
+_VARIANCE = record(
+    SurveyVariance,
+    rows=INTEGER,
+    stages=items(_STAGE),
+    projections=items(_PROJECTION),
+    replicates=maybe(_REPLICATES),
+)
+_SURVEY = record(SurveyRows, variance=_VARIANCE, positions=array("i"))
 
 
 def samples_field(design: Design, bounds: tuple[float, float]) -> Field:
@@ -38,8 +71,11 @@ def samples_field(design: Design, bounds: tuple[float, float]) -> Field:
         clusters: Ints | None,
         responses: Any,
         places: Floats | None = None,
+        survey: SurveyRows | None = None,
     ) -> Population:
-        rows = Population.of(design, replace(encoded, places=places)).sampled(clusters=clusters)
+        rows = Population.of(design, replace(encoded, places=places)).sampled(
+            clusters=clusters, survey=survey
+        )
         rows = rows if design_weights is None else rows.sampled(weights=design_weights)
         return (
             rows if responses is None else replace(rows, known_response=Response(responses, bounds))
@@ -52,6 +88,7 @@ def samples_field(design: Design, bounds: tuple[float, float]) -> Field:
             clusters=rows.sampling.clusters,
             responses=rows.known_response and rows.response.values,
             places=rows.encoded.places,
+            survey=rows.sampling.survey,
         )
 
     population = record(
@@ -60,6 +97,7 @@ def samples_field(design: Design, bounds: tuple[float, float]) -> Field:
         design_weights=maybe(array("f", "rows")),
         clusters=maybe(array("i", "rows")),
         responses=maybe(array("f", "rows")),
+        survey=added(maybe(_SURVEY)),
         places=added(maybe(array("f", "rows"))),
     ).then(parts, lambda rows: rows)
     sample = record(Sample, population=population, labels=maybe(INDEX), positions=maybe(array("i")))

@@ -15,8 +15,8 @@ from statsmodels.regression.quantile_regression import QuantReg
 import pycqr
 from pycqr.common.arrays import pinball
 from pycqr.linear.interior_point import _nearest_vertex
-from pycqr.linear.problem import LinearProblem
-from pycqr.linear.sandwich import one_step_held_out
+from pycqr.linear.problem import LinearProblem, by_fold
+from pycqr.linear.sandwich import one_step_without_folds
 
 REFERENCE = pd.read_csv(Path(__file__).with_name("rq_reference.csv"))
 
@@ -124,7 +124,7 @@ def test_a_newton_step_stands_in_for_refitting_without_each_fold():
         for quantiles in (
             prepared.x @ solution,
             prepared.held_out(levels, folds),
-            one_step_held_out(prepared, levels, solution, folds),
+            by_fold(prepared.x, one_step_without_folds(prepared, levels, solution, folds), folds),
         )
     )
     np.testing.assert_allclose(stepped - fitted, refitted - fitted, rtol=0.35)

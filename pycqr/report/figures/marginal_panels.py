@@ -1,6 +1,7 @@
 """Curves across quantile levels, with pointwise limits and simultaneous bands."""
 
 import math
+from itertools import cycle
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -8,7 +9,7 @@ from matplotlib.figure import Figure
 from pycqr.report import numbers
 from pycqr.report.figures import canvas
 from pycqr.report.figures.canvas import BLUE, GREY
-from pycqr.report.tables.records import CurvesData
+from pycqr.report.tables.records import CurvesData, DistributionData
 
 
 def draw_curves(data: CurvesData) -> Figure:
@@ -47,4 +48,19 @@ def draw_curves(data: CurvesData) -> Figure:
         axes.remove()
     figure.supylabel(canvas.folded(data.y_label, int(13 * height)), size=9, **canvas.LITERAL)
     canvas.legend(figure, canvas.entries(*panels[:count]))
+    return figure
+
+
+def draw_distribution(data: DistributionData) -> Figure:
+    figure, (axes,) = canvas.panels(1, 1, 5.6, 3.8, data.caption)
+    colours = cycle(canvas.COLOURS)
+    for name, curve in data.curves.groupby("sample", sort=False):
+        has_band = curve["band_low"].notna().any()
+        colour, label = next(colours) if has_band else GREY, str(name)[0].upper() + str(name)[1:]
+        axes.step(curve["x"], curve["estimate"], where="post", color=colour, lw=1.4, label=label)
+        ends = curve["band_low"], curve["band_high"]
+        axes.fill_between(curve["x"], *ends, step="post", color=colour, alpha=0.2, linewidth=0)
+    axes.set_ylim(-0.02, 1.02)
+    canvas.label(axes, data.x_label, data.y_label)
+    canvas.legend(figure, canvas.entries(axes))
     return figure

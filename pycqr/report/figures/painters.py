@@ -6,7 +6,7 @@ from typing import Any
 from matplotlib.figure import Figure
 
 from pycqr.report.figures.judging_panels import draw_calibration, draw_compare, draw_training
-from pycqr.report.figures.marginal_panels import draw_curves
+from pycqr.report.figures.marginal_panels import draw_curves, draw_distribution
 from pycqr.report.figures.process_panels import draw_process
 from pycqr.report.figures.site_panels import draw_sites
 from pycqr.report.figures.variables import draw_fit, draw_shift
@@ -20,6 +20,7 @@ _PAINTERS: dict[type, Callable[[Any], Figure]] = {
     tables.CompareData: draw_compare,
     tables.TrainingData: draw_training,
     tables.CurvesData: draw_curves,
+    tables.DistributionData: draw_distribution,
     tables.SitesData: draw_sites,
 }
 

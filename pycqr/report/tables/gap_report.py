@@ -1,6 +1,10 @@
 """A decomposition's summary and plots."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
+import pandas as pd
 
 from pycqr.inference.estimates import Estimates
 from pycqr.inputs import arguments
@@ -29,7 +33,8 @@ def gap_summary(gap: Gap, confidence: float) -> Report:
     facts |= dict(overview.shift_facts(fit))
     tables = [
         curves_table("Parts of the gap", gap.parts_table(confidence), confidence),
-        _shares_table(gap.contributions),
+        _shares_table(gap.contributions, "composition"),
+        *([_shares_table(gap.structure, "structure")] if gap.structure else []),
     ]
     notes = [
         _meaning(gap),
@@ -37,6 +42,11 @@ def gap_summary(gap: Gap, confidence: float) -> Report:
         "Contributions come from a regression on each variable and its square. The remainder is "
         "what that leaves of the composition.",
     ]
+    if gap.structure:
+        notes.append(
+            "In the structure, a number's contribution depends on where its zero lies, and "
+            "the remainder holds the intercepts' difference."
+        )
     if is_material(diagnostics(fit).unsupported, fit.counts["target"].size):
         notes.append(
             "For the unsupported rows the counterfactual is an extrapolation, and the limits "
@@ -46,9 +56,10 @@ def gap_summary(gap: Gap, confidence: float) -> Report:
 
 
 def gap_plot_data(gap: Gap, kind: str, confidence: float) -> CurvesData:
-    kinds = {
+    kinds: dict[str, Callable[[float], pd.DataFrame]] = {
         "parts": gap.parts_table,
         "contributions": gap.contributions_table,
+        "structure": partial(gap.contributions_table, part="structure"),
         "quantiles": gap.quantiles_table,
     }
     table = kinds[arguments.choice(kind, "kind", list(kinds))](confidence)
@@ -66,7 +77,7 @@ def _meaning(gap: Gap) -> str:
     )
 
 
-def _shares_table(contributions: Estimates) -> Table:
+def _shares_table(contributions: Estimates, part: str) -> Table:
     shown = np.unique(
         np.linspace(0, len(contributions.taus) - 1, _MOST_COLUMNS).round().astype(int)
     )
@@ -77,4 +88,4 @@ def _shares_table(contributions: Estimates) -> Table:
         for term, values in zip(contributions.terms, contributions.values, strict=True)
     ]
     header = ["variable", *(numbers.level(contributions.taus[a]) for a in shown)]
-    return Table("Contributions to the composition, by tau", header, rows)
+    return Table(f"Contributions to the {part}, by tau", header, rows)

@@ -1,6 +1,7 @@
 """What summaries and plots show of population quantiles and quantile effects."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,26 +10,38 @@ import pandas as pd
 from pycqr.common.arrays import Taus
 from pycqr.design.frames import listing
 from pycqr.design.margins import Margin
-from pycqr.errors import InputError
+from pycqr.errors import InputError, RowsNotKeptError
 from pycqr.fit.groups import ASSUMED
 from pycqr.fit.state import Fit
 from pycqr.inputs import arguments
+from pycqr.inputs.statistic_choice import Asked
+from pycqr.questions.distribution_curves import distribution_curves
 from pycqr.questions.population_quantiles import POPULATION_QUANTILES, quantiles_table
+from pycqr.questions.population_statistics import statistics_table
 from pycqr.questions.quantile_effects import quantile_effects_table
 from pycqr.questions.shift_diagnostics import arm_diagnostics
 from pycqr.report import numbers
-from pycqr.report.tables.records import CurvesData
+from pycqr.report.tables.records import CurvesData, DistributionData
 
 BAND = ["band_low", "band_high"]
 _MOST_PANELS = 60
 
 
 def summary_tables(fit: Fit, confidence: float, by: Any) -> dict[str, pd.DataFrame]:
-    """By title. They are given where the call asked about a population."""
-    tables = {}
-    is_known = POPULATION_QUANTILES.is_answerable(fit)  # unless since recalibrated
-    if (fit.raked and is_known) or fit.design.treatment or by is not None:
+    """By title. They are shown where the call asked about a population, if the fit has them."""
+    tables: dict[str, pd.DataFrame] = {}
+    if by is not None:
         tables["Population quantiles"] = quantiles_table(fit, fit.taus, confidence, by, True)
+    elif fit.has_target or fit.design.treatment:
+        band = bool(fit.raked or fit.design.treatment)
+        with suppress(RowsNotKeptError):
+            tables["Population quantiles"] = quantiles_table(fit, fit.taus, confidence, None, band)
+    if tables:
+        with suppress(RowsNotKeptError):
+            means = statistics_table(fit, Asked.read(), confidence, by).query("statistic == 'mean'")
+            tables["Population mean"] = means.drop(columns=["statistic", "at"]).reset_index(
+                drop=True
+            )
     if fit.design.treatment:
         tables["Quantile effects"] = quantile_effects_table(fit, fit.taus, confidence, by)
     return tables
@@ -70,7 +83,7 @@ def notes(fit: Fit, tables: dict[str, pd.DataFrame]) -> Iterator[str]:
                 "do. The limits do not allow for a difference."
             )
             break
-    if tables:
+    if any("band_low" in table for table in tables.values()):
         yield "A band holds all the levels of its curve at once."
 
 
@@ -85,6 +98,13 @@ def effects_data(fit: Fit, *, by: Any = None, tau: Any = None, level: float = 0.
     table = quantile_effects_table(fit, _plotted(fit, tau), confidence, by)
     caption = "The population's quantiles under each arm, minus those under the first."
     return curves_data(table, confidence, f"Effect on {fit.design.formula.response}", caption, True)
+
+
+def distribution_data(fit: Fit, *, level: float = 0.95) -> DistributionData:
+    confidence = arguments.probability(level, "level")
+    caption = f"The {confidence:.0%} band holds the whole curve at once."
+    curves = distribution_curves(fit, confidence)
+    return DistributionData(curves, fit.design.formula.response, "Share at or below", caption)
 
 
 def curves_data(

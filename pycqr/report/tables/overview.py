@@ -140,6 +140,8 @@ def describe_rows(counts: RowCounts) -> str:
         parts.append(f"{counts.filled_in:,} with missing covariates filled in")
     if counts.clusters:
         parts.append(f"{counts.clusters:,} clusters")
+    if counts.survey:
+        parts.append(f"{counts.survey}, with {counts.survey_df:,} degrees of freedom")
     if counts.repeat_groups:
         treated = "clustered and held out" if counts.clusters_repeats else "held out"
         parts.append(f"repeated or near-repeated, so {treated} in {counts.repeat_groups:,} groups")
@@ -220,6 +222,8 @@ def _errors(fit: Fit, errors: str) -> str:
     counts = fit.counts["source"]
     if sites := fit.design.sites:
         return f"{text}, clustered by {sites.noun}"
+    if counts.survey:
+        return f"{text}, under the survey's design"
     if counts.clusters_repeats:
         return f"{text}, with repeated rows clustered"
     return text + (", cluster-robust" if counts.clusters else "")

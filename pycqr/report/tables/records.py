@@ -166,6 +166,16 @@ class SitesData:
     caption: str
 
 
+@dataclass(frozen=True, eq=False)
+class DistributionData:
+    """`curves` has `sample`, `x`, `estimate`, `band_low` and `band_high`, to be drawn as steps."""
+
+    curves: pd.DataFrame
+    x_label: str
+    y_label: str
+    caption: str
+
+
 PlotData = (
     ProcessData
     | FitData
@@ -175,4 +185,5 @@ PlotData = (
     | TrainingData
     | CurvesData
     | SitesData
+    | DistributionData
 )

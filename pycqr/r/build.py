@@ -9,7 +9,7 @@ from typing import Any
 import pycqr
 
 # Raise this and bridge_revision in rbridge/R/build.R together when a call between them changes.
-BRIDGE = 5
+BRIDGE = 6
 
 
 def describe() -> dict[str, Any]:

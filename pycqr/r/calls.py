@@ -33,7 +33,7 @@ def member(fit: Result, name: str, options: Options = None) -> Any:
         answer = answer(**(options or {}))
     if isinstance(answer, pd.DataFrame) and answer.columns.name == "tau":
         return {"tau": answer.columns.to_numpy(float), "values": answer.to_numpy()}
-    return _renamed(fit, answer)
+    return renamed(fit, answer)
 
 
 def coefficients(fit: Result) -> dict[str, Any]:
@@ -46,23 +46,23 @@ def covariances(fit: Result, se: Any = None) -> list[Floats]:
 
 
 def estimates(fit: Result, options: Options) -> pd.DataFrame:
-    return _with_statistic(_renamed(fit, fit.params_table(**(options or {}))))
+    return _with_statistic(renamed(fit, fit.params_table(**(options or {}))))
 
 
 def summary(fit: Result, options: Options) -> dict[str, Any]:
     report = fit.summary(**(options or {}))
-    parts = {field.name: _renamed(fit, getattr(report, field.name)) for field in fields(report)}
+    parts = {field.name: renamed(fit, getattr(report, field.name)) for field in fields(report)}
     return {
         **parts,
         "effects": _with_statistic(parts["effects"]),
         "notes": [for_r(note) for note in report.notes],
-        "populations": {title: _renamed(fit, x) for title, x in report.populations.items()},
+        "populations": {title: renamed(fit, x) for title, x in report.populations.items()},
         "df": _residual_df(fit, (options or {}).get("se")),
     }
 
 
 def equality(fit: Result, options: Mapping[str, Any]) -> pd.DataFrame:
-    table = _renamed(fit, fit.equality_test(**options))
+    table = renamed(fit, fit.equality_test(**options))
     table = table[table["term"] != INTERCEPT]
     if (
         fit.method != "linear"
@@ -135,7 +135,7 @@ def plot_data(fit: Result, kind: str, options: Options) -> Any:
         given["terms"] = [original.get(x, x) for x in np.atleast_1d(given["terms"]).tolist()]
     tables_of_plot: Any = plots.plot_data(state_of(fit), kind, **given)
     if kind == "process":
-        tables = {x: _renamed(fit, y) for x, y in vars(tables_of_plot).items()}
+        tables = {x: renamed(fit, y) for x, y in vars(tables_of_plot).items()}
         tables_of_plot = replace(
             tables_of_plot, **{**tables, "terms": _r_terms(fit, tables_of_plot.terms)}
         )
@@ -185,7 +185,11 @@ def _r_terms(fit: Result, terms: Any) -> list[str]:
     return [names.get(term, term) for term in terms]
 
 
-def _renamed(fit: Result, table: Any) -> Any:
+def renamed(fit: Result, table: Any) -> Any:
+    name = state_of(fit).design.treatment
+    if isinstance(table, pd.DataFrame) and name in table:
+        arms = state_of(fit).design.variables[name].levels
+        table = table.assign(**{name: table[name].replace({str(x): _r_label(x) for x in arms})})
     if isinstance(table, pd.DataFrame) and "term" in table:
         return table.assign(term=pd.array(_r_terms(fit, table["term"]), dtype="str"))
     return table

@@ -17,6 +17,7 @@ import pandas as pd
 
 import pycqr
 from pycqr.common.settings import Control
+from pycqr.decomposition import Decomposition
 from pycqr.design import frames
 from pycqr.design.r_formula import RFormula
 from pycqr.errors import InputError, PycqrWarning
@@ -28,6 +29,7 @@ from pycqr.linear.resampling import Bootstrap
 from pycqr.questions.counterfactual import Gap
 from pycqr.r import build, calls, nudging, population_calls, rq_calls
 from pycqr.r.linking import protect_torch
+from pycqr.r.survey_designs import read_survey
 from pycqr.r.values import plain, read_frame
 from pycqr.r.wording import for_r
 from pycqr.result import Result
@@ -60,7 +62,9 @@ def hold(fit: Held, include_data: bool = True) -> dict[str, Any]:
     archive.write(contents(fit), file, include_data and core.has_rows)
     content = bytearray(file.getbuffer())
     positions = core.samples.source.positions if core.has_rows else None
-    if not include_data:  # the fit must answer now as it will once it is read back
+    # A fit must answer now as it will once it is read back. A decomposition has the same tables
+    # either way, and needs its rows only for statistics of the user's choice.
+    if not (include_data or isinstance(fit, Decomposition)):
         saved = archive.read(io.BytesIO(content))
         design = stage_one(held(saved)).design
         fit = held(with_fit(saved, design=replace(design, formula=core.design.formula)))
@@ -109,6 +113,8 @@ def _read(value: Any) -> Any:
         return read_frame(value)
     if "pycqr_column" in value:
         return read_frame(value["pycqr_column"]).iloc[:, 0]
+    if "pycqr_survey" in value:
+        return read_survey(**_read(value["pycqr_survey"]))
     if "pycqr_shared" in value:
         return SharedColumn(**_read(value["pycqr_shared"]))
     if "pycqr_margins" in value:

@@ -1,7 +1,7 @@
 # The R and Python sides must be one build, which the version alone does not tell.
 
 # Raise this and BRIDGE in pycqr/r/build.py together, whenever a call between the sides changes.
-bridge_revision <- 5L
+bridge_revision <- 6L
 
 require_same_build <- function(python, description = utils::packageDescription("pycqr")) {
   differs <- function(what, theirs, ours) {

@@ -14,7 +14,9 @@
 #' @param tau Levels strictly between 0 and 1, or `-1` for the whole process on a grid of up to 99.
 #'   A linear fit of up to 5,000 rows then has every breakpoint in `$sol` and its step functions.
 #' @param data The source rows. Variables that it lacks are taken from the formula's environment.
-#'   A design from `survey::svydesign()` brings its weights and clusters, here or as `target`.
+#' @param design In place of `data`, a design from the survey package, as in `svyglm()`. One may
+#'   also be given as `data` or `target`. Its strata, stages, finite population corrections,
+#'   replicate weights, calibration and subsets all enter the standard errors.
 #' @param subset The rows to use, evaluated in `data`.
 #' @param weights `"pretrain"` estimates the density ratio of target to source, and is the default
 #'   with a `target`. `"none"` trains without weights. Known weights are an expression evaluated
@@ -73,7 +75,7 @@ cqr <- function(formula, tau = 0.5, data, subset, weights, na.action, method = "
                 model = TRUE, contrasts = NULL, target = NULL, ..., unlabeled = NULL,
                 survey_weights = NULL, target_weights = NULL, cluster = NULL, missing = NULL,
                 seed = NULL, control = NULL, ci = FALSE, treatment = NULL,
-                target_counts = NULL, site = NULL, period = NULL) {
+                target_counts = NULL, site = NULL, period = NULL, design = NULL) {
   caller <- parent.frame()
   formula <- as_formula(formula, caller, "a response, as in y ~ x1 + x2", sides = 2)
   refuse_censoring("event" %in% ...names())
@@ -99,12 +101,15 @@ cqr <- function(formula, tau = 0.5, data, subset, weights, na.action, method = "
   ranking <- options[among(names(options), if (isTRUE(ci)) c("alpha", "iid"))]
   options[names(ranking)] <- NULL
   policy <- missing_policy(if (!base::missing(na.action)) na.action, missing, method)
-  data <- if (!base::missing(data)) data
+  if (!is.null(design) && !(base::missing(data) && is_design(design))) {
+    abort("`design` must be a design from the survey package, given in place of `data`.")
+  }
+  data <- if (base::missing(data)) design else data
   fit <- fit_formula(formula, data, exprs, caller, options, policy, contrasts, model)
   fit$call <- match.call()
   # update() rebuilds the formula from the terms, which lack cluster() and (1 | site).
   split <- split_group_terms(formula, environment(formula) %||% caller)
-  if (!is.null(split$cluster) && is.null(design_clusters(data))) fit$call$cluster <- split$cluster
+  if (!is.null(split$cluster)) fit$call$cluster <- split$cluster
   if (!is.null(split$site)) fit$call$site <- split$site
   fit$is_process <- is_process(tau)
   if (!model) fit <- without_rows(fit)
@@ -137,33 +142,30 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
   argument <- function(name, frame = data, home = caller) {
     evaluate_argument(exprs[[name]], frame, home, caller, name)
   }
-  per_row_argument <- function(name, part, role = "data", frame = data) {
+  per_row_argument <- function(name, role = "data", frame = data) {
     given <- per_row(exprs[[name]], argument(name, frame), frame, name, role)
-    from_design(designs[[role]], part, given, name)
+    if (endsWith(name, "_weights")) design_weights(designs[[role]], given, name) else given
   }
   weights <- argument("weights", home = env)
   is_word <- is.character(weights) && length(weights) == 1 &&
     (weights %in% c("none", "pretrain") || !weights %in% names(data))
   given <- Filter(length, list(
     weights = if (!is_word) per_row(exprs$weights, weights, data, "weights"),
-    survey_weights = per_row_argument("survey_weights", "weights"),
-    cluster = one_cluster(cluster_term, per_row_argument("cluster", "cluster")),
-    group = per_row_argument("group", "group"),
+    survey_weights = per_row_argument("survey_weights"),
+    cluster = one_cluster(cluster_term, per_row_argument("cluster")),
+    group = per_row_argument("group"),
     site = site_column(list(split$site, exprs$site), data, caller, "site"),
     period = site_column(list(exprs$period), data, caller, "period")
   ))
   aimed <- Filter(length, list(
-    target_weights = per_row_argument("target_weights", "weights", "target", options$target),
-    target_counts = per_row_argument("target_counts", "counts", "target", options$target)
+    target_weights = per_row_argument("target_weights", "target", options$target),
+    target_counts = per_row_argument("target_counts", "target", options$target)
   ))
 
   terms <- read_formula(formula, data, unlist(lapply(given, `[[`, "reserved")))
   scope <- new_scope(data, env)
   found <- find_variables(terms, scope)
   require_length(given, scope$rows)
-  if (!is.null(designs$target$values$cluster) && is.null(given$cluster)) {
-    given$cluster <- list(values = seq_len(scope$rows), column = private_column("cluster", data))
-  }
   # A target's clusters may differ from its values of a covariate, so the two travel apart.
   cluster_column <- given$cluster$column
   if (isTRUE(cluster_column %in% names(found$variables))) {
@@ -183,20 +185,24 @@ fit_formula <- function(formula, data, exprs, caller, options, policy, contrasts
   options[names(spec$columns)] <- spec$columns
   if (is_word) options$weights <- weights
   options$missing <- policy$missing
+  sent <- take_rows(chosen %||% seq_len(scope$rows), source$send)
+  packed <- pack_options(options, spec, source, aimed)
+  packed$target <- with_design(packed$target, designs$target)
   held <- py(
     "fit",
     formula = pack_formula(spec, deparse1(formula), is_linear),
-    data = pack_source(spec, source),
+    data = with_design(pack_source(spec, source), designs$data, sent),
     model = model,
-    options = pack_options(options, spec, source, c(aimed, target_clusters(spec, designs$target)))
+    options = packed
   )
   parts <- held_parts(held)
-  sent <- take_rows(chosen %||% seq_len(scope$rows), source$send)
+  has_frames <- model || !is.null(given$group)
+  frames <- if (has_frames) record_frames(parts$handle, deep_copy(data), sent, options$target)
   c(
     parts,
     list(formula = formula, terms = terms, spec = spec),
     record_rows(spec, source, held$used, policy),
-    list(frames = if (model) record_frames(parts$handle, deep_copy(data), sent, options$target))
+    list(frames = frames)
   )
 }
 

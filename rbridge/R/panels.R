@@ -171,3 +171,19 @@ draw_training <- function(data) {
     }
   })
 }
+
+draw_distribution <- function(data) {
+  curves <- by_name(data$curves, data$curves$sample)
+  has_band <- vapply(curves, function(curve) !all(is.na(curve$band_low)), NA)
+  colours <- replace(rep("grey45", length(curves)), has_band, rep_len(inks, sum(has_band)))
+  key <- series_key(names(curves), colours, lwd = 2)
+  with_panels(c(1, 1), caption = data$caption, key = key, draw = function() {
+    empty_panel(data$curves$x, 0:1, xlab = data$x_label, ylab = data$y_label)
+    for (k in seq_along(curves)) {
+      steps <- curves[[k]][rep(seq_len(nrow(curves[[k]])), each = 2), ]
+      x <- c(steps$x[-1], max(steps$x))
+      draw_band(x, steps$band_low, steps$band_high, !is.na(steps$band_low), colours[k])
+      graphics::lines(x, steps$estimate, col = colours[k], lwd = 1.5)
+    }
+  })
+}

@@ -141,12 +141,12 @@ retarget <- function(object, target, target_weights = NULL, target_counts = NULL
   aimed <- Map(function(expr, name) {
     per_row(expr, evaluate_argument(expr, target, caller, caller, name), target, name, "target")
   }, exprs, names(exprs))
-  aimed$target_weights <- from_design(design, "weights", aimed$target_weights, "target_weights")
+  aimed$target_weights <- design_weights(design, aimed$target_weights, "target_weights")
   aimed <- Filter(length, aimed)
   columns <- lapply(aimed, `[[`, "column")
   object$spec$columns[names(exprs)] <- NULL
   object$spec$columns[names(columns)] <- columns
-  packed <- pack_target(object$spec, target, c(aimed, target_clusters(object$spec, design)))
+  packed <- with_design(pack_target(object$spec, target, aimed), design)
   options <- c(columns, weights = weights)
   parts <- held_parts(ask(object, "retarget", target = packed, options = options))
   data <- session_frames(object)$data
@@ -170,6 +170,7 @@ retarget <- function(object, target, target_weights = NULL, target_counts = NULL
 #' @param object A fit from [cqr()] with a `treatment`.
 #' @return A data frame with `term`, `tau`, `estimate`, `std_error`, `conf_low`, `conf_high`,
 #'   `p_value`, the simultaneous `band_low` and `band_high`, and a `note` where there is no error.
+#'   It is also a model; see [cqr_estimates].
 #' @examplesIf pycqr_available()
 #' fit <- cqr(len ~ dose, 1:3 / 4, ToothGrowth, method = "linear", treatment = supp)
 #' quantile_effects(fit)
@@ -177,19 +178,22 @@ retarget <- function(object, target, target_weights = NULL, target_counts = NULL
 #' @export
 quantile_effects <- function(object, tau = NULL, level = 0.95, by = NULL) {
   by <- pack_by(object, substitute(by), parent.frame())
-  member(object, "quantile_effects", tau = tau, level = level, by = by)
+  estimates_table(object, "quantile_effects", tau = tau, level = level, by = by)
 }
 
 tidy_population <- function(fit, what, by, conf.int, conf.level) {
   level <- conf.level %||% 0.95
   tidy_curves(conf.int = conf.int, switch(what,
     population = member(fit, "population_quantiles", level = level, by = by, band = conf.int),
+    statistics = member(fit, "population_statistics", level = level, by = by),
     member(fit, what, level = level, by = by)
   ))
 }
 
-tidy_curves <- function(table, conf.int) {
+tidy_curves <- function(table, conf.int, exponentiate = FALSE) {
   limits <- c("conf_low", "conf_high", "band_low", "band_high")
+  scaled <- among(c("estimate", limits), names(table))
+  if (exponentiate) table[scaled] <- exp(table[scaled])
   table <- table[setdiff(names(table), c("note", if (!conf.int) limits))]
   is_own <- names(table) %in% c("std_error", "p_value", limits)
   names(table)[is_own] <- chartr("_", ".", names(table)[is_own])

@@ -6,8 +6,8 @@ use_cluster <- "For errors that allow for dependent rows, give their groups as `
 refused_specials <- list(
   list(
     names = "strata",
-    remedy = paste("For a level of its own in each stratum, write factor(). Sampling strata can",
-                   "be left out, with their weights as `survey_weights`.")
+    remedy = paste("For a level of its own in each stratum, write factor(). Sampling strata go",
+                   "in survey::svydesign(), whose result is given as `design`.")
   ),
   list(
     names = c("Error", "frailty", "frailty.gamma", "frailty.gaussian", "frailty.t", "random", "re",
@@ -98,7 +98,7 @@ split_group_terms <- function(formula, env) {
 # `term` and `argument` are per-row arguments. update() gives both, and then they agree.
 one_cluster <- function(term, argument) {
   if (!is.null(term) && !is.null(argument) && !identical(term$values, argument$values)) {
-    abort("cluster() in the formula differs from `cluster`, or from the design's. Give only one.")
+    abort("cluster() in the formula differs from `cluster`. Give only one.")
   }
   argument %||% term
 }

@@ -93,10 +93,14 @@ vcov.cqr <- function(object, se = NULL, ..., complete = TRUE) {
 confint.cqr <- function(object, parm = NULL, level = 0.95, se = NULL, ...) {
   se <- errors_for(object, se, ..., .limits = TRUE)
   table <- ask(object, "estimates", options = list(level = level, se = se))
-  percent <- paste(format(50 + c(-50, 50) * level, digits = 3, trim = TRUE), "%")
-  limits <- level_tables(table, object$tau, stats::setNames(c("conf_low", "conf_high"), percent))
+  columns <- stats::setNames(c("conf_low", "conf_high"), limit_labels(level))
+  limits <- level_tables(table, object$tau, columns)
   chosen <- choose_terms(parm, rownames(limits[[1]]))
   one_or_list(lapply(limits, function(x) x[chosen, , drop = FALSE]), object$tau)
+}
+
+limit_labels <- function(level) {
+  paste(format(50 + c(-50, 50) * level, digits = 3, trim = TRUE), "%")
 }
 
 choose_terms <- function(parm, terms) {

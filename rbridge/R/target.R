@@ -16,6 +16,7 @@
 #' @param band Add `band_low` and `band_high`, which hold all the levels at once.
 #' @return A data frame with `tau`, `estimate`, `std_error`, `conf_low` and `conf_high`. Effects
 #'   also have `term`, `p_value` and a `note` that says why a standard error is missing.
+#'   Population quantiles are also a model; see [cqr_estimates].
 #' @examplesIf pycqr_available()
 #' fit <- cqr(dist ~ poly(speed, 2), data = cars, method = "linear")
 #' effects(fit)
@@ -30,7 +31,7 @@ effects.cqr <- function(object, tau = NULL, level = 0.95, se = NULL, ..., by = N
 #' @export
 population_quantiles <- function(object, tau = NULL, level = 0.95, by = NULL, band = FALSE) {
   by <- pack_by(object, substitute(by), parent.frame())
-  member(object, "population_quantiles", tau = tau, level = level, by = by, band = band)
+  estimates_table(object, "population_quantiles", tau = tau, level = level, by = by, band = band)
 }
 
 #' Compare a fit with simpler ones
@@ -116,8 +117,8 @@ print.cqr_report <- function(x, ...) {
 #' the source's model.
 #'
 #' @param object A fit from [cqr()].
-#' @param labelled A random sample of target rows, with their responses. A warning says if their
-#'   covariates are unlike the target's.
+#' @param labelled A random sample of target rows with their responses, or a survey design of them.
+#'   A warning says if their covariates are unlike the target's.
 #' @param target_weights Their design weights, given as in [cqr()]. By default, the fit's column of
 #'   target weights if they have it, or without target rows its column of survey weights.
 #' @return `check_fit()` gives a list with `statistic`, `df`, `p_value`, `rejected` (at 5%) and a
@@ -134,11 +135,13 @@ check_fit <- function(object, labelled, target_weights = NULL) {
 }
 
 ask_labelled <- function(fit, question, labelled, expr, caller) {
-  labelled <- as_data(labelled, "labelled")
+  design <- read_design(labelled, "labelled")
+  labelled <- as_data(design$data, "labelled")
   value <- evaluate_argument(expr, labelled, caller, caller, "target_weights")
   given <- per_row(expr, value, labelled, "target_weights", "labelled")
+  given <- design_weights(design, given, "target_weights")
   packed <- pack_later(fit$spec, labelled, "labelled", response = TRUE, more = as_column(given))
-  ask(fit, question, labelled = packed, target_weights = given$column)
+  ask(fit, question, labelled = with_design(packed, design), target_weights = given$column)
 }
 
 #' @rdname check_fit
@@ -146,7 +149,9 @@ ask_labelled <- function(fit, question, labelled, expr, caller) {
 recalibrate <- function(object, labelled, target_weights = NULL) {
   held <- ask_labelled(object, "recalibrate", labelled, substitute(target_weights), parent.frame())
   parts <- held_parts(held)
-  assign(parts$handle$token, session_frames(object), session$open)
+  frames <- session_frames(object)
+  frames$labelled <- deep_copy(as_data(read_design(labelled, "labelled")$data, "labelled"))
+  assign(parts$handle$token, frames, session$open)
   object[names(parts)] <- parts
   object
 }

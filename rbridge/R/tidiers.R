@@ -21,8 +21,9 @@ generics::augment
 #' @param se.type As `se` in [summary.cqr()].
 #' @param exponentiate Give `exp()` of the estimates and limits, as for a logged response.
 #' @param what The table: `"coefficients"`, or that of [population_quantiles()] (`"population"`),
-#'   `"quantile_effects"` or `"effects"`.
-#' @param by Groups for the last three, as in [population_quantiles()].
+#'   [population_statistics()] (`"statistics"`), `"quantile_effects"`, `"treatment_effects"` or
+#'   `"effects"`.
+#' @param by Groups for all but the first, as in [population_quantiles()].
 #' @param data The source's own rows, to add columns to. By default, the model frame.
 #' @param newdata Other rows to add predictions to.
 #' @param interval `"confidence"` or `"prediction"` adds `.lower` and `.upper`.
@@ -40,7 +41,8 @@ generics::augment
 #' @export
 tidy.cqr <- function(x, conf.int = FALSE, conf.level = 0.95, se.type = NULL, ...,
                      exponentiate = FALSE, what = "coefficients", by = NULL) {
-  what <- choose_one(what, c("coefficients", "population", "quantile_effects", "effects"), "what")
+  tables <- c("population", "statistics", "quantile_effects", "treatment_effects", "effects")
+  what <- choose_one(what, c("coefficients", tables), "what")
   by <- pack_by(x, substitute(by), parent.frame())
   if (what != "coefficients") {
     if (exponentiate || !is.null(se.type)) abort("`exponentiate` and `se.type` need coefficients.")

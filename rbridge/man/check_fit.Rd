@@ -12,8 +12,8 @@ recalibrate(object, labelled, target_weights = NULL)
 \arguments{
 \item{object}{A fit from \code{\link[=cqr]{cqr()}}.}
 
-\item{labelled}{A random sample of target rows, with their responses. A warning says if their
-covariates are unlike the target's.}
+\item{labelled}{A random sample of target rows with their responses, or a survey design of them.
+A warning says if their covariates are unlike the target's.}
 
 \item{target_weights}{Their design weights, given as in \code{\link[=cqr]{cqr()}}. By default, the fit's column of
 target weights if they have it, or without target rows its column of survey weights.}

@@ -27,7 +27,8 @@ cqr(
   treatment = NULL,
   target_counts = NULL,
   site = NULL,
-  period = NULL
+  period = NULL,
+  design = NULL
 )
 }
 \arguments{
@@ -42,8 +43,7 @@ that depends on the other rows, such as \code{I(x - mean(x))}: write \code{scale
 \item{tau}{Levels strictly between 0 and 1, or \code{-1} for the whole process on a grid of up to 99.
 A linear fit of up to 5,000 rows then has every breakpoint in \verb{$sol} and its step functions.}
 
-\item{data}{The source rows. Variables that it lacks are taken from the formula's environment.
-A design from \code{survey::svydesign()} brings its weights and clusters, here or as \code{target}.}
+\item{data}{The source rows. Variables that it lacks are taken from the formula's environment.}
 
 \item{subset}{The rows to use, evaluated in \code{data}.}
 
@@ -101,6 +101,10 @@ target row's site is seen or new; a target without the column is one new site. S
 
 \item{period}{The same for ordered periods: numbers, dates or an ordered factor. A target without
 the column is the next period.}
+
+\item{design}{In place of \code{data}, a design from the survey package, as in \code{svyglm()}. One may
+also be given as \code{data} or \code{target}. Its strata, stages, finite population corrections,
+replicate weights, calibration and subsets all enter the standard errors.}
 }
 \value{
 An object of class \code{cqr}. It survives \code{\link[=saveRDS]{saveRDS()}}.

@@ -30,8 +30,7 @@ and the weight and cluster columns. A term \code{cluster(id)} means \code{cluste
 means \code{site = id}. Other special terms, such as \code{strata()} and \code{s()}, are refused. So is a term
 that depends on the other rows, such as \code{I(x - mean(x))}: write \code{scale(x, scale = FALSE)}.}
 
-\item{data}{The source rows. Variables that it lacks are taken from the formula's environment.
-A design from \code{survey::svydesign()} brings its weights and clusters, here or as \code{target}.}
+\item{data}{The source rows. Variables that it lacks are taken from the formula's environment.}
 
 \item{weights}{Case weights, which become \code{survey_weights}.}
 

@@ -3,6 +3,13 @@
 \name{decompose}
 \alias{decompose}
 \alias{tidy.cqr_decomposition}
+\alias{coef.cqr_decomposition}
+\alias{vcov.cqr_decomposition}
+\alias{nobs.cqr_decomposition}
+\alias{df.residual.cqr_decomposition}
+\alias{glance.cqr_decomposition}
+\alias{as.data.frame.cqr_decomposition}
+\alias{confint.cqr_decomposition}
 \alias{plot.cqr_decomposition}
 \alias{summary.cqr_decomposition}
 \alias{print.summary.cqr_decomposition}
@@ -22,10 +29,32 @@ decompose(
   cluster = NULL,
   missing = NULL,
   site = NULL,
-  period = NULL
+  period = NULL,
+  model = FALSE
 )
 
-\method{tidy}{cqr_decomposition}(x, what = "parts", conf.int = FALSE, conf.level = 0.95, ...)
+\method{tidy}{cqr_decomposition}(
+  x,
+  what = "parts",
+  conf.int = FALSE,
+  conf.level = 0.95,
+  ...,
+  exponentiate = FALSE
+)
+
+\method{coef}{cqr_decomposition}(object, ...)
+
+\method{vcov}{cqr_decomposition}(object, ...)
+
+\method{nobs}{cqr_decomposition}(object, ...)
+
+\method{df.residual}{cqr_decomposition}(object, ...)
+
+\method{glance}{cqr_decomposition}(x, ...)
+
+\method{as.data.frame}{cqr_decomposition}(x, ...)
+
+\method{confint}{cqr_decomposition}(object, parm = NULL, level = 0.95, ...)
 
 \method{plot}{cqr_decomposition}(x, kind = "parts", level = 0.95, ...)
 
@@ -38,7 +67,7 @@ decompose(
 \arguments{
 \item{formula}{The response and the covariates, without the group.}
 
-\item{data}{The rows of both groups.}
+\item{data}{The rows of both groups, or a survey design of them.}
 
 \item{group}{The column that tells the two apart, unquoted or by name.}
 
@@ -59,18 +88,27 @@ both groups.}
 
 \item{missing}{\code{"keep"}, \code{"drop"} or \code{"raise"}, for missing covariates. It overrides \code{na.action}.}
 
+\item{model}{With \code{TRUE} a saved result keeps its rows, which \code{\link[=statistics]{statistics()}} needs for \code{below},
+\code{of}, \code{transform}, \code{horizon} and other levels of \code{shortfall}.}
+
 \item{x, object}{A decomposition. For \code{print()}, also its summary.}
 
 \item{conf.int}{Add the limits, and the bands that hold all levels at once.}
 
-\item{kind, what}{The \code{"parts"} of the gap, each variable's \code{"contributions"} to the
-composition, or the groups' and the counterfactual \code{"quantiles"}.}
+\item{exponentiate}{Give \code{exp()} of the estimates and limits, as for a logged response.}
+
+\item{parm}{The parts to give limits for, by name or number.}
 
 \item{level, conf.level}{The probability of the limits and bands.}
+
+\item{kind, what}{The \code{"parts"} of the gap, each variable's \code{"contributions"} to the
+composition or to the \code{"structure"}, or the groups' and the counterfactual \code{"quantiles"}.}
 }
 \value{
-An object of class \code{cqr_decomposition}. It holds no rows, and survives \code{\link[=saveRDS]{saveRDS()}}.
-\code{tidy()} gives its tables, and \code{\link[=shift_report]{shift_report()}} compares the two groups.
+An object of class \code{cqr_decomposition}. It survives \code{\link[=saveRDS]{saveRDS()}}, which by default
+writes no rows. \code{tidy()} gives its tables, \code{\link[=statistics]{statistics()}} splits the gap in means and other
+statistics, and \code{\link[=shift_report]{shift_report()}} compares the two groups. It is also a model of its parts; see
+\link{cqr_estimates}.
 }
 \description{
 The counterfactual population has the other group's covariates, and the reference group's law

@@ -35,6 +35,7 @@ A group's own source rows correct the model, and \code{note} says if it has none
 \value{
 A data frame with \code{tau}, \code{estimate}, \code{std_error}, \code{conf_low} and \code{conf_high}. Effects
 also have \code{term}, \code{p_value} and a \code{note} that says why a standard error is missing.
+Population quantiles are also a model; see \link{cqr_estimates}.
 }
 \description{
 \code{effects()} gives each raw variable's effect on each quantile, averaged over the target, for

@@ -46,6 +46,7 @@ Other variables are held at the values in the list \code{at}, or else averaged o
 \item \code{"shift"}: the balance of the covariates, one \code{variable} in each sample, and the weights.
 \item \code{"calibration"}: coverage against level, on held-out rows or on \code{test}.
 \item \code{"compare"}: the extra loss of the models of \code{\link[=compare]{compare()}}.
+\item \code{"distribution"}: the source's and the target's distribution functions, with a band.
 \item \code{"sites"}: the shifts, scales and held-out coverages of \code{\link[=sites]{sites()}}.
 \item \code{"training"}: held-out loss by step.
 \item \code{"population"}, \code{"quantile_effects"}: those tables across levels, with limits and bands.

@@ -20,6 +20,7 @@ A group's own source rows correct the model, and \code{note} says if it has none
 \value{
 A data frame with \code{term}, \code{tau}, \code{estimate}, \code{std_error}, \code{conf_low}, \code{conf_high},
 \code{p_value}, the simultaneous \code{band_low} and \code{band_high}, and a \code{note} where there is no error.
+It is also a model; see \link{cqr_estimates}.
 }
 \description{
 The population's quantiles under each arm, minus those under the first. The population is the

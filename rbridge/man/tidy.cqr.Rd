@@ -35,9 +35,10 @@
 \item{exponentiate}{Give \code{exp()} of the estimates and limits, as for a logged response.}
 
 \item{what}{The table: \code{"coefficients"}, or that of \code{\link[=population_quantiles]{population_quantiles()}} (\code{"population"}),
-\code{"quantile_effects"} or \code{"effects"}.}
+\code{\link[=population_statistics]{population_statistics()}} (\code{"statistics"}), \code{"quantile_effects"}, \code{"treatment_effects"} or
+\code{"effects"}.}
 
-\item{by}{Groups for the last three, as in \code{\link[=population_quantiles]{population_quantiles()}}.}
+\item{by}{Groups for all but the first, as in \code{\link[=population_quantiles]{population_quantiles()}}.}
 
 \item{newdata}{Other rows to add predictions to.}
 

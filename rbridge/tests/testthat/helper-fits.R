@@ -64,3 +64,10 @@ drawn_text <- function(code) {
   calls <- lapply(grDevices::recordPlot()[[1]], function(item) as.list(item[[2]])[-1])
   unlist(lapply(calls, Filter, f = is.character))
 }
+
+# As another session would read it, with no live object in Python.
+reread <- function(fit) {
+  fit <- unserialize(serialize(fit, NULL))
+  fit$handle$token <- "unknown"
+  fit
+}

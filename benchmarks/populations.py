@@ -54,7 +54,7 @@ def weighting_alone(y, weights, clusters):
     tau = np.array(TAUS)
     distribution = Distribution.observed(Response(y), SamplingDesign(weights, clusters))
     found = distribution.quantiles(tau)
-    low, high = distribution.limits(tau, found.margin(0.95))
+    low, high = distribution.limits(found, found.margin(0.95))
     return (high - low)[0]
 
 

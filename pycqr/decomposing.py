@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from pycqr.api import caller_scope, cqr
-from pycqr.common.arrays import Flags, Floats
+from pycqr.common.arrays import Flags
 from pycqr.common.memo import Memo
 from pycqr.common.settings import Control
 from pycqr.decomposition import Decomposition
@@ -27,6 +27,7 @@ from pycqr.inputs.samples import Sample
 from pycqr.inputs.selection import Selection
 from pycqr.inputs.surveys import Survey
 from pycqr.inputs.two_groups import TwoGroups
+from pycqr.models.follow_up import followed_up
 from pycqr.models.registry import LEARNERS
 from pycqr.questions.counterfactual import decomposed
 from pycqr.response.observed import Response
@@ -125,7 +126,9 @@ def decompose(
             factorize(cluster, pd.concat([reference_rows[cluster], other[cluster]]))[0]
         )[0]
         clusters = codes[: len(reference_rows)], codes[len(reference_rows) :]
-    fit = _with_other_group(fit, read_response(parsed, other, "data"), frame, groups, left_out)
+    fit = _with_other_group(
+        fit, read_response(fit.design, other, "data")[1], frame, groups, left_out
+    )
     return Decomposition(decomposed(fit, groups, Units.of(fit, clusters)))
 
 
@@ -153,7 +156,7 @@ def _left_out(
 
 
 def _with_other_group(
-    fit: Fit, y: Floats, frame: pd.DataFrame, groups: TwoGroups, left_out: dict[str, Flags]
+    fit: Fit, response: Response, frame: pd.DataFrame, groups: TwoGroups, left_out: dict[str, Flags]
 ) -> Fit:
     """With its responses, and a count of its rows that the fit was never given."""
     sample, counts, is_other = fit.samples.target, fit.counts["target"], groups.is_other
@@ -162,12 +165,15 @@ def _with_other_group(
     kept = np.flatnonzero(~np.any(list(left_out.values()), axis=0)[is_other])
     positions = kept if sample.positions is None else kept[sample.positions]
     sample = Sample(
-        replace(sample.population, known_response=Response(y)), frame.index[is_other], positions
+        followed_up(replace(sample.population, known_response=response)),
+        frame.index[is_other],
+        positions,
     )
     counts = replace(
         counts,
         given=int(is_other.sum()),
         dropped=dict(Counter(dropped) + Counter(counts.dropped)),
+        censored=int(response.censoring.rows.sum()) if response.censoring else None,
         without_group=int((~(is_other | groups.is_reference)).sum()),
     )
     frames = Memo(fit.samples.frames, target=snapshot(frame[is_other]))

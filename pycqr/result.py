@@ -153,7 +153,8 @@ class Result:
 
         Without `newdata`, the source rows. A row is NaN if it misses a covariate that the fit
         saw no missing values of, or has a level that the source lacks. An `OverlapWarning` says
-        when rows lie outside the source.
+        when rows lie outside the source. A quantile past a censored response's follow-up is not
+        reached, and is infinite.
         """
         index, rows = new_rows(self._fit, newdata)
         taus = self.tau if tau is None else arguments.taus(tau, _MOST_PREDICTED_TAUS)
@@ -164,7 +165,7 @@ class Result:
             warn_of_thin_tails(
                 others, self._fit.counts["source"], f"The fit has {self.nobs:,} rows"
             )
-        quantiles = predictions.predict(self._fit, rows, taus)
+        quantiles = predictions.reported(self._fit, rows, taus)
         return pd.DataFrame(quantiles, index, pd.Index(taus, name="tau"), copy=False)
 
     def predict_interval(
@@ -195,7 +196,7 @@ class Result:
         index, rows = new_rows(self._fit, newdata)
         require_memory(len(rows), len(taus), 8 * 6)  # the table has six columns
         band = bands.band(self._fit, rows, taus, level, asked_errors(self._fit, se))
-        if count := int(np.isinf(band.errors).sum()):
+        if count := int((np.isinf(band.errors) & np.isfinite(band.estimates)).sum()):
             warn(
                 f"{count:,} of {band.errors.size:,} confidence limits are open: the source has "
                 "too few rows like theirs, or too few beyond their `tau`.",
@@ -274,9 +275,8 @@ class Result:
     def params(self) -> pd.DataFrame:
         """Coefficients for `"linear"`, average effects for networks; a column for each level."""
         kind = parameters_of(self._fit)
-        if (
-            isinstance(kind, Coefficients) and not self._fit.design.withheld
-        ):  # they need no standard errors
+        is_whole = not (self._fit.design.withheld or self._fit.counts["source"].censored)
+        if isinstance(kind, Coefficients) and is_whole:  # they need no standard errors
             return self._wide(kind.model.coefficients(self.tau), kind.terms())
         return self._wide(self._estimates().values, self._estimates().terms)
 
@@ -572,6 +572,7 @@ class Result:
         - `"compare"` (`test`, `baseline`, `level`): the table of `compare`.
         - `"population"`, `"quantile_effects"` (`by`, `tau`, `level`): those tables, with bands.
         - `"distribution"` (`level`): the source's and the target's distribution functions.
+        - `"survival"` (`level`): the target's survival curve, and the source's Kaplan-Meier.
         - `"sites"` (`level`): the shifts, scales and coverages of `sites`.
         - `"training"`: the held-out loss of each training run.
         """

@@ -12,7 +12,12 @@ from pycqr.common.arrays import Floats
 from pycqr.common.settings import Control, Method
 from pycqr.design.frames import as_frame, listing
 from pycqr.errors import InputError
+from pycqr.inference import scoring
 from pycqr.inputs import arguments
+from pycqr.questions import predictions
+from pycqr.questions.labelled import read_labelled
+from pycqr.response.censoring import SIDES
+from pycqr.result import state_of
 
 try:
     from sklearn.base import BaseEstimator, RegressorMixin
@@ -43,6 +48,8 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         The `seed` of `pycqr.cqr`, or a `RandomState` to draw one from.
     site, period
         The column of `X` that holds each row's site or period. It is then no covariate.
+    censoring
+        On which side a censored `y` is: see `fit`.
     method, learners, temper, truncate, bounds, missing, device, n_jobs, control
         As in `pycqr.cqr`.
 
@@ -67,6 +74,7 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         bounds: tuple[float | None, float | None] | Literal["auto"] | None = "auto",
         site: str | None = None,
         period: str | None = None,
+        censoring: Literal["right", "left"] = "right",
         missing: Literal["keep", "drop", "raise"] | None = None,
         random_state: int | np.random.RandomState | None = 0,
         device: Any = "cpu",
@@ -82,6 +90,7 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         self.bounds = bounds
         self.site = site
         self.period = period
+        self.censoring = censoring
         self.missing = missing
         self.random_state = random_state
         self.device = device
@@ -96,6 +105,9 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         `X_target` may be wrapped in a tuple, `(X_target,)`, which keeps cross-validation from
         splitting it when it has as many rows as `X`. `sample_weight` holds the source's design
         weights, which multiply the estimated ratio.
+
+        A censored `y` has two named fields or columns, as in scikit-survival: one that is true
+        where the response was observed, and the time.
         """
         options = self.get_params(deep=False)
         seed = options.pop("random_state")
@@ -103,6 +115,10 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
             seed = seed.randint(2**31 - 1)
         if self.weights is not None:
             arguments.choice(self.weights, "weights", ("pretrain", "none"))
+        kind, (y, events) = (
+            arguments.choice(options.pop("censoring"), "censoring", list(SIDES)),
+            _time_and_event(y),
+        )
         response = validate_data(self, y=y, y_numeric=True)
         source = self._frame(X, "X", reset=True)
         check_consistent_length(source, response)
@@ -114,9 +130,11 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
             given = arguments.per_row(np.asarray(sample_weight), "sample_weight", source, "X")
             options["survey_weights"] = arguments.weights(given, "sample_weight")
         name = "y"
-        while name in source.columns:
+        while {name, f"{name}_seen"} & set(source.columns):
             name += "_"
         source[name] = response
+        if events is not None:
+            source[f"{name}_seen"], name = events, f"Surv({name}, {name}_seen, type={kind!r})"
         self.result_ = cqr(f"{name} ~ .", source, seed=seed, progress=False, **options)
         return self
 
@@ -133,6 +151,9 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         It is averaged over the levels: 1 is perfect, and 0 is no better than ignoring `X`.
         Rows that get no prediction are left out.
         """
+        y, events = _time_and_event(y)
+        if events is not None:
+            return self._censored_score(X, y, events, sample_weight)
         columns = np.column_stack([self.predict(X)]).T
         # A row that gets no prediction must not make a whole search's scores NaN.
         answered = ~np.isnan(columns[0])
@@ -151,6 +172,21 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = self.missing != "raise"
         return tags
+
+    def _censored_score(self, X: Any, times: Any, events: Any, weights: Any) -> float:
+        """With the loss of `Result.compare`, which weights these rows by their own follow-up."""
+        check_is_fitted(self, "result_")
+        fit = state_of(self.result_)
+        if not fit.design.formula.censoring:
+            raise InputError("`y` is censored here, but it was not when the model was fitted.")
+        columns = dict(zip(fit.design.formula.response_variables, (times, events), strict=True))
+        frame = self._frame(X, "X").assign(**columns)
+        rows = read_labelled(
+            fit, frame, "X", 2, None if weights is None else np.asarray(weights)
+        ).rows
+        losses = rows.response.losses(predictions.predict(fit, rows, fit.taus), np.array(fit.taus))
+        plain = scoring.unconditional_loss(rows.response, np.array(fit.taus), rows.weights)
+        return float(np.mean(1 - np.average(losses, 0, rows.weights) / plain))
 
     def _levels(self) -> list[float]:
         return [arguments.taus(level)[0] for level in np.atleast_1d(self.tau)]
@@ -184,6 +220,23 @@ class ShiftQuantileRegressor(RegressorMixin, BaseEstimator):
         if reset:
             self._columns = frame.columns
         return frame.set_axis(self._columns, axis="columns")
+
+
+def _time_and_event(y: Any) -> tuple[Any, Any]:
+    """There are no events unless `y` has two named parts."""
+    names = (
+        y.columns
+        if isinstance(y, pd.DataFrame)
+        else getattr(getattr(y, "dtype", None), "names", None)
+    )
+    if names is None or len(names) != 2:
+        return y, None
+    times, events = sorted((np.asarray(y[name]) for name in names), key=lambda x: x.dtype == bool)
+    if events.dtype != bool or times.dtype == bool:
+        raise InputError(
+            "A censored `y` needs one boolean part, true where it was observed, and one time."
+        )
+    return times, events
 
 
 def _refuse_unscaled(source: pd.DataFrame, target: pd.DataFrame) -> None:

@@ -32,7 +32,7 @@ def checks(name: str, recipe: Recipe, options: argparse.Namespace) -> pd.DataFra
     for seed, method, study in product(seeds, options.methods, options.studies):
         with warnings.catch_warnings(action="ignore", category=pycqr.errors.PycqrWarning):
             try:
-                answers = list(STUDIES[study](Trial(truth, seed, method)))
+                answers = list(STUDIES[study](Trial(truth, seed, method, options.censored)))
             except pycqr.InputError as error:
                 answers = [pd.DataFrame({"question": ["refused"], "cell": f"{study}: {error}"})]
         tables += [x.assign(method=method, seed=seed) for x in answers]
@@ -40,12 +40,15 @@ def checks(name: str, recipe: Recipe, options: argparse.Namespace) -> pd.DataFra
     unit = truth.population.rows["y"].std()
     table, slack = table.assign(miss=(table["estimate"] - table["truth"]) / unit), 1e-9 * unit
     held = table["truth"].between(table["conf_low"] - slack, table["conf_high"] + slack)
-    return table.assign(population=name, held=held, width=table["conf_high"] - table["conf_low"])
+    width = table["conf_high"] - table["conf_low"]
+    is_answered = np.isfinite(table["conf_low"] if options.censored else width)
+    return table.assign(population=name, held=held, width=width, is_answered=is_answered)
 
 
 def scores(asked: pd.DataFrame) -> pd.Series:
-    finite = asked[np.isfinite(asked["width"])]
+    finite = asked[asked["is_answered"]]
     finite = finite.assign(square=np.square(finite["estimate"] - finite["truth"]))
+    finite["width"] = finite["width"].replace(np.inf, np.nan)
     cells = finite.groupby("cell")[["held", "width", "square"]].mean()
     held = cells["held"].min() if asked.name[1] == "worst region" else finite["held"].mean()
     widths = (cells["width"] / 3.92 / np.sqrt(cells["square"].where(cells["square"] > 0))).dropna()
@@ -89,6 +92,7 @@ def main() -> None:
     parser.add_argument("--first", type=int, default=0, help="the first repeat's seed")
     parser.add_argument("--methods", nargs="*", default=["net", "linear"])
     parser.add_argument("--studies", nargs="*", default=list(STUDIES), choices=list(STUDIES))
+    parser.add_argument("--censored", action="store_true", help="limits may then be open above")
     parser.add_argument("--jobs", type=int, default=1)
     parser.add_argument("--out", help="a Parquet file for every limit")
     options = parser.parse_args()

@@ -80,6 +80,7 @@ class Trial:
     truth: Truth
     seed: int
     method: str
+    is_censored: bool = False
 
     def samples(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         population, rng = self.truth.population, np.random.default_rng(self.seed)
@@ -88,7 +89,20 @@ class Trial:
 
     def run(self, function: Any, more_terms: str, data: pd.DataFrame, **options: Any) -> Any:
         formula = self.truth.population.formula + more_terms
+        if self.is_censored:
+            formula, data = formula.replace("y ~", "Surv(y, seen) ~"), self.censored(data)
         return function(formula, data, tau=TAUS, seed=self.seed, method=self.method, **options)
+
+    def censored(self, data: pd.DataFrame) -> pd.DataFrame:
+        """From 20 to 60% of the rows by turns, and sooner where the first covariate is large."""
+        rng, share = np.random.default_rng([self.seed, 2]), 0.2 + 0.1 * (self.seed % 5)
+        scores = rng.normal(size=len(data)) - 0.5 * ndtri(data["rank"].to_numpy())
+        y = self.truth.population.rows["y"].iloc[::7]
+        tried = np.quantile(
+            y, ndtr(scores + np.linspace(-2, 3, 51)[:, None]), method="inverted_cdf"
+        )
+        limits = tried[np.abs((data["y"].to_numpy() > tried).mean(axis=1) - share).argmin()]
+        return data.assign(y=np.minimum(data["y"], limits), seen=data["y"] <= limits)
 
 
 def checked(question: str, table: pd.DataFrame, truth: Any, *keys: str) -> pd.DataFrame:
@@ -115,6 +129,11 @@ def shifted(trial: Trial) -> Checks:
         "effects by classes", fit.effects(by="classes").query(placebos), 0, "classes", "term"
     )
     limits = fit.predict_interval(target).set_axis(["conf_low", "conf_high"], axis=1)
+    if trial.is_censored:
+        bounds = fit.predict_interval(target, side="lower").set_axis(
+            ["conf_low", "conf_high"], axis=1
+        )
+        yield bounds.assign(question="lower bounds", cell="all", truth=target["y"])
     yield limits.assign(question="intervals", cell="all", truth=target["y"])
     yield limits.assign(question="worst region", cell=target["region"], truth=target["y"])
 

@@ -19,6 +19,7 @@ from pycqr.common.messages import phrase
 from pycqr.design import functions as known
 from pycqr.design.frames import suggestion
 from pycqr.design.operands import as_number, as_plain, compared, on_present
+from pycqr.design.survival import read_surv
 from pycqr.errors import InputError
 
 Functions = Mapping[str, Callable[..., Any]]
@@ -44,7 +45,6 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.GtE: compared(operator.ge),
 }
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.Pow, ast.USub)
-NO_CENSORING = "Censored responses are not supported. R's quantreg::crq fits them."
 _WRITING = ("out", "inplace")  # keywords that would change a column
 _STRING = r"""'[^']*'|"[^"]*\""""
 _QUOTED = re.compile(rf"`([^`]*)`|\bQ\(\s*({_STRING})\s*\)|{_STRING}|(\w[\w.]*)")
@@ -96,7 +96,14 @@ class Expression:
             if len(tree.args) != 1 or tree.keywords:
                 raise InputError(f"In {text!r}, offset() takes one column or expression.")
             tree = tree.args[0]
-        self._run = self._compile(tree)
+        self.censoring = ""
+        self._run: Callable[[Any], Any]
+        if isinstance(tree, ast.Call) and self._dotted(tree.func) == "Surv" and not self.is_offset:
+            self.censoring, of_time, of_event = read_surv(tree)
+            time, event = self._compile(of_time), self._compile(of_event)
+            self._run = lambda scope: _time_and_event(time(scope), event(scope))
+        else:
+            self._run = self._compile(tree)
 
     def evaluate(self, table: Mapping[str, Any], state: dict[str, Any], own: Functions) -> Any:
         """`state` is filled on the first call and replayed on later ones."""
@@ -196,7 +203,10 @@ class Expression:
         if (method or name) in known.BATCH_DEPENDENT:
             raise batch_error(self.text)
         if name == "Surv":
-            raise InputError(NO_CENSORING)
+            raise InputError(
+                f"In {self.text!r}, Surv() must be the whole left side. Transform the time "
+                f"inside it."
+            )
         if name == "offset":
             raise InputError(f"In {self.text!r}, offset() must be added as a term of its own.")
         if not name:
@@ -209,6 +219,15 @@ class Expression:
             f"{self.text!r} uses Python syntax that a formula cannot hold. Use arithmetic, "
             "comparisons and function calls, or add the result to the frame as a column."
         )
+
+
+def _time_and_event(time: Any, event: Any) -> Any:
+    if pd.api.types.infer_dtype(event := pd.Series(as_plain(event))) == "string":
+        raise InputError(
+            f"The event of Surv() is text, such as {event.dropna().iloc[0]!r}. Compare it with the "
+            "value that marks an event, as in status == 'dead'."
+        )
+    return np.column_stack([as_number(time), event.to_numpy(dtype=float, na_value=np.nan)])
 
 
 parse_expression = lru_cache(maxsize=4096)(Expression)

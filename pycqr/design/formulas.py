@@ -41,6 +41,10 @@ class Formula(Protocol):
     def response_variables(self) -> Sequence[str]: ...
 
     @property
+    def censoring(self) -> str | None:
+        """Under Surv(), "right" or "left". The outcome is then two columns: time and event."""
+
+    @property
     def uses(self) -> Mapping[str, Sequence[str]]:
         """The raw variables that each block reads, in the formula's order."""
 
@@ -103,6 +107,8 @@ class PythonFormula:
         if offsets := [x for x in _factors(right).values() if x.is_offset]:
             right = expanded({*taken, *reserved, *(name for x in offsets for name in x.variables)})
         _refuse_misplaced_offsets(response, right, text)
+        if any(x.censoring for x in _factors(right).values()):
+            raise InputError(f"In {text!r}, Surv() belongs on the left of the ~.")
         if all(map(_is_offset, right)):
             raise InputError(f"{text!r} has no terms. For quantiles of the response, use `~ 1`.")
         _refuse_ignored(side, typed, columns, text)
@@ -121,6 +127,10 @@ class PythonFormula:
     @property
     def response_variables(self) -> Sequence[str]:
         return parse_expression(self.left).variables if self.left else []
+
+    @property
+    def censoring(self) -> str | None:
+        return parse_expression(self.left).censoring if self.left else None
 
     @property
     def uses(self) -> dict[str, Sequence[str]]:

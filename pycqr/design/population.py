@@ -126,5 +126,5 @@ def _without_offset(rows: Population) -> Population:
         blocks={label: x for label, x in rows.encoded.blocks.items() if label in blocks},
     )
     response = rows.known_response
-    remainder = None if response is None else Response(response.values - rows.offset)
+    remainder = None if response is None else response.plus(-rows.offset)
     return Population(design, encoded, rows.sampling, remainder)

@@ -31,6 +31,7 @@ class RFormula:
     numbered: list[str]  # the factor blocks whose labels are numbers
     callback: Callable[..., Any] | None = None
     offset_labels: Sequence[str] | None = None
+    censoring: str | None = None
 
     @property
     def offsets(self) -> Sequence[str]:

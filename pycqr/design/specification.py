@@ -25,8 +25,11 @@ from pycqr.design.schema import (
     take,
 )
 from pycqr.design.sites import Sites
+from pycqr.design.survival import check_events, event_code
 from pycqr.design.terms import Block, Part, Term, column_names, model_matrix
 from pycqr.errors import InputError
+from pycqr.response.censoring import SIDES, Censoring
+from pycqr.response.observed import Response
 
 
 @dataclass(frozen=True)
@@ -86,6 +89,7 @@ class Design:
     withheld: tuple[Cells, ...] = ()  # by a saved file, since their rows were too few to hide
     offset: Offset | None = None
     sites: Sites | None = None
+    event_code: int | None = None  # what marked the source's events, under Surv()
 
     @classmethod
     def learn(cls, formula: Formula, frame: pd.DataFrame) -> tuple["Design", Encoded]:
@@ -268,14 +272,28 @@ def _holds_digits(values: pd.Series) -> bool:
     return bool(values.dropna().iloc[:100].astype(str).str.contains(r"\d").any())
 
 
-def read_response(formula: Formula, frame: pd.DataFrame, role: str) -> Floats:
+def read_response(design: Design, frame: pd.DataFrame, role: str) -> tuple[Design, Response]:
+    """With the design that remembers how these rows, if they are the first, mark an event."""
+    outcome, kind = _outcome(design.formula, frame, role), design.formula.censoring
+    if not kind:
+        return design, Response(outcome)
+    values, events = np.ascontiguousarray(outcome.T)
+    code = event_code(events, design.event_code or 1)
+    is_censored, design = events != code, replace(design, event_code=design.event_code or code)
+    check_events(values, is_censored, SIDES[kind], role)
+    unweighted = np.full(len(values), SIDES[kind] * np.inf), np.ones(len(values))
+    censoring = Censoring(SIDES[kind], is_censored, values, *unweighted)
+    return design, Response(values, censoring=censoring if is_censored.any() else None)
+
+
+def _outcome(formula: Formula, frame: pd.DataFrame, role: str) -> Floats:
     table = response_table(formula, frame, role)
 
     def evaluate(rows: Table) -> dict[str, Values]:
         outcome = formula.outcome(rows)
         if isinstance(outcome, pd.Categorical) and outcome.categories.inferred_type == "boolean":
             outcome = pd.Series(outcome).astype("boolean").to_numpy(dtype=float, na_value=np.nan)
-        if isinstance(outcome, pd.Categorical) or outcome.ndim != 1:
+        if isinstance(outcome, pd.Categorical) or outcome.ndim != 1 + bool(formula.censoring):
             raise InputError(
                 f"The response {formula.response!r} must be one number for each row, "
                 "not categories or several columns."

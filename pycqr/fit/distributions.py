@@ -21,10 +21,10 @@ from pycqr.fit.site_replicates import SiteReplicates
 from pycqr.fit.smooth import smooth
 from pycqr.fit.state import Fit
 from pycqr.inference.calibration import Calibrated
-from pycqr.inference.distribution import Distribution, draw
+from pycqr.inference.distribution import Distribution, draw, draws_per_row
+from pycqr.models.follow_up import censoring_risks, event_draws, follow_up
 from pycqr.models.learner import MOST_HELD_OUT
 from pycqr.models.sited import SitedModel
-from pycqr.response.observed import Response
 from pycqr.response.shifted import ShiftedCurves
 from pycqr.shift.support import is_material
 
@@ -67,12 +67,14 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
     sites = fit.design.sites
     labelled = None if arm or sites else fit.samples.population("labelled")
     is_other = bool(arm or sites or (fit.target and fit.design.blocks))
+    # Censoring may depend on the covariates, so even the source's own F needs the model.
+    is_other |= bool(fit.source.response.censoring and fit.design.blocks and not labelled)
     if not (is_other or (groups and (labelled or fit.target))):
         rows = labelled or (fit.source if fit.target else population)
         if fit.target and not labelled:  # known weights, with no covariates to match
             rows = rows.weighted(fit.ratio.inference_weights(rows))
         origin = "labelled" if labelled else "source", slice(None)
-        return replace(Distribution.observed(rows.response, rows.sampling), origins=(origin,))
+        return replace(own_distribution(rows), origins=(origin, origin))
 
     rows, target_rows = labelled or held_out_rows(fit), population.thinned(MOST_HELD_OUT)
     weights = arm.weights[fit.training.held_rows] if arm else rows.weights
@@ -86,7 +88,8 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
         offsets = borrowed_offsets(rows, weights, given_rows, codes)
         assert isinstance(held_out, ShiftedCurves)
         held_out, lent = replace(held_out, shifts=offsets), (offsets - rows.offset)[:, None]
-        response = Response((response.values - rows.offset + offsets).clip(*held_out.bounds))
+        response = response.plus(offsets - rows.offset)
+        response = replace(response, values=response.values.clip(*held_out.bounds))
     if groups or labelled:
         members = np.ones((len(rows), 1), dtype=bool)
         if groups and codes is not None:
@@ -105,6 +108,15 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
             model, given_rows, *parts, roughness(smooth(fit)), fit.settings.seed
         )
         calibrated, sampling = replace(calibrated, weights=replicates.weights()), within_sites(rows)
+    followed = None
+    if response.censoring:  # each arm and each group has its own baseline
+        strata = (
+            np.where(groups.lacking(codes)[codes], -1, codes) if groups and codes is not None else 0
+        )
+        risks = censoring_risks(labelled or fit.source)
+        followed = follow_up(
+            labelled or fit.source[fit.training.held_rows], np.where(weights > 0, strata, -2), risks
+        )
     modelled = Distribution.modelled(
         response,
         draw(held_out),
@@ -114,12 +126,34 @@ def _distribution(fit: Fit, arm: Arm | None, groups: Groups | None) -> Distribut
         population=target_rows.sampling,
         is_shared=not (fit.target or labelled or (groups and target_rows is not population)),
         unsupported=None if labelled else _unsupported(fit, arm, population),
+        followed=followed,
+        lent=lent,
     )
     origins = (
         ("target" if fit.target else "source", population.kept_by_thinning(MOST_HELD_OUT)),
         ("labelled", slice(None)) if labelled else ("source", fit.training.held_rows),
     )
-    return replace(modelled, replicates=replicates, origins=origins, lent=lent)
+    return replace(modelled, replicates=replicates, origins=origins)
+
+
+def own_distribution(rows: Population) -> Distribution:
+    """Of some labelled rows themselves. Censored ones get working models of their own."""
+    if not rows.response.censoring:
+        return Distribution.observed(rows.response, rows.sampling)
+    sampling, none = rows.sampling, np.empty((len(rows), 0))
+    members = sampling.codes[:, None] == np.arange(sampling.count)
+    draws = event_draws(rows, sampling.codes, draws_per_row(len(rows)))
+    return Distribution.modelled(
+        rows.response,
+        draws,
+        Calibrated.learn(rows.weights, members, none, none, sampling),
+        sampling,
+        draws=draws,
+        population=sampling,
+        is_shared=True,
+        unsupported=None,
+        followed=follow_up(rows, sampling.codes),
+    )
 
 
 def _unsupported(fit: Fit, arm: Arm | None, population: Population) -> Flags | None:

@@ -15,7 +15,6 @@ from pycqr.inference.jackknife import Jackknife
 from pycqr.models.learner import Model, Training, TrainingLog
 from pycqr.response.curves import Curves
 from pycqr.response.latent_scale import UNBOUNDED
-from pycqr.response.observed import Response
 from pycqr.response.rounding import Rounding
 from pycqr.response.shifted import ShiftedCurves
 
@@ -26,8 +25,8 @@ def jittered(fit: Fit) -> Fit:
     rows = fit.source.without_offset
     if not (rounding := rows.response.rounding):
         return fit
-    values = rows.response.jittered(_uniforms(rows)).values + fit.source.offset
-    source = replace(fit.source, known_response=Response(values))
+    response = rows.response.jittered(_uniforms(rows)).plus(fit.source.offset)
+    source = replace(fit.source, known_response=response)
     samples = replace(fit.samples, source=replace(fit.samples.source, population=source))
     twin = fit.on(samples)
     mapping = fit.model.interval_curves(fit.source[:1]).mapping

@@ -27,7 +27,7 @@ def roughness(fit: Fit) -> float:
     """From Pearson's dispersion of the sites' counts in bins of the response, less two errors."""
     model, (rows, share, scores, _) = site_model(fit), held_out_scores(fit)
     kept = thinned(len(rows), _MOST_ROWS)
-    y, curves, codes = rows.response.values[kept], model.held_out()[kept], scores.codes[kept]
+    y, curves, codes = rows.response.completed[kept], model.held_out()[kept], scores.codes[kept]
     distinct = np.unique(y)
     ends = np.unique(np.searchsorted(distinct, np.quantile(y, np.arange(1, _BINS) / _BINS)))
     cuts = (distinct[ends] + distinct[np.minimum(ends + 1, len(distinct) - 1)]) / 2

@@ -66,8 +66,16 @@ def _undone(scores: SiteScores, of_folds: Floats) -> SiteScores:
 
 
 def scores_on(fit: Fit, rows: Population, curves: Curves) -> Floats:
-    scores = drawn_scores(*rows.response.score_range(curves), fit.settings.rng("sites"))
-    return scores.clip(-_FARTHEST_SCORE, _FARTHEST_SCORE)
+    """A censored row is drawn around its own site's mean, or all sites would look too alike."""
+    low, high = rows.response.score_range(curves)
+    codes, shifts = pd.factorize(rows.places, use_na_sentinel=False)[0], np.zeros(len(rows))
+    for _ in range(_CENSORED_PASSES if rows.response.censoring else 1):
+        scores = shifts + drawn_scores(low - shifts, high - shifts, fit.settings.rng("sites"))
+        scores = scores.clip(-_FARTHEST_SCORE, _FARTHEST_SCORE)
+        shifts = (np.bincount(codes, scores.clip(-FARTHEST, FARTHEST)) / (np.bincount(codes) + 2))[
+            codes
+        ]
+    return scores
 
 
 def _scored(fit: Fit, rows: Population, curves: Curves) -> SiteScores:
@@ -79,3 +87,4 @@ def _scored(fit: Fit, rows: Population, curves: Curves) -> SiteScores:
 
 _QUARTILES, _FOLD_SCALES, _ROWS_FOR_FOLDS = ndtri([0.25, 0.75]), (0.25, 4.0), 5_000
 FARTHEST, _FARTHEST_SCORE = 4.0, 12.0  # in spreads of the source's scores, and for any score
+_CENSORED_PASSES = 8

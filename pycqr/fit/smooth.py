@@ -14,6 +14,7 @@ from pycqr.fit.state import Fit
 from pycqr.inference.checking import drawn_scores
 from pycqr.inference.conformal import Recalibration
 from pycqr.inputs.site_column import tells_sites_apart
+from pycqr.models.follow_up import score_range
 
 
 def smooth(fit: Fit) -> Fit:
@@ -41,7 +42,7 @@ def _without_neighbours(fit: Fit) -> Fit:
 
 def learn_recalibration(fit: Fit, labelled: Population) -> Recalibration:
     """From where the labelled responses lie on this fit's own curves."""
-    low, high = labelled.response.score_range(fit.model.interval_curves(labelled))
+    low, high = score_range(labelled, fit.model.interval_curves(labelled))
     drawn = drawn_scores(low, high, fit.settings.rng("recalibrate"))
     return Recalibration.learn(low, high, drawn, labelled.weights)
 

@@ -17,8 +17,15 @@ from functools import cached_property
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from pycqr.common.arrays import Floats
-from pycqr.inference.estimates import FEW_ROWS, POINT_MASS, Estimates, Ladder, Tabulated
+from pycqr.common.arrays import Flags, Floats
+from pycqr.inference.estimates import (
+    FEW_ROWS,
+    NOT_REACHED,
+    POINT_MASS,
+    Estimates,
+    Ladder,
+    Tabulated,
+)
 from pycqr.inference.moves import Moves
 from pycqr.inference.quantile_errors import Quantiles
 
@@ -70,6 +77,19 @@ class _Difference:
 
     def limits(self, radii: Floats) -> Floats:
         """The two ends by taus by radii. `radii` has a row for each tau, or one for all."""
+        if any(x.quantiles.reach for x in self.sides):
+            return np.array([self._limits(radii, -1)[0], self._limits(radii, 1)[1]])
+        return self._limits(radii, 0)
+
+    @property
+    def is_reached(self) -> Flags:
+        past = (
+            r.is_past(x.quantiles.values)[x.group] for x in self.sides if (r := x.quantiles.reach)
+        )
+        return ~np.any([np.zeros(len(self.values), dtype=bool), *past], axis=0)
+
+    def _limits(self, radii: Floats, direction: int) -> Floats:
+        """Past its follow-up, each side is taken as far in this direction as it could be."""
         variances = np.diagonal(self.blocks, axis1=2, axis2=3)
         errors = np.sqrt(np.diagonal(variances).T)
         correlation = variances[0, -1] / np.maximum(errors[0] * errors[-1], 1e-300)
@@ -82,6 +102,11 @@ class _Difference:
                 reach = radii * error[:, None] + quantiles.slack[side.group, :, None]
                 moves = reach[:, :, None] * np.cos(angles - lag[:, None, None])
                 values = quantiles.inverse(side.group, quantiles.taus[:, None, None] + moves)
+                if reach_of_side := quantiles.reach:
+                    flat = reach_of_side[[side.group]].limit(
+                        values.reshape(1, -1), direction * side.sign
+                    )
+                    values = flat.reshape(values.shape)
                 total = total + side.sign * values.clip(*self.bounds)
             return total
 
@@ -161,12 +186,13 @@ def differences(
             [x.correlation() * np.outer(e, e) for x, e in zip(terms, errors, strict=True)]
         )
     notes = np.where(np.isinf(errors), FEW_ROWS, np.where(errors > 0, "", POINT_MASS))
+    is_reached = np.array([x.is_reached for x in terms])
     return Estimates(
         tuple(signs),
         tuple(parts[0].taus.tolist()),
-        np.array([x.values for x in terms]),
+        np.where(is_reached, [x.values for x in terms], np.nan),
         Tabulated(errors.T**2, np.moveaxis(across, 0, 2), None, None),
         df,
-        notes,
+        np.where(is_reached, notes, NOT_REACHED),
         ladder=Ladder(low, high, p_values),
     )

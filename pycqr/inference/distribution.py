@@ -18,8 +18,10 @@ from pycqr.common.arrays import GOLDEN, Flags, Floats, Ints
 from pycqr.inference.calibration import Calibrated
 from pycqr.inference.moves import Moves
 from pycqr.inference.quantile_errors import Errors, Quantiles, variance_of
+from pycqr.inference.redistribution import FollowUp
 from pycqr.inference.sampling import SamplingDesign, effective_counts
 from pycqr.inference.tails import rows_in_tail
+from pycqr.response.censoring import Reach
 from pycqr.response.curves import Curves
 from pycqr.response.observed import Response
 
@@ -28,7 +30,12 @@ _MOST_DRAWS = 1_000_000  # from one sample's modelled distributions, in all
 _MOST_CELLS = 1_000_000  # of F: values by groups
 _MODELLED_VALUES = 1_000  # at which F is kept, beside the observed ones
 _ROWS_PER_VALUE = 5  # on average, from which a response counts as discrete
+_LIMIT_PASSES = 3
 _EDGE_FACTORS = 0.5, 3.0  # the most that an error is rescaled from the edge of a step to tau
+
+
+def draws_per_row(rows: int) -> int:
+    return int(np.clip(_MOST_DRAWS // rows, 4, 50))
 
 
 def draw(curves: Curves) -> Floats:
@@ -36,7 +43,7 @@ def draw(curves: Curves) -> Floats:
 
     Offsets step by the golden ratio, so that rows which are alike fill in each other's gaps.
     """
-    count = int(np.clip(_MOST_DRAWS // len(curves), 4, 50))
+    count = draws_per_row(len(curves))
     taus = (np.arange(count) + (0.5 + GOLDEN * np.arange(len(curves)))[:, None] % 1) / count
     return curves.at(ndtri(taus.clip(1e-9, 1 - 1e-9)))
 
@@ -73,6 +80,7 @@ class Distribution:
     replicates: SiteDraws | None = None
     # Which sample the population's rows are from, and then the labelled ones, with their positions.
     origins: tuple[tuple[str, Any], ...] = ()
+    reach: Reach | None = None  # of each group, if the responses are censored
     lent: Floats | float = 0.0  # what borrowed offsets added to each labelled row's responses
 
     @classmethod
@@ -101,26 +109,37 @@ class Distribution:
         population: SamplingDesign,
         is_shared: bool,
         unsupported: Flags | None,
+        followed: FollowUp | None = None,
+        lent: Floats | float = 0.0,
     ) -> "Distribution":
         """`held_out` and `draws` come from the model, at the labelled and the population's rows."""
         y, is_used = response.values, weights.weights.any(axis=1)
-        observed = np.unique(y[is_used])
+        observed, reach = np.unique(y[is_used]), None
         if is_used.sum() >= _ROWS_PER_VALUE * len(observed):  # no 9.4 visits, then
             held_out, draws = (_on_observed(x, observed) for x in (held_out, draws))
         ends = response.attained_bounds
         held_out, draws = held_out.clip(*ends), draws.clip(*ends)
+        shares: tuple[Floats | None, Floats | None] = None, None
+        if followed:
+            own, of_draws = followed.masses(held_out - lent)
+            shares = own, np.r_[np.full(held_out.shape[1], 1 / held_out.shape[1]), 0] - of_draws
+            past = followed.side * np.nextafter((followed.side * y[is_used]).max(), np.inf)
+            held_out = np.pad(held_out, [(0, 0), (0, 1)], constant_values=past)
+            reach = followed.reach_of_groups(weights.weights, np.ravel(lent))
         some, top = (
             held_out[:: max(len(held_out) // 2_000, 1)].ravel(),
             max(draws.max(), held_out.max()),
         )
         beyond = np.append(draws[(draws < some.min()) | (draws > some.max())], top)
         modelled = np.r_[_spaced(some, _MODELLED_VALUES), _spaced(beyond, _MODELLED_VALUES)]
+        modelled = np.r_[modelled, past] if followed else modelled
         values = np.union1d(_support(y[is_used], population), modelled)
         seen, held, target_draws = (_positions(values, x) for x in (y[:, None], held_out, draws))
         modelled_cdf = _cumulated(population.matrix, target_draws, len(values))
 
         def corrected(by_row: Floats) -> Floats:
-            of_seen, of_held = (_cumulated(by_row.T, x, len(values)) for x in (seen, held))
+            of_seen = _cumulated(by_row.T, seen, len(values), shares[0])
+            of_held = _cumulated(by_row.T, held, len(values), shares[1])
             return modelled_cdf + of_seen - of_held
 
         trimmed = weights.trimmed()
@@ -128,7 +147,9 @@ class Distribution:
         unknown = None
         if unsupported is not None:
             unknown = _cumulated(population.matrix * unsupported, target_draws, len(values))
-        labelled = Correcting(seen, held, y[:, None], held_out, weights, sampling, is_shared)
+        labelled = Correcting(
+            seen, held, y[:, None], held_out, weights, sampling, is_shared, shares
+        )
         return cls(
             values,
             corrected(weights.weights),
@@ -138,6 +159,8 @@ class Distribution:
             unknown,
             labelled,
             steadied,
+            reach=reach,
+            lent=lent,
         )
 
     def quantiles(self, taus: Floats) -> Quantiles:
@@ -158,7 +181,9 @@ class Distribution:
         positions = self.positions(taus)
         moves = self.moves(lambda _, y: _sample_quantiles(y, taus))
         functions = self.values, self._monotone
-        return Quantiles(taus, self.values[positions], centres[:, :-1], *parts, *functions, moves)
+        return Quantiles(
+            taus, self.values[positions], centres[:, :-1], *parts, *functions, moves, self.reach
+        )
 
     def positions(self, taus: Floats) -> Ints:
         """Groups by taus: of the quantiles, among `values`."""
@@ -171,16 +196,37 @@ class Distribution:
         values = np.stack([statistics(*self.replicates(k)) for k in range(len(self.cdf))], axis=1)
         return Moves(np.nan_to_num(values[1:] - values[0], nan=0), self.replicates.df)
 
-    def limits(self, taus: Floats, margin: Floats) -> tuple[Floats, Floats]:
+    def limits(self, quantiles: Quantiles, margin: Floats) -> tuple[Floats, Floats]:
         """Where F is within `margin` of each tau. Unsupported rows could have any response."""
         share: Floats = np.zeros((1, 1))
         lowest = highest = self._monotone
         if self.unknown is not None:
             share, highest = self.unknown[:, -1:], _monotone(self.cdf - self.unknown)
             lowest = highest + share
-        down, up = taus - margin, taus + margin
+        down, up = (self._moved(quantiles, x * margin) for x in (-1, 1))
         low = np.where(down > share, self._at(lowest, down), -np.inf)
         return low, np.where(up < 1 - share, self._at(highest, up), np.inf)
+
+    def _moved(self, quantiles: Quantiles, margin: Floats) -> Floats:
+        """The level of F at a limit.
+
+        Under censoring F's error grows along it. So that is read at the limit itself, and for the
+        log of the survival function, as `survfit` has it.
+        """
+        levels: Floats = quantiles.centres + margin
+        if not (reach := self.reach):
+            return levels
+        end, critical = (1 + reach.side) / 2, margin / np.maximum(quantiles.errors, 1e-100)
+        last = np.searchsorted(self.values, reach.values)[:, None].clip(max=len(self.values) - 1)
+        for _ in range(_LIMIT_PASSES):
+            positions = (np.minimum if end else np.maximum)(_search(self._monotone, levels), last)
+            variance = (
+                sum(map(variance_of, self.influence(positions)[0].values())) + quantiles.floor
+            )
+            left = np.abs(end - np.take_along_axis(self._monotone, positions, 1))
+            logs = critical * np.sqrt(variance) / np.maximum(left, np.abs(end - quantiles.taus) / 2)
+            levels = end + (quantiles.taus - end) * np.exp((-reach.side * logs).clip(-30, 30))
+        return levels
 
     @cached_property
     def sizes(self) -> Floats:
@@ -286,11 +332,29 @@ class Correcting:
     weights: Calibrated
     sampling: SamplingDesign
     is_shared: bool  # they are the population's rows too, so their terms add up
+    # A residual is the response's point mass less the draws' even ones. If any row is censored,
+    # these
+    # signed masses take the place of both.
+    shares: tuple[Floats | None, Floats | None] = (None, None)
+
+    def standing_for(self, function: Callable[[Floats], Floats]) -> Floats:
+        """In a censored sample, what stands for a function of each row's response."""
+        (own, of_draws), drawn = self.shares, function(self.drawn)
+        assert own is not None and of_draws is not None
+        return (
+            (own * function(self.observed))[:, 0]
+            + drawn[:, :-1].mean(axis=1)
+            - np.vecdot(of_draws, drawn)
+        )
 
     def below(self, positions: Ints, rows: Ints, groups: Ints) -> Floats:
         """The residuals of being at or below each group's positions."""
         cuts = positions[groups].ravel()
-        return (self.responses[rows] <= cuts) - _share_below_all(self.draws[rows], cuts)
+        own, of_draws = (x if x is None else x[rows] for x in self.shares)
+        seen = self.responses[rows] <= cuts
+        return (seen if own is None else seen * own) - _share_below_all(
+            self.draws[rows], cuts, of_draws
+        )
 
     def terms(self, residuals_of: Residuals, count: int) -> tuple[Floats, Floats]:
         """Rows by groups by functions, and the residuals' slopes on the moments."""
@@ -336,12 +400,15 @@ def _positions(values: Floats, points: Floats) -> Ints:
     return np.searchsorted(values, points).clip(max=len(values) - 1)
 
 
-def _cumulated(weights: Floats | sparse.csr_array, positions: Ints, size: int) -> Floats:
+def _cumulated(
+    weights: Floats | sparse.csr_array, positions: Ints, size: int, shares: Floats | None = None
+) -> Floats:
     """Groups by values: the weight at or below each, with a row's shared among its positions."""
     rows, count = positions.shape
-    entries = np.full(positions.size, 1 / count), positions.ravel(), np.arange(rows + 1) * count
-    masses = weights @ sparse.csr_array(entries, shape=(rows, size))
-    return np.cumsum(masses.toarray() if sparse.issparse(masses) else masses, axis=1)
+    masses = np.full(positions.size, 1 / count) if shares is None else shares.ravel()
+    entries = masses, positions.ravel(), np.arange(rows + 1) * count
+    summed = weights @ sparse.csr_array(entries, shape=(rows, size))
+    return np.cumsum(summed.toarray() if sparse.issparse(summed) else summed, axis=1)
 
 
 def _share_below(draws: Ints, cuts: Ints) -> Floats:
@@ -349,13 +416,14 @@ def _share_below(draws: Ints, cuts: Ints) -> Floats:
     return np.column_stack([(draws <= x[:, None]).mean(axis=1) for x in cuts.T])
 
 
-def _share_below_all(draws: Ints, cuts: Ints) -> Floats:
+def _share_below_all(draws: Ints, cuts: Ints, shares: Floats | None) -> Floats:
     """Rows by cuts, in one pass over the draws however many the cuts are."""
     distinct, order = np.unique(cuts, return_inverse=True)
     rows, width = len(draws), len(distinct) + 1
     bins = np.searchsorted(distinct, draws) + width * np.arange(rows)[:, None]
-    counts = np.bincount(bins.ravel(), minlength=rows * width).reshape(rows, width)
-    return counts.cumsum(axis=1).take(order, axis=1) / draws.shape[1]
+    counts = np.bincount(bins.ravel(), None if shares is None else shares.ravel(), rows * width)
+    below = counts.reshape(rows, width).cumsum(axis=1).take(order, axis=1)
+    return below / (draws.shape[1] if shares is None else 1)
 
 
 def _monotone(cdf: Floats) -> Floats:

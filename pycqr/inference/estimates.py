@@ -14,6 +14,7 @@ from pycqr.errors import RowsNotKeptError
 
 # Why an estimate has no standard error.
 POINT_MASS, ALIASED, UNDEFINED, FEW_ROWS = "point mass", "aliased", "undefined", "few rows"
+NOT_REACHED = "not reached"  # it lies past the follow-up of a censored response
 MOST_COMPARED_TAUS = 19  # beyond this, covariances between taus are not computed
 _BAND_DRAWS = 10_000
 _MOST_JOINT = 400  # differences in one test

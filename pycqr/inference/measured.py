@@ -26,6 +26,7 @@ class Measured:
         Floats  # how far down, and how far up, unsupported rows or a missed tail could move each
     )
     sizes: Floats  # the effective responses behind each group
+    is_past: Flags  # it depends on responses past their follow-up
 
     @classmethod
     def combined(cls, signs: Iterable[float], parts: list["Measured"]) -> "Measured":
@@ -52,6 +53,7 @@ class Measured:
             else None,
             np.linalg.norm([x.unknown[:: int(sign)] for sign, x in signed], axis=0),
             np.minimum.reduce([x.sizes for _, x in signed]),
+            np.any([x.is_past for _, x in signed], axis=0),
         )
 
     @property

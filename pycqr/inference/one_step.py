@@ -87,17 +87,26 @@ def score_points(curves: Curves, response: Response) -> Floats:
 
 
 def residuals(
-    curves: Curves, points: Floats, taus: Floats, scores: Floats, densities: Floats
+    curves: Curves,
+    points: Floats,
+    taus: Floats,
+    scores: Floats,
+    densities: Floats,
+    masses: Floats | None = None,
 ) -> Residuals:
-    """The signs are averaged over nearby taus. `scores` and `densities` are rows by taus."""
+    """The signs are averaged over nearby taus. `scores` and `densities` are rows by taus.
+
+    The points of a censored sample have signed `masses`.
+    """
     nominal = ndtri(taus) / _STRETCH
     means, tilt = ndtr(nominal), _SMOOTHING / np.sqrt(2 + _SMOOTHING**2)
     variances = means * (1 - means) - 2 * owens_t(nominal, tilt)
     signs = np.empty(scores.shape)
     for a, mean in enumerate(means):
         below = ndtr((scores[:, [a]] - points) / _SMOOTHING)
-        signs[:, a] = mean - below.mean(axis=1)
-        variances[a] -= below.var(axis=1).mean()  # what a mass hides is no longer noise
+        signs[:, a] = mean - (below.mean(axis=1) if masses is None else np.vecdot(below, masses))
+        if masses is None:
+            variances[a] -= below.var(axis=1).mean()  # what a mass hides is no longer noise
     slopes = curves.slopes(scores, beside_masses=True)
     sparsity = np.minimum(slopes, np.quantile(slopes, _SPARSITY_CAP, axis=0)) / densities
     return Residuals(sparsity * signs, sparsity**2 * np.maximum(variances, 0))

@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 from pycqr.common.arrays import Floats
 from pycqr.inference.estimates import largest_t
 from pycqr.inference.moves import Moves
+from pycqr.response.censoring import Reach
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class Quantiles:
     support: Floats  # the values that a quantile can take
     cdf: Floats  # groups by those values
     moves: Moves | None = None  # of the values, with the sites' effects
+    reach: Reach | None = None  # of each group, if the responses are censored
 
     def inverse(self, group: int, chances: Floats) -> Floats:
         """The quantile function, which is open past both ends."""

@@ -31,16 +31,22 @@ def coverage(
 
     Responses equal to the quantile count on whichever side brings the share nearest to tau.
     """
-    y = response.values
+    y = response.completed
     slack = 1e-9 * np.median(np.abs(y - np.median(y)))
-    under = np.average(y[:, None] < quantiles - slack, 0, sampling.weights)
-    through, error = sampling.mean_and_error((y[:, None] <= quantiles + slack) * 1.0)
+    sides = np.array([y[:, None] < quantiles - slack, y[:, None] <= quantiles + slack], dtype=float)
+    if censoring := response.censoring:  # those on the side that is seen stand for the lost ones
+        is_left = censoring.side < 0
+        sides = is_left + (sides - is_left) * censoring.weights[:, None]
+    under, (through, error) = (
+        np.average(sides[0], 0, sampling.weights),
+        sampling.mean_and_error(sides[1]),
+    )
     # Inside a point mass the share is tau by definition, so it has no sampling error.
     is_inside = (under < taus) & (taus < through)
-    return np.clip(taus, under, through), np.where(is_inside, 0, error)
+    return np.clip(taus, under, through).clip(0, 1), np.where(is_inside, 0, error)
 
 
 def unconditional_loss(response: Response, taus: Floats, weights: Floats) -> Floats:
     """That of the sample's own quantiles, which use no covariate."""
-    quantiles = weighted_quantile(response.values, taus, weights)
+    quantiles = weighted_quantile(response.completed, taus, weights)
     return np.average(response.losses(quantiles, taus), 0, weights)

@@ -11,9 +11,9 @@ from pycqr.common.arrays import Floats, Taus
 from pycqr.common.messages import phrase
 from pycqr.common.settings import Control, Settings, is_number
 from pycqr.design.column_checks import odd_first
-from pycqr.design.expressions import NO_CENSORING
 from pycqr.design.frames import column, from_polars, listing, suggestion
 from pycqr.design.schema import Column
+from pycqr.design.survival import USE_SURV
 from pycqr.errors import InputError
 from pycqr.models.registry import LEARNERS
 from pycqr.response.observed import Response
@@ -163,7 +163,7 @@ def refuse_unknown(keywords: Iterable[str], allowed: Iterable[str]) -> None:
     for keyword in keywords:
         hint = suggestion(keyword, allowed)
         if keyword in ("event", "status", "censored"):
-            hint = f" {NO_CENSORING}"
+            hint = f" {USE_SURV}"
         if keyword in Control.__dataclass_fields__:
             hint = " Pass " + phrase("control option", keyword, "...") + "."
         raise InputError(f"There is no argument {keyword!r}." + hint)

@@ -25,6 +25,7 @@ from pycqr.inputs.selection import Selection, select_rows, select_source
 from pycqr.inputs.site_column import refuse_in_formula, site_argument, with_sites
 from pycqr.inputs.surveys import Survey
 from pycqr.inputs.treatment import arm_codes, treated, with_treatment
+from pycqr.models.follow_up import followed_up
 from pycqr.models.learner import FEWEST_ROWS
 from pycqr.models.registry import LEARNERS
 
@@ -114,7 +115,7 @@ def read_call(
         more_rows = replace(more_rows, labels=None)
         require_population("unlabeled", counts["unlabeled"])
     if has_response:
-        learner.check(source)
+        learner.check(source := followed_up(source))
     sample, frames = replace(sample, population=source), Memo(source=snapshot(frame))
     samples = Samples(sample, np.empty(0, int), unlabeled=more_rows, frames=frames)
     return Call(settings, samples, counts, columns, known_weights, weight_function)

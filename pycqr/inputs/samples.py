@@ -28,6 +28,7 @@ class RowCounts:
     worth: float | None = None  # Kish's effective number of the rows used, under design weights
     survey: str | None = None  # in words, if the rows came with a survey design
     survey_df: int | None = None
+    censored: int | None = None  # of the rows used, under Surv()
 
     @property
     def effective(self) -> float:

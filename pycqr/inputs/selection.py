@@ -20,6 +20,7 @@ from pycqr.inference.survey_variance import SurveyRows
 from pycqr.inputs import arguments
 from pycqr.inputs.samples import RowCounts, Sample
 from pycqr.inputs.surveys import Survey
+from pycqr.models.follow_up import followed_up
 from pycqr.response.observed import Response
 
 MOST_ROWS = 2**31 - 1
@@ -105,7 +106,7 @@ class Selection:
         return pd.factorize(codes)[0]  # numbered as met, whatever the type of the labels
 
     def finish(
-        self, design: Design, encoded: Encoded, y: Floats | None
+        self, design: Design, encoded: Encoded, response: Response | None
     ) -> tuple[Sample, RowCounts]:
         weights = self.weights(
             "target_weights" if "target_weights" in self.values else "survey_weights"
@@ -118,7 +119,7 @@ class Selection:
             SamplingDesign.simple(len(encoded)), clusters=self.clusters(), survey=survey
         )
         sampling = sampling if weights is None else sampling.weighted(weights)
-        rows = Population(design, encoded, sampling, None if y is None else Response(y))
+        rows = Population(design, encoded, sampling, response)
         filled = int(encoded.missing(encoded.blocks).sum())
         counts = RowCounts(
             self.given, self.dropped, filled, rows.sampling.cluster_count, weights is not None
@@ -126,6 +127,10 @@ class Selection:
         counts = counts if weights is None else replace(counts, worth=effective_size(weights))
         if survey:
             counts = replace(counts, survey=survey.variance.description, survey_df=survey.df)
+        if response and design.formula.censoring:
+            counts = replace(
+                counts, censored=int(response.censoring.rows.sum()) if response.censoring else 0
+            )
         return Sample(rows, self.frame.index, self.positions), counts
 
 
@@ -145,8 +150,10 @@ def select_source(formula: Formula, source: Selection, missing: str) -> tuple[Sa
         # Levels and transforms must be learned from the rows that stay.
         formula.forget()
         design, encoded = Design.learn(formula, source.frame)
-    y = read_response(formula, source.frame, "data") if formula.response else np.zeros(len(encoded))
-    return source.finish(design, encoded, y)
+    response = Response(np.zeros(len(encoded)))
+    if formula.response:
+        design, response = read_response(design, source.frame, "data")
+    return source.finish(design, encoded, response)
 
 
 def select_rows(
@@ -185,8 +192,8 @@ def select_rows(
     no_level = (is_unseen | design.withholds(encoded)) & ~usable
     rows.drop(no_level, "a level that the source lacks")
     rows.drop(~usable[~no_level], "missing covariates")
-    y = read_response(design.formula, rows.frame, rows.role) if with_response else None
-    sample, counts = rows.finish(design, encoded[usable], y)
+    response = read_response(design, rows.frame, rows.role)[1] if with_response else None
+    sample, counts = rows.finish(design, encoded[usable], response)
     return sample, replace(counts, filled_in=int(has_gaps[usable].sum()))
 
 
@@ -208,7 +215,7 @@ def labelled_rows(
     selection.attach(cluster=present.get("cluster"), target_weights=weights)
     selection.follow(data, "target_weights")
     sample, counts = select_rows(design, selection, "drop", with_response=True)
-    rows = sample.population
+    rows = followed_up(sample.population)
     if len(rows) < fewest:
         raise InputError(f"`{role}` has {len(rows):,} usable rows; at least {fewest} are needed.")
     used = frame.iloc[slice(None) if sample.positions is None else sample.positions].copy()

@@ -14,6 +14,7 @@ from pycqr.inference.estimates import Analytic, Covariance
 from pycqr.inference.sampling import SamplingDesign
 from pycqr.inference.tails import rows_in_tail
 from pycqr.linear.interior_point import gram, scale_rows
+from pycqr.linear.portnoy import CensoredProblem
 from pycqr.linear.problem import LinearProblem
 from pycqr.linear.simplex import median_fit
 
@@ -61,6 +62,8 @@ def sandwich(
         forced = on_line & (on_line.sum(axis=0) <= x.shape[1])
         # So does a point mass near the line, which is no density at all.
         densities = [f * np.where(forced[:, a] | in_mass, 0.1, 1) for a, f in enumerate(densities)]
+        if isinstance(problem, CensoredProblem):  # only events hold the line
+            densities = [f * ~problem.is_censored for f in densities]
         # A level whose rows all lie far from the line is vague, but not infinitely so.
         densities = [
             np.maximum(f, _LEAST_DENSITY * np.average(f, weights=weights)) for f in densities
@@ -74,6 +77,8 @@ def sandwich(
 
     # A row that the line passes through counts as below it with the chance tau.
     signs = np.where(on_line, 0, taus - (residuals < 0))
+    if isinstance(problem, CensoredProblem):
+        signs, on_line = problem.signs(taus), np.zeros_like(on_line)
     # For the rows' leverage, which grows as the thinner tail empties.
     inflation = np.sqrt(1 + x.shape[1] / rows_in_tail(effective_size(weights), taus))
 

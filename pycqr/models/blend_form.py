@@ -90,10 +90,11 @@ _BASIS = record(
     knots=array("f"),
     pairs=items(array("i", "pairs")),
 )
+FEATURES_FORM = record(Features, scaling=SCALING_FORM, basis=_BASIS)
 _RIDGE = record(Ridge, coefficients=array("f"), effects=items(array("f")))
 _CLOSED_FORM = record(
     _closed_form,
-    features=record(Features, scaling=SCALING_FORM, basis=_BASIS),
+    features=FEATURES_FORM,
     mapping=RESPONSE_MAP_FORM,
     taus=array("f"),
     centre=_RIDGE,

@@ -139,7 +139,8 @@ def _for_target(
     """The stages that follow the general fit, which both depend on the target."""
     if training.settings.temper == "auto":
         blend, log = focus(training, blend, log, progress)
-    may_keep_rows = training.settings.control.neighbours
+    # A censored row's residual is a draw, which says nothing of its neighbours.
+    may_keep_rows = training.settings.control.neighbours and not training.source.response.censoring
     return NetworkModel(
         blend, log, training, learn_neighbours(blend, training) if may_keep_rows else None
     )

@@ -115,7 +115,7 @@ def _trained(learner: Any, rows: Population, seed: int) -> Any:
         is_weighted = np.ptp(rows.weights) and has_fit_parameter(estimator, "sample_weight")
         estimator.fit(
             _matrix(rows),
-            rows.response.values,
+            rows.response.completed,
             **({"sample_weight": rows.weights} if is_weighted else {}),
         )
     return estimator

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.special import ndtri
 
 from pycqr.common.arrays import Floats, Ints, thinned
 from pycqr.common.progress import Progress
@@ -13,6 +14,7 @@ from pycqr.inference.checking import drawn_scores
 from pycqr.inference.regional import Correction
 from pycqr.models.closed_form import MOST_FITTED, ClosedForm, Features
 from pycqr.models.families import handicapped, train_families
+from pycqr.models.follow_up import redrawn
 from pycqr.models.foreign import foreign_fits
 from pycqr.models.learner import Training, TrainingLog
 from pycqr.models.lines import MOST_ROWS, Lines, could_gain
@@ -22,7 +24,7 @@ from pycqr.models.trainer import Trainer, unsettled
 from pycqr.models.warp_choice import response_warp
 from pycqr.nets.scaling import Scaling
 from pycqr.nets.specs import QuantileHead
-from pycqr.response.curves import with_grid
+from pycqr.response.curves import Curves, with_grid
 from pycqr.response.latent_scale import IDENTITY, ResponseMap
 
 _CLOSED = "closed form"
@@ -32,6 +34,7 @@ MOST_JUDGED = 8_000  # rows on which shares are chosen
 # it. With few rows, two scales in the stack are safer than one, as the `small` suite shows.
 _CLEAR_WARP_GAIN, _CLEAR_WITH_FEW_ROWS = 0.15, 0.3
 _FEW_ROWS = 500
+_REDRAWS = 2  # of censored responses, from the closed form, whose spread is freer than Cox's
 _ANCHOR_LOSS = 1.1  # over the better networks' loss; up to this, the line leads past the data
 _STRAY = 100.0  # times the range of the central values
 _TAIL_STARTS = 3.0  # in robust standard deviations
@@ -64,6 +67,10 @@ def fit_general(training: Training, progress: Progress) -> tuple[Blend, Training
     if features and len(rows) <= MOST_FITTED:
         rng = settings.rng("closed form")
         closed_form = ClosedForm.fit(rows, training.folds, features, mapping, head.taus, rng)
+        for _ in range(_REDRAWS if rows.response.censoring else 0):
+            curves = Curves(ndtri(head.taus), closed_form.latent(rows, training.folds), mapping)
+            rows = (source := redrawn(source, curves)).weighted(weights)
+            closed_form = ClosedForm.fit(rows, training.folds, features, mapping, head.taus, rng)
     sampling = weights * _tail_emphasis(source, scaling)
     prepare = partial(
         Trainer,

@@ -12,6 +12,7 @@ from pycqr.design.frames import listing
 from pycqr.design.population import Population
 from pycqr.errors import InputError
 from pycqr.inference.tails import rows_in_tail
+from pycqr.linear.portnoy import CensoredProblem
 from pycqr.linear.problem import LinearProblem, by_fold
 from pycqr.linear.sandwich import one_step_without_folds
 from pycqr.models.learner import LOG_FORM, Learner, Model, Training, TrainingLog
@@ -87,7 +88,8 @@ class LinearModel(Memoising, Model):
     @memoised
     def _without_folds(self, taus: Taus) -> Floats:
         folds, problem = self.require_training().folds, self.problem
-        if rows_in_tail(len(folds), taus).min() < _ROWS_FOR_ONE_STEP * problem.x.shape[1]:
+        is_thin = rows_in_tail(len(folds), taus).min() < _ROWS_FOR_ONE_STEP * problem.x.shape[1]
+        if is_thin or isinstance(problem, CensoredProblem):
             return problem.without_folds(np.array(taus), folds)
         return one_step_without_folds(problem, np.array(taus), self.solution(taus), folds)
 
@@ -143,7 +145,10 @@ def _with_terms(source: Population) -> Population:
 def conditioned(source: Population) -> LinearProblem:
     """The linear problem of these rows, under their design weights and less any offset."""
     matrix = with_terms(source).design.matrix(source.encoded)
-    return LinearProblem.prepare(matrix, source.without_offset.response.values, source.weights)
+    problem = LinearProblem.prepare(matrix, source.without_offset.response.values, source.weights)
+    if censoring := source.response.censoring:
+        return CensoredProblem(**vars(problem), is_censored=censoring.rows, side=censoring.side)
+    return problem
 
 
 def _interval_curves(quantiles: Floats) -> Curves:

@@ -14,7 +14,7 @@ from pycqr.models.learner import Unsettled
 from pycqr.nets.folds import batches, validation_rows
 from pycqr.nets.initial import initial_stack
 from pycqr.nets.scaling import Scaling
-from pycqr.nets.specs import Architecture, History, QuantileHead, Run, Schedule, Stack
+from pycqr.nets.specs import Architecture, History, Limits, QuantileHead, Run, Schedule, Stack
 from pycqr.response.latent_scale import ResponseMap
 
 
@@ -44,8 +44,13 @@ class Trainer:
             closed_form,
             closed_form.residual_scale if closed_form else 1.0,
         )
-        if closed_form:  # each member learns what its own closed form leaves
-            self.y = ((self.y - closed_form.centres(source).T) / self.unit).astype(np.float32)
+        # Each member learns what its own closed form leaves.
+        centres = closed_form.centres(source).T if closed_form else 0.0
+        self.y, self.limits = ((self.y - centres) / self.unit).astype(np.float32), None
+        if (censoring := source.response.censoring) and head.smoothing:
+            seen = mapping.interval(source.response.values)[censoring.side > 0]
+            values = (np.where(censoring.rows, seen, np.nan) - centres) / self.unit
+            self.limits = Limits(censoring.side, values.astype(np.float32))
         most = 1_200 if len(folds) <= 50_000 else 4_000
         self.validation = validation_rows(folds, members, judging_weights, most, self.rng)
         self.histories: list[History] = []
@@ -89,6 +94,7 @@ class Trainer:
             device=self.settings.device,
             progress=self.progress,
             row_weights=row_weights,
+            limits=self.limits,
             n_jobs=self.settings.n_jobs,
         )
         self.histories.append(History(name, run.steps, run.losses))

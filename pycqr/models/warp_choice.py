@@ -23,7 +23,7 @@ def response_warp(source: Population, scaling: Scaling) -> tuple[Warp | None, fl
     A response can be skewed only because its covariates are, and then a warp loses.
     """
     rows = source.thinned(_MOST_ROWS)
-    if not (warp := Warp.for_skew(rows.response.values)):
+    if not (warp := Warp.for_skew(rows.response.completed)):
         return None, 0.0
     sizes = tuple(min(size, _MOST_FACTOR_LEVELS) for size in scaling.factor_sizes)
     x = columns(rows, replace(scaling, factor_sizes=sizes))[:, :_MOST_COLUMNS]
@@ -39,8 +39,8 @@ def response_warp(source: Population, scaling: Scaling) -> tuple[Warp | None, fl
         y = y - np.median(y)
         return float(np.log(np.abs((y - x @ (smoother @ y)) / (1 - leverage)).mean() + 1e-300))
 
-    y = rows.response.values.clip(
-        *np.sort(rows.response.values)[[1, -2]]
+    y = rows.response.completed.clip(
+        *np.sort(rows.response.completed)[[1, -2]]
     )  # one gross value must not decide
     gain = float(log_error(y) - log_error(warp(y)) + np.log(warp.slope(y)).mean())
     return (warp, gain) if gain > _LEAST_GAIN else (None, 0.0)

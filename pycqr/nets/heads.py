@@ -26,6 +26,9 @@ class Quantiles:
         self.spacing = tensor(np.diff(ndtri(spec.taus))[:, None], device)
         self.taus = tensor(spec.taus[:, None], device)
         self.offset = 0.5 - self.taus
+        self.cells = tensor(
+            np.diff((spec.taus[1:] + spec.taus[:-1]) / 2, prepend=0, append=1)[None], device
+        )
         self.quartiles = spec.nearest(0.25), spec.nearest(0.75)
         # Times the gaps: the interquartile range of a normal law with each quantile's local slope.
         beside = np.eye(gaps + 1, gaps) + np.eye(gaps + 1, gaps, -1)
@@ -49,8 +52,10 @@ class Quantiles:
         residuals = y - values
         return (residuals * self.taus - residuals.clamp(max=0)).mean(1)
 
-    def gradient(self, outputs: Tensor, y: Tensor) -> Tensor:
-        """Of the loss summed over rows and levels."""
+    def gradient(
+        self, outputs: Tensor, y: Tensor, censoring: tuple[int, Tensor] | None = None
+    ) -> Tensor:
+        """Of the loss summed over rows and levels. `censoring` is its side and the events."""
         spec = self.spec
         quantiles, gaps, slope = self._forward(outputs)
         errors = quantiles - y
@@ -60,6 +65,8 @@ class Quantiles:
             # Inside a narrow mode the quartiles say nothing of how close the quantiles lie.
             width = torch.minimum(spread, torch.bmm(self.local, gaps).add_(1e-6))
             side = errors.div_(width.mul_(2 * spec.smoothing)).clamp_(-0.5, 0.5).add_(self.offset)
+            if censoring:
+                side = side.where(censoring[1], self._redistributed(side + self.taus, censoring[0]))
             # Quiet rows say more about the quantile than noisy ones, as in efficient estimators.
             precision = spread.add_(spread.mean(2, True), alpha=0.1).pow_(-spec.balance)
             d_quantiles = side.mul_(precision.div_(precision.mean(2, True)))
@@ -68,6 +75,16 @@ class Quantiles:
         d_outputs = torch.bmm(self.mixing.mT, torch.bmm(self.summing.mT, d_quantiles).mul_(slope))
         d_outputs[:, :1] = d_quantiles.sum(1, True)
         return d_outputs
+
+    def _redistributed(self, is_above: Tensor, side: int) -> Tensor:
+        """P(Y < q) - tau for a censored row, whose mass lies past it as its own curve has it.
+
+        `is_above` says which quantiles are above the row (Portnoy, 2003; Pearce et al., 2022).
+        """
+        level = (1 - torch.matmul(self.cells, is_above)).clamp_(0.002, 0.998)
+        if side > 0:
+            return ((self.taus - level).clamp_(min=0) / (1 - level)).sub_(self.taus)
+        return (self.taus / level).clamp_(max=1).sub_(self.taus)
 
 
 class LogRatios:

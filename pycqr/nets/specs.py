@@ -117,6 +117,14 @@ class Schedule:
 
 
 @dataclass(frozen=True)
+class Limits:
+    """Where censored rows were last seen, shaped as the responses are. It is NaN for the others."""
+
+    side: int
+    values: Floats
+
+
+@dataclass(frozen=True)
 class Validation:
     """Each member's held-out rows, padded with weight zero. Weights sum to one overall."""
 

@@ -11,23 +11,32 @@ from torch import Tensor
 from pycqr.common import workers
 from pycqr.common.arrays import Floats, Ints, chunks
 from pycqr.common.progress import Progress
-from pycqr.nets.heads import make_head
+from pycqr.nets.heads import Quantiles, make_head
 from pycqr.nets.network import Network, Tensors
 from pycqr.nets.optimiser import Optimiser
 from pycqr.nets.runtime import indices, tensor, tensor_mode
-from pycqr.nets.specs import Head, Inputs, Run, Schedule, Stack, Validation
+from pycqr.nets.specs import Head, Inputs, Limits, Run, Schedule, Stack, Validation
 
 _WARM_UP = 10
 _DECAY_SHARE = 0.7
 _PLATEAU = 5
+# Every so many steps, censored rows count by their draws. Nothing else holds the quantiles that
+# follow-up does not reach.
+_STEPS_TO_DRAWS = 5
 
 
 class Rows:
     """The data on the device. Rows are fetched as (members, columns, rows)."""
 
     def __init__(
-        self, inputs: Inputs, y: Floats, device: str, weights: Floats | None = None
+        self,
+        inputs: Inputs,
+        y: Floats,
+        device: str,
+        weights: Floats | None = None,
+        limits: Limits | None = None,
     ) -> None:
+        self.limits = limits and (limits.side, tensor(limits.values, device))
         self.weights = None if weights is None else tensor(weights, device)
         self.dense, self.y = tensor(inputs.dense, device), tensor(y, device)
         self.codes = torch.from_numpy(inputs.codes).to(device)
@@ -35,8 +44,7 @@ class Rows:
     def fetch(self, rows: Tensor, members: slice = slice(None)) -> tuple[Tensor, Tensor, Tensor]:
         dense = self.dense.index_select(0, rows.view(-1)).unflatten(0, rows.shape).mT
         codes = self.codes[rows].mT.long() if self.codes.shape[1] else self.codes
-        y = _take(self.y, rows) if self.y.ndim == 1 else self.y[members].gather(1, rows)
-        return dense, codes, y.unsqueeze(1)
+        return dense, codes, _of_members(self.y, rows, members)
 
 
 class Team:
@@ -57,7 +65,15 @@ class Team:
         rows, schedule = indices(batch[self.members], self.device), self.schedule
         dense, codes, response = data.fetch(rows, self.members)
         outputs, tape = self.network.forward(self.parameters, dense, codes)
-        d_outputs = self.objective.gradient(outputs, response)
+        if data.limits and number % _STEPS_TO_DRAWS:
+            assert isinstance(self.objective, Quantiles)
+            side, seen = data.limits[0], _of_members(data.limits[1], rows, self.members)
+            is_event = seen.isnan()
+            d_outputs = self.objective.gradient(
+                outputs, response.where(is_event, seen), (side, is_event)
+            )
+        else:
+            d_outputs = self.objective.gradient(outputs, response)
         if data.weights is not None:
             d_outputs.mul_(_take(data.weights, rows).unsqueeze(1))
         if schedule.optimiser == "sgd":  # the others ignore the gradient's scale
@@ -91,6 +107,7 @@ def train(
     device: str,
     progress: Progress,
     row_weights: Floats | None = None,
+    limits: Limits | None = None,
     n_jobs: int | None = 1,
 ) -> Run:
     """Train from `stack` and return the checkpoint of least held-out loss.
@@ -102,7 +119,7 @@ def train(
     size = 1 if schedule.apart and device == "cpu" else count
     with tensor_mode(device), progress.task(schedule.steps) as advance:
         teams = [Team(stack, part, head, schedule, device) for part in chunks(count, size)]
-        data = Rows(inputs, y, device, row_weights)
+        data = Rows(inputs, y, device, row_weights, limits)
 
         def go_on(team: Team) -> tuple[float, Floats, Tensors]:
             with tensor_mode(device):
@@ -134,6 +151,12 @@ def train(
         arrays = {name: torch.cat([x[name] for x in kept]).cpu().numpy() for name in kept[0]}
         trained, steps = replace(stack, parameters=arrays), checks[: len(losses)]
         return Run(trained, steps, np.array(losses), schedule.steps, np.concatenate(validated))
+
+
+def _of_members(values: Tensor, rows: Tensor, members: slice) -> Tensor:
+    return (_take(values, rows) if values.ndim == 1 else values[members].gather(1, rows)).unsqueeze(
+        1
+    )
 
 
 def _take(values: Tensor, rows: Tensor) -> Tensor:

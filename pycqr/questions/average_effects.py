@@ -7,6 +7,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from pycqr.common.arrays import Flags, Floats, Ints, Taus, chunks, effective_size
 from pycqr.common.memo import memoised
@@ -17,12 +18,21 @@ from pycqr.fit.contrasts import averaged_rows, changes, compared, unidentified, 
 from pycqr.fit.group_model import knowing_groups
 from pycqr.fit.groups import Groups
 from pycqr.fit.held_out import held_out_rows
+from pycqr.fit.reach import reach_of
 from pycqr.fit.smooth import smooth
 from pycqr.fit.state import Fit
-from pycqr.inference.estimates import ALIASED, POINT_MASS, UNDEFINED, Estimates, Influence
+from pycqr.inference.estimates import (
+    ALIASED,
+    NOT_REACHED,
+    POINT_MASS,
+    UNDEFINED,
+    Estimates,
+    Influence,
+)
 from pycqr.inference.one_step import Placement, Residuals, residuals, score_points
 from pycqr.inference.representer import Basis, Representer, indicated_levels
 from pycqr.inference.sampling import SamplingDesign
+from pycqr.models.follow_up import censoring_risks, follow_up
 from pycqr.models.learner import Model
 from pycqr.nets.scaling import Scaling
 from pycqr.nets.specs import Inputs
@@ -30,6 +40,8 @@ from pycqr.nets.specs import Inputs
 _MOST_VALUES = 2**22  # of the basis, at a time
 SHARE_ON_MASS = 0.25  # of the quantiles, past which errors no longer hold
 _ERRORS_FROM_MASS = 1.0  # a quantile this near to a mass counts as on it
+_SHARE_NOT_REACHED = 0.5  # of the quantiles; an effect needs the typical row's to be reached
+_POINTS = 24  # on each censored row's curve
 _FEWEST_OWN_ROWS, _ROWS_PER_TERM = 20, 2  # for a group to tell its own effects
 
 
@@ -52,6 +64,9 @@ def average_effects(
     reach = _ERRORS_FROM_MASS * corrector.score_errors[rows.sampling.codes]
     nearby = [curves.on_mass(scores + x) for x in (-reach, 0, reach)]
     on_mass = rows.sampling.matrix @ np.any(nearby, axis=0)
+    is_past = np.zeros(on_mass.shape, dtype=bool)
+    if followed := reach_of(fit, rows):
+        is_past = rows.sampling.matrix @ followed.is_past(curves.at(scores)) > _SHARE_NOT_REACHED
     is_aliased = unidentified(fit)[pd.Index(list(compared(fit))).get_indexer(terms)]
     for group, members in enumerate(rows.sampling.members):
         values, samples, df, is_assumed = corrector.corrections(group, basis_differences[group])
@@ -59,7 +74,8 @@ def average_effects(
         values += np.column_stack([mean for mean, _ in means])
         samples["target"] = [influence for _, influence in means]
         notes = np.where(on_mass[group] > SHARE_ON_MASS, POINT_MASS, "")
-        notes = np.where(np.isnan(values), UNDEFINED, notes)
+        notes = np.where(is_past[group], NOT_REACHED, np.where(np.isnan(values), UNDEFINED, notes))
+        values[:, is_past[group]] = np.nan
         notes[is_aliased], values[is_aliased] = ALIASED, np.nan
         yield Estimates(terms, taus, values, Influence(samples), df, notes), is_assumed
 
@@ -138,12 +154,15 @@ class _Corrector:
             if members is not None:
                 scores[members], densities[members] = placement.scores, placement.densities
         _, inputs, basis = _basis(fit)
+        masses = None
+        if rows.response.censoring:
+            points, masses = _redistributed(scored, points)
         return cls(
             basis,
             basis(inputs),
             rows,
             weights,
-            residuals(model.held_out(), points, taus, scores, densities),
+            residuals(model.held_out(), points, taus, scores, densities, masses),
             group_rows,
             bool(groups and groups.are_clusters),
             np.array([placement.scores for placement in placed]),
@@ -180,6 +199,16 @@ class _Corrector:
             )
             values += of_whole
         return values, samples, df, ~is_told
+
+
+def _redistributed(fit: Fit, points: Floats) -> tuple[Floats, Floats]:
+    """The scores and the masses that stand for each held-out row of a censored source."""
+    followed = follow_up(fit.source[fit.training.held_rows], risks=censoring_risks(fit.source))
+    grid = ndtri((np.arange(_POINTS) + 0.5) / _POINTS)[None]
+    own, of_grid = followed.masses(fit.model.held_out().at(grid))
+    grid = np.append(grid, followed.side * np.inf)
+    own = np.repeat(own / points.shape[1], points.shape[1], axis=1)
+    return np.hstack([points, np.tile(grid, (len(points), 1))]), np.hstack([own, of_grid])
 
 
 def _differences(

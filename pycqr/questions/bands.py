@@ -1,5 +1,6 @@
 """Confidence limits for a row's fitted quantile."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,13 +12,15 @@ from pycqr.common.arrays import Flags, Floats, Matrix, Taus, summing
 from pycqr.design.population import Population
 from pycqr.design.specification import Encoded
 from pycqr.fit import overlap, thin
+from pycqr.fit.reach import reach_of
 from pycqr.fit.site_fit import site_model
 from pycqr.fit.state import Fit
-from pycqr.inference.estimates import POINT_MASS
+from pycqr.inference.estimates import NOT_REACHED, POINT_MASS
 from pycqr.inference.jackknife import POOLED_DF, Jackknife
 from pycqr.inference.moves import site_critical
 from pycqr.questions import precision, predictions
 from pycqr.questions.parameters import DEFAULT_ERRORS, parameter_estimates, parameters_of
+from pycqr.response.censoring import Reach
 
 _USUAL = float(ndtri(0.975))
 
@@ -56,7 +59,7 @@ def band(fit: Fit, rows: Population, taus: Taus, confidence: float, errors: str)
         np.minimum(low, low.round(), out=low)
         np.maximum(high, high.round(), out=high)
     parts[:, ~fit.design.answerable(rows.encoded)] = np.nan
-    return _enclosing(fit, estimates, std_errors, low, high)
+    return _reached(_enclosing(fit, estimates, std_errors, low, high), reach_of(fit, rows))
 
 
 def averaged_band(
@@ -80,7 +83,11 @@ def averaged_band(
         errors = np.hypot(errors, np.column_stack([sparse.linalg.norm(x, axis=1) for x in totals]))
     errors[averaging @ _lacks_rows(fit, copies) > 0.5] = np.inf
     margin = stdtrit(df, (1 + confidence) / 2) * errors
-    return _enclosing(fit, estimates, errors, estimates - margin, estimates + margin)
+    reach = reach_of(fit, copies)
+    reach = reach and replace(reach, values=averaging @ reach.values)
+    return _reached(
+        _enclosing(fit, estimates, errors, estimates - margin, estimates + margin), reach
+    )
 
 
 def replicates(fit: Fit, encoded: Encoded, taus: Taus) -> Floats:
@@ -166,7 +173,9 @@ def _at_sites(fit: Fit, rows: Population, taus: Taus, confidence: float, shared:
 def linear_errors(fit: Fit, x: Matrix, taus: Taus, errors: str) -> tuple[Floats, float]:
     lines = parameter_estimates(fit, taus, errors)
     variances = np.full((x.shape[0], len(taus)), np.nan)
-    for a in np.flatnonzero(~(lines.note_table == POINT_MASS).any(axis=0)).tolist():
+    for a in np.flatnonzero(
+        ~np.isin(lines.note_table, [POINT_MASS, NOT_REACHED]).any(axis=0)
+    ).tolist():
         products = x @ lines.covariance.between(a, a)
         variances[:, a] = (
             (x * products).sum(axis=1) if sparse.issparse(x) else np.vecdot(x, products)
@@ -193,6 +202,16 @@ def _recalibration_errors(fit: Fit, taus: Taus) -> Floats | float:
     )
     adjust = fit.recalibration.adjust
     return (adjust(ndtri(tau) + error) - adjust(ndtri(tau) - error)) / 2
+
+
+def _reached(band: Band, reach: Reach | None) -> Band:
+    """A line that has no error past the follow-up is known only to be past it."""
+    if not reach:
+        return band
+    is_past = reach.is_past(band.estimates)
+    low, high = (np.where(is_past & np.isnan(x), band.estimates, x) for x in (band.low, band.high))
+    errors = np.where(is_past, np.inf, band.errors)
+    return Band(reach.estimate(band.estimates), errors, reach.limit(low, -1), reach.limit(high, 1))
 
 
 def _enclosing(fit: Fit, estimates: Floats, errors: Floats, low: Floats, high: Floats) -> Band:

@@ -56,6 +56,10 @@ STATSMODELS = Baseline("statsmodels", _quantreg)
 
 def choose_baseline(fit: Fit, baseline: object) -> Baseline | None:
     """`None` stands for our own solver, which gives the same fit many times faster."""
+    if fit.counts["source"].censored:
+        if baseline not in ("auto", "exact"):
+            raise InputError("Of the baselines, only 'exact' allows for censoring.")
+        return None
     if isinstance(baseline, Baseline):
         return baseline
     if not isinstance(baseline, str) or baseline not in ("auto", "statsmodels", "exact"):

@@ -13,9 +13,10 @@ from pycqr.common.messages import phrase
 from pycqr.errors import InputError
 from pycqr.fit.site_clusters import site_clustered
 from pycqr.fit.state import Fit
-from pycqr.inference.estimates import POINT_MASS, Covariance, Estimates
+from pycqr.inference.estimates import NOT_REACHED, POINT_MASS, Covariance, Estimates
 from pycqr.inference.sampling import SamplingDesign
 from pycqr.linear import rank, resampling, sandwich
+from pycqr.linear.portnoy import CensoredProblem
 from pycqr.linear.resampling import Bootstrap, Resampler
 from pycqr.linear.simplex import weighted_rows
 from pycqr.models.linear_learner import LinearModel
@@ -85,6 +86,7 @@ def is_classical(fit: Fit) -> bool:
     return not (
         counts.clusters
         or counts.survey
+        or counts.censored
         or fit.design.sites
         or fit.has_target
         or counts.has_design_weights
@@ -94,9 +96,14 @@ def is_classical(fit: Fit) -> bool:
 def require_classical(fit: Fit, what: str) -> None:
     if not is_classical(fit):
         raise InputError(
-            f"{what} does not allow for a target, clusters, sites or design weights. "
-            "The errors 'ker', 'nid' and 'boot' do."
+            f"{what} does not allow for a target, clusters, sites, design weights or censoring. "
+            "The errors 'ker' allow for them all."
         )
+
+
+def refuse_censoring(fit: Fit, what: str) -> None:
+    if fit.counts["source"].censored:
+        raise InputError(f"{what} does not allow for censoring. The default errors, 'ker', do.")
 
 
 def bootstrap_of(errors: Any) -> Bootstrap | None:
@@ -112,6 +119,7 @@ def coefficients(fit: Fit, model: LinearModel, taus: Taus, errors: str) -> Estim
     values, first_slope = model.coefficients(taus), int(problem.has_intercept)
     if errors not in RANK_LIMITS:
         estimates = along(fit, model, taus, errors, problem.transform.T)
+        values = np.where(estimates.note_table == NOT_REACHED, np.nan, values)
         return replace(estimates, terms=terms, values=values, first_slope=first_slope)
     require_classical(fit, "Rank inversion")
     parts = (terms, taus, values, _NoCovariance(len(terms)), fit.degrees_of_freedom(len(terms)))
@@ -126,8 +134,14 @@ def along(fit: Fit, model: LinearModel, taus: Taus, errors: str, directions: Flo
     df, options = fit.degrees_of_freedom(len(directions)), bootstrap_of(errors)
     if options and options.cluster:
         df = float(max(options.cluster))
-    values = directions.T @ model.solution(taus)
-    return Estimates(("",) * len(values), taus, values, covariance, df, mass_notes(model, taus))
+    values, notes = directions.T @ model.solution(taus), mass_notes(model, taus)
+    if isinstance(problem := model.problem, CensoredProblem):
+        notes = np.where(
+            problem.is_identified(np.array(taus), model.solution(taus), directions),
+            notes,
+            NOT_REACHED,
+        )
+    return Estimates(("",) * len(values), taus, values, covariance, df, notes)
 
 
 def objective(fit: Fit) -> Floats:
@@ -151,6 +165,7 @@ def log_likelihood(fit: Fit, losses: Floats) -> Floats:
 @memoised
 def draws(fit: Fit, model: LinearModel, taus: Taus, options: Bootstrap) -> Floats:
     """Draws by columns by taus, in the solver's coordinates."""
+    refuse_censoring(fit, "A bootstrap")
     if options.cluster is None and any(x.survey for x in fit.counts.values()):
         raise InputError(
             "A bootstrap does not follow a survey design. The errors 'ker' and 'nid' do."
@@ -176,6 +191,8 @@ def draws(fit: Fit, model: LinearModel, taus: Taus, options: Bootstrap) -> Float
 def _covariance(
     fit: Fit, model: LinearModel, taus: Taus, errors: str, directions: Floats
 ) -> Covariance:
+    if errors != "ker":
+        refuse_censoring(fit, "This kind of error")
     if options := bootstrap_of(errors):
         solutions = draws(fit, model, taus, options)
         if options.is_by_tau:
@@ -237,7 +254,10 @@ def _matching(fit: Fit) -> sandwich.Matching | None:
 def mass_notes(model: LinearModel, taus: Taus) -> Any:
     """Flag the taus at which many fitted quantiles lie on a point mass of the response."""
     problem = model.problem
-    mapping, fitted = ResponseMap.learn(problem.y), problem.x @ model.solution(taus)
+    y, fitted = problem.y, problem.x @ model.solution(taus)
+    if isinstance(problem, CensoredProblem) and not problem.is_censored.all():
+        y = y[~problem.is_censored]
+    mapping = ResponseMap.learn(y)
     on_mass = np.zeros(fitted.shape, dtype=bool)
     for mass in mapping.masses:
         on_mass |= np.abs(fitted - mass) < 1e-7 * mapping.scale

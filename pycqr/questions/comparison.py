@@ -110,9 +110,9 @@ def _linear_rivals(fit: Fit, baseline: Baseline | None) -> dict[str, tuple[Linea
     if ratio.raw is not None:
         is_own = parameters_of(fit).are_coefficients and fit.temper == 1
         weights = fit.training_weights if is_own else ratio.inference_weights(fit.source)
-        rivals[WEIGHTED_LINEAR] = replace(plain, weights=weights), LinearProblem.solve
+        rivals[WEIGHTED_LINEAR] = replace(plain, weights=weights), type(plain).solve
     name = f"linear, unweighted ({baseline.name})" if baseline else "linear, unweighted"
-    rivals[name] = plain, baseline.solver if baseline else LinearProblem.solve
+    rivals[name] = plain, baseline.solver if baseline else type(plain).solve
     return rivals
 
 

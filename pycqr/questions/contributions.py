@@ -1,28 +1,38 @@
 """Each variable's part of a decomposition's composition, and of its structure."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from pycqr.common.arrays import Floats, effective_size
+from pycqr.common.arrays import Flags, Floats, effective_size
 from pycqr.design.population import Population
 from pycqr.design.schema import Values, is_missing
 from pycqr.fit.held_out import held_out_rows
 from pycqr.fit.offset_matching import borrowed_offsets
 from pycqr.fit.state import Fit
 from pycqr.fit.two_samples import Units, compared_rows
-from pycqr.inference.estimates import FEW_ROWS, POINT_MASS, UNDEFINED, Estimates, Influence
+from pycqr.inference.distribution import Distribution
+from pycqr.inference.estimates import (
+    FEW_ROWS,
+    NOT_REACHED,
+    POINT_MASS,
+    UNDEFINED,
+    Estimates,
+    Influence,
+)
 from pycqr.inference.quantile_errors import Quantiles
 from pycqr.inference.sampling import hc3_factor, whitening
 
 REMAINDER = "(remainder)"
+Part = tuple[Distribution, Quantiles]
 _WINDOW = 0.25  # normal scores to either side of tau: from 0.4 to 0.6 at the median
 _MOST_LEVELS = 50  # of one factor; rarer ones are pooled
 
 
-def contributions(fit: Fit, parts: list[Quantiles], units: Units, whole: Estimates) -> Estimates:
+def contributions(fit: Fit, parts: list[Part], units: Units, whole: Estimates) -> Estimates:
     """Each variable's gap in means times its slopes in a regression of the recentred influence
     function (Firpo, Fortin and Lemieux, 2009).
 
@@ -56,11 +66,12 @@ def contributions(fit: Fit, parts: list[Quantiles], units: Units, whole: Estimat
     )
     terms = units.joined({"source": source, "target": np.tensordot(of_end, directions, 1)})
     # Both windows are read from the same rows, and so err together.
-    return _estimates(names, gaps.T @ slopes, terms, first.windows + second.windows, whole, 1)
+    values = np.where(first.is_reached & second.is_reached, gaps.T @ slopes, np.nan)
+    return _estimates(names, values, terms, first.windows + second.windows, whole, 1)
 
 
 def structure_contributions(
-    fit: Fit, parts: list[Quantiles], units: Units, whole: Estimates
+    fit: Fit, parts: list[Part], units: Units, whole: Estimates
 ) -> Estimates:
     """The other group's mean of each variable, times its slope less the counterfactual one.
 
@@ -80,7 +91,8 @@ def structure_contributions(
     )
     terms = units.joined({"source": -reference.sampling.totals(before.errors), "target": target})
     windows = np.concatenate([before.windows, after.windows])
-    return _estimates(names, places.T @ changes, terms, windows, whole, 2)
+    values = np.where(before.is_reached & after.is_reached, places.T @ changes, np.nan)
+    return _estimates(names, values, terms, windows, whole, 2)
 
 
 class _Regression(NamedTuple):
@@ -90,11 +102,12 @@ class _Regression(NamedTuple):
     errors: (
         Floats  # rows by variables by taus: the influence on each variable's combination of them
     )
+    is_reached: Flags  # by tau
     windows: Floats  # two by variables by taus: how those move with the window's errors
 
     @classmethod
     def of(
-        cls, x: Floats, y: Floats, rows: Population, part: Quantiles, combinations: Floats
+        cls, x: Floats, y: Floats, rows: Population, part: Part, combinations: Floats
     ) -> "_Regression":
         shares = rows.sampling.shares
         centred, (recentred, *changes) = x - shares @ x, _recentred(y, part, shares)
@@ -106,6 +119,7 @@ class _Regression(NamedTuple):
         return cls(
             transform @ (projection @ recentred),
             (whitened @ to_terms.T)[:, :, None] * residuals[:, None],
+            _is_reached(part[1]),
             np.array([to_terms @ (projection @ change) for change in changes]),
         )
 
@@ -146,19 +160,37 @@ def _estimates(
     is_flat, is_thin = ~terms.any(axis=(0, 1)), whole.note_table[part] == FEW_ROWS
     notes = np.where(is_flat, POINT_MASS, np.where(is_thin, FEW_ROWS, ""))
     notes = np.vstack([*[notes] * len(names), [UNDEFINED] * len(whole.taus)])
+    notes = np.where(np.isnan(values), NOT_REACHED, notes)
     return Estimates(
         (*names, REMAINDER), whole.taus, values, Influence(samples), whole.df, notes
     ).tabulated()
 
 
-def _recentred(y: Floats, quantiles: Quantiles, shares: Floats) -> Floats:
+def _window(taus: Floats) -> Floats:
+    return ndtr(ndtri(taus) + np.array([[-_WINDOW], [_WINDOW]]))
+
+
+def _is_reached(quantiles: Quantiles) -> Flags:
+    if not quantiles.reach:
+        return np.ones(len(quantiles.taus), dtype=bool)
+    return ~quantiles.reach.is_past(quantiles.inverse(0, _window(quantiles.taus))).any(axis=0)
+
+
+def _recentred(y: Floats, part: Part, shares: Floats) -> Floats:
     """Three arrays of rows by taus: the function, less a constant, and its changes when the
     window's place and its length err by one standard error. Those are read across two."""
-    low, high = ndtr(ndtri(quantiles.taus) + np.array([[-_WINDOW], [_WINDOW]]))
+    labelled, quantiles = part[0].labelled, part[1]
+    low, high = _window(quantiles.taus)
 
     def within(down: Floats | float, up: Floats | float) -> Floats:
         ends = quantiles.inverse(0, np.array([low + down, high + up])).clip(y.min(), y.max())
-        return (y[:, None].clip(ends[0], ends.max(axis=0)) - ends[0]) / (high - low)
+        ends[1] = ends.max(axis=0)
+        clipped = y[:, None].clip(*ends)
+        if labelled and quantiles.reach:
+            clipped = np.column_stack(
+                [labelled.standing_for(partial(np.clip, a_min=a, a_max=b)) for a, b in ends.T]
+            )
+        return (clipped - ends[0]) / (high - low)
 
     place = 2 * quantiles.errors[0]
     length = np.sqrt((high - low) * (1 - high + low) / effective_size(shares))

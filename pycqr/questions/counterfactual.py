@@ -12,7 +12,7 @@ import pandas as pd
 
 from pycqr.common.memo import memoised
 from pycqr.errors import InputError
-from pycqr.fit.distributions import distribution
+from pycqr.fit.distributions import distribution, own_distribution
 from pycqr.fit.keeping import KeptTables, KeptWithRows, declining
 from pycqr.fit.state import Fit
 from pycqr.fit.two_samples import UNITS_FORM, Units, compared_rows
@@ -25,7 +25,7 @@ from pycqr.inputs.statistic_choice import Asked
 from pycqr.inputs.two_groups import TwoGroups
 from pycqr.models.learner import MOST_HELD_OUT
 from pycqr.questions.contributions import contributions, structure_contributions
-from pycqr.questions.long_tables import as_table, banded
+from pycqr.questions.long_tables import as_table, banded, with_reach_notes
 from pycqr.questions.population_statistics import (
     STORED_FORM,
     at_kept_confidences,
@@ -93,7 +93,7 @@ class Gap:
                 rows = long_table(
                     self.fit, asked, measured_parts(self.fit, asked), confidence, True
                 )
-        return rows.rename(columns={"term": "part"})
+        return with_reach_notes(self.fit, rows.rename(columns={"term": "part"}))
 
 
 def decomposed(fit: Fit, groups: TwoGroups, units: Units) -> Gap:
@@ -105,7 +105,8 @@ def decomposed(fit: Fit, groups: TwoGroups, units: Units) -> Gap:
     parts, names = joint_quantiles(fit), (groups.labels[0], "(counterfactual)", groups.labels[1])
     gaps = differences(SIGNS, parts, 0, UNBOUNDED)
     curves = differences(dict(zip(names, np.eye(3), strict=True)), parts, 0, UNBOUNDED)
-    by_variable = (f(fit, parts, units, gaps) for f in (contributions, structure_contributions))
+    sides = list(zip(_distributions(fit), parts, strict=True))
+    by_variable = (f(fit, sides, units, gaps) for f in (contributions, structure_contributions))
     return Gap(fit, groups.name, gaps, curves, *by_variable)
 
 
@@ -138,7 +139,7 @@ def _distributions(fit: Fit) -> list[Distribution]:
     """The reference group's, the counterfactual one and the other group's."""
     kept = fit.training.held_rows, fit.population.kept_by_thinning(MOST_HELD_OUT)
     reference, other = (
-        replace(Distribution.observed(x.response, x.sampling), origins=((role, rows),))
+        replace(own_distribution(x), origins=((role, rows),) * 2)
         for x, role, rows in zip(compared_rows(fit), ("source", "target"), kept, strict=True)
     )
     return [reference, distribution(fit, None), other]

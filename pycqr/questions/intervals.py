@@ -9,6 +9,7 @@ from pycqr.errors import OverlapWarning, warn
 from pycqr.fit import overlap
 from pycqr.fit.held_out import held_out_rows
 from pycqr.fit.keeping import kept
+from pycqr.fit.reach import reach_of
 from pycqr.fit.site_fit import sited
 from pycqr.fit.state import Fit
 from pycqr.inference.conformal import Calibration
@@ -54,6 +55,8 @@ def intervals(fit: Fit, rows: Population, confidence: float, side: str = "both")
         ends[part] = np.where(is_finite, quantiles, scores[part])
 
     fit.in_chunks(fill, rows)
+    if reach := reach_of(fit, rows):
+        ends = np.hstack([reach.limit(ends[:, :1], -1), reach.limit(ends[:, 1:], 1)])
     ends = ends.clip(*fit.settings.bounds)
     ends[~fit.design.answerable(rows.encoded)] = np.nan
     if reasons:

@@ -15,9 +15,18 @@ from pycqr.fit.contrasts import averaged_rows, compared, contrasts
 from pycqr.fit.groups import Groups
 from pycqr.fit.held_out import held_out_rows
 from pycqr.fit.state import Fit
-from pycqr.inference.estimates import POINT_MASS, UNDEFINED, Analytic, Estimates, Influence, Summed
+from pycqr.inference.estimates import (
+    NOT_REACHED,
+    POINT_MASS,
+    UNDEFINED,
+    Analytic,
+    Estimates,
+    Influence,
+    Summed,
+)
 from pycqr.inputs.samples import Sample, Samples
 from pycqr.linear.interior_point import gram, scale_rows
+from pycqr.linear.portnoy import CensoredProblem
 from pycqr.linear.resampling import Bootstrap
 from pycqr.models.linear_learner import with_terms
 from pycqr.questions import coefficients
@@ -64,7 +73,7 @@ def linear_effects(
         values[np.isnan(means[group]).any(axis=0)] = np.nan
         notes = np.where(is_told[:, None], effects[0].note_table, effects[-1].note_table)
         notes = np.where(np.isnan(values), UNDEFINED, notes)
-        covariance = effects[0].covariance
+        values[notes == NOT_REACHED], covariance = np.nan, effects[0].covariance
         if len(effects) > 1:
             covariance = Summed(covariance, effects[1].covariance)
         yield Estimates(terms, taus, values, covariance, effects[0].df, notes), ~is_told
@@ -147,8 +156,12 @@ class _Lines:
             Analytic(lambda a, b: along.T @ self.block(a, b) @ along),
             Influence({"target": [influence for _, influence in means]}),
         )
-        effects, solution = np.column_stack([mean for mean, _ in means]), self.solution
-        return Estimates((), solution.taus, effects, covariance, self.df, solution.notes)
+        effects, taus = np.column_stack([mean for mean, _ in means]), self.solution.taus
+        notes, problem = coefficients.mass_notes(self.model, taus), self.model.problem
+        if isinstance(problem, CensoredProblem):
+            is_known = problem.is_identified(np.array(taus), self.model.solution(taus), along)
+            notes = np.where(is_known, notes, NOT_REACHED)
+        return Estimates((), taus, effects, covariance, self.df, notes)
 
 
 def _smooth_enough(fit: Fit, taus: Taus) -> Fit:

@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 
 from pycqr.common.arrays import Taus
-from pycqr.inference.estimates import Estimates
+from pycqr.fit.state import Fit
+from pycqr.inference.estimates import NOT_REACHED, Estimates
 
 
 def as_table(estimates: Estimates, confidence: float) -> pd.DataFrame:
@@ -43,3 +44,13 @@ def tests_table(
     table.insert(0, "tau", taus)
     table.insert(3, "residual_df", residual_df)
     return table
+
+
+def with_reach_notes(fit: Fit, table: pd.DataFrame) -> pd.DataFrame:
+    """An estimate that is not reached has limits still, as an undefined one has not."""
+    if not any(x.censored for x in fit.counts.values()):
+        return table
+    is_past = table["estimate"].isna() & table["conf_low"].notna()
+    return table.assign(
+        note=pd.Series(np.where(is_past, NOT_REACHED, ""), table.index, dtype="str")
+    )

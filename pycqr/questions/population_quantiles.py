@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 
 from pycqr.common.arrays import Floats, Taus
-from pycqr.common.fields import table
+from pycqr.common.fields import NUMBER, table
 from pycqr.fit.arms import arms
-from pycqr.fit.distributions import assumed_groups, distributions
+from pycqr.fit.distributions import assumed_groups, distribution, distributions
 from pycqr.fit.groups import Groups
-from pycqr.fit.keeping import KEPT_CONFIDENCES, KeptTables, declining
+from pycqr.fit.keeping import KEPT_CONFIDENCES, KeptTables, declining, kept
 from pycqr.fit.state import Fit
 from pycqr.inference.distribution import Distribution
 from pycqr.inference.quantile_errors import Quantiles
+from pycqr.questions.long_tables import with_reach_notes
 from pycqr.questions.site_warnings import read_population_groups
 
 _BAND = ["band_low", "band_high"]
@@ -30,6 +31,7 @@ def quantiles_table(fit: Fit, taus: Taus, confidence: float, by: Any, band: bool
             quantiles = _from_rows(fit, taus, confidence, groups, band)
     if (name := fit.design.treatment) and name not in quantiles:
         quantiles = quantiles.rename(columns={"arm": name})
+    quantiles = with_reach_notes(fit, quantiles)
     return groups.lead(quantiles, assumed_groups(fit, groups)) if groups else quantiles
 
 
@@ -48,6 +50,23 @@ def _to_keep(fit: Fit) -> pd.DataFrame:
 POPULATION_QUANTILES: KeptTables[pd.DataFrame] = KeptTables(
     "population", _FORM, _to_keep, of_population=True
 )
+
+
+@kept("farthest tau", NUMBER)
+def farthest_tau(fit: Fit) -> float | None:
+    """That a censored response's follow-up reaches, under every arm."""
+    each = (
+        [distribution(fit, x) for x in arms(fit) or (None,)]
+        if fit.source.response.censoring
+        else []
+    )
+    levels = []
+    for x in each:
+        if reach := x.reach:
+            is_past = reach.is_past(x.values[None])[0]
+            past = np.diff(x.reported[0], prepend=0)[is_past].sum().clip(0, 1)
+            levels.append((past, 1 - past if reach.side > 0 else past))
+    return float(max(levels)[1]) if levels else None
 
 
 def _from_file(fit: Fit, taus: Taus, confidence: float, band: bool) -> pd.DataFrame | None:
@@ -91,10 +110,9 @@ def _columns(
     fit: Fit, distribution: Distribution, quantiles: Quantiles, confidence: float, band: bool
 ) -> Floats:
     """Groups by taus by columns. The error is read from the limits, as Woodruff's (1952) is."""
-    tau = quantiles.centres
     margin = quantiles.margin(confidence)
-    ends = [*distribution.limits(tau, margin)]
-    ends += distribution.limits(tau, quantiles.band_margin(confidence)) if band else ()
+    ends = [*distribution.limits(quantiles, margin)]
+    ends += distribution.limits(quantiles, quantiles.band_margin(confidence)) if band else ()
     ends = [side(x, quantiles.values) for x, side in zip(ends, cycle([np.minimum, np.maximum]))]
     with np.errstate(invalid="ignore"):
         errors = np.where(ends[0] < ends[1], (ends[1] - ends[0]) / 2, 0.0)
@@ -109,5 +127,10 @@ def _columns(
             ends = [
                 side(x, quantiles.values) for x, side in zip(ends, cycle([np.minimum, np.maximum]))
             ]
-    values, *ends = (x.clip(*fit.settings.bounds) for x in (quantiles.values, *ends))
+    values = quantiles.values
+    if reach := quantiles.reach:
+        ends = [reach.limit(x, direction) for x, direction in zip(ends, cycle([-1, 1]))]
+        errors = np.where(np.isinf(ends[reach.side > 0]), np.inf, errors)
+        values, errors = np.where(reach.is_past(values), np.nan, [values, errors])
+    values, *ends = (x.clip(*fit.settings.bounds) for x in (values, *ends))
     return np.stack([values, errors, *ends], axis=2)

@@ -22,6 +22,7 @@ from pycqr.inference.measured import Measured
 from pycqr.inference.measuring import Measures
 from pycqr.inference.tails import rows_in_tail
 from pycqr.inputs.statistic_choice import Asked
+from pycqr.questions.long_tables import with_reach_notes
 from pycqr.questions.quantile_effects import arm_contrasts
 from pycqr.questions.site_warnings import read_population_groups
 from pycqr.response.latent_scale import UNBOUNDED
@@ -35,7 +36,9 @@ STORED_FORM = table(
 def statistics_table(fit: Fit, asked: Asked, confidence: float, by: Any) -> pd.DataFrame:
     """With a treatment, a column of its name says under which arm."""
     groups = None if by is None else read_population_groups(fit, by)
-    rows = _table(fit, asked, confidence, groups, False).drop(columns="p_value")
+    rows = with_reach_notes(
+        fit, _table(fit, asked, confidence, groups, False).drop(columns="p_value")
+    )
     name = fit.design.treatment
     rows = (
         rows.rename(columns={"term": "arm" if name in rows else name})
@@ -51,7 +54,7 @@ def treatment_effects_table(fit: Fit, asked: Asked, confidence: float, by: Any) 
             "Treatment effects compare arms: fit with `treatment`, the name of their column."
         )
     groups = None if by is None else read_population_groups(fit, by)
-    rows = _table(fit, asked, confidence, groups, True)
+    rows = with_reach_notes(fit, _table(fit, asked, confidence, groups, True))
     if not groups:
         return rows
     lacks = assumed_groups(fit, groups)
@@ -63,7 +66,9 @@ def measured(
 ) -> Measured:
     scale = asked.scale(fit.source.response.extremes, fit.settings.bounds)
     functions = [row_function(fit, arm, distribution, *x) for x in asked.functions.items()]
-    return Measures(asked.statistics, scale, functions).of(distribution)
+    return Measures(asked.statistics, scale, functions, asked.bounds(fit.settings.bounds)).of(
+        distribution
+    )
 
 
 def by_term(
@@ -96,7 +101,8 @@ def long_table(
         ends = x.values, *x.limits(confidence, is_share, is_difference)
         values, low, high = ends if is_difference else np.clip(ends, *_bounds(fit, asked))
         p_values = x.p_values(is_share) if is_difference else np.nan * values
-        return np.stack([values, x.std_errors, low, high, p_values], axis=2)
+        values, errors, p_values = np.where(x.is_past, np.nan, [values, x.std_errors, p_values])
+        return np.stack([values, errors, low, high, p_values], axis=2)
 
     stacked = np.stack([columns(x) for x in terms.values()], axis=1)
     names = ["estimate", "std_error", "conf_low", "conf_high", "p_value"]

@@ -5,6 +5,7 @@ from scipy.special import ndtr, ndtri
 
 from pycqr.common.arrays import Floats, Taus
 from pycqr.design.population import Population
+from pycqr.fit.reach import reach_of
 from pycqr.fit.site_fit import sited
 from pycqr.fit.state import Fit
 
@@ -32,6 +33,12 @@ def predict(fit: Fit, rows: Population, taus: Taus) -> Floats:
     return quantiles
 
 
+def reported(fit: Fit, rows: Population, taus: Taus) -> Floats:
+    """As `predict`, and infinite where follow-up does not reach them."""
+    quantiles, reach = predict(fit, rows, taus), reach_of(fit, rows)
+    return reach.estimate(quantiles) if reach else quantiles
+
+
 def cdf(fit: Fit, rows: Population, y: Floats) -> Floats:
     """P(Y <= y | x): the level at which the row's own curve reaches y."""
     chances = np.empty(len(rows))
@@ -44,6 +51,8 @@ def cdf(fit: Fit, rows: Population, y: Floats) -> Floats:
             chances[part] = ndtr(fit.recalibration.undo(scores))
 
     fit.in_chunks(fill, rows)
+    if reach := reach_of(fit, rows):
+        chances[reach.is_past(y[:, None])[:, 0]] = np.nan
     least, most = fit.settings.bounds
     chances[y < least], chances[y >= most] = 0, 1
     chances[np.isnan(y) | ~fit.design.answerable(rows.encoded)] = np.nan

@@ -52,7 +52,7 @@ def quantile_profile(
                 defined += [place] * bool(copies([place]))
         varied = copies(places := defined or places)
     if confidence is None:
-        each = predictions.predict(fit, varied, taus).reshape(len(places), len(rows), -1)
+        each = predictions.reported(fit, varied, taus).reshape(len(places), len(rows), -1)
         profile[0, places] = np.average(each, 1, rows.weights)
     elif len(rows) == 1:
         profile[:, places] = bands.band(fit, varied, taus, confidence, DEFAULT_ERRORS)

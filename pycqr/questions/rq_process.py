@@ -53,6 +53,7 @@ def line_band(
     if fit.is_adjusted:
         what = "recalibration replaces" if fit.recalibration else "each site or period moves"
         raise InputError(f"These limits are for the fitted lines, which {what}.")
+    coefficients.refuse_censoring(fit, "This kind of limit")
     offset, (spreads, df) = rows.offset[:, None], bands.linear_errors(fit, x, taus, errors)
     values = model.quantiles(rows, taus) + offset
     is_unknown = ~fit.design.answerable(rows.encoded)
@@ -105,6 +106,8 @@ def _direct_limits(
 
 def _trace(fit: Fit, duals: bool) -> Process:
     model = coefficients.linear_model(fit)
+    if fit.counts["source"].censored:
+        raise InputError("A censored fit has no exact process. Give `tau` a grid of levels.")
     return trace(*weighted_rows(model.problem), model.solution(fit.taus)[:, 0], duals=duals)
 
 

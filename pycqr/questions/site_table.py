@@ -15,6 +15,7 @@ from pycqr.fit.site_fit import as_new_sites, later_readings, site_model
 from pycqr.fit.site_readings import held_out_scores
 from pycqr.fit.state import Fit
 from pycqr.inference.moves import site_critical
+from pycqr.models.follow_up import score_range
 
 COVERAGE = 0.9  # of the intervals that held-out sites are checked on
 _SCORES = np.linspace(-8, 8, 65)
@@ -67,7 +68,7 @@ def site_checks(fit: Fit) -> SiteChecks | None:
     losses = rows.response.losses(
         curves.quantiles(fit.taus).clip(*model.bounds), np.array(fit.taus)
     )
-    low, high = rows.response.score_range(curves)
+    low, high = score_range(rows, curves)
     is_covered = np.maximum(low, -high) <= ndtri((1 + COVERAGE) / 2)
 
     def by_site(values: Floats) -> Floats:

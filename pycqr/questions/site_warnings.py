@@ -47,7 +47,7 @@ def warn_of_differences(fit: Fit, codes: Ints, name: str) -> None:
         return
     known = known[thinned(len(known), _MOST_TESTED)]
     rows, middle = fit.source[known], min(fit.taus, key=lambda tau: abs(tau - 0.5))
-    residuals = rows.response.residuals(smooth(fit).model.quantiles(rows, (middle,)))[:, 0]
+    residuals = rows.response.completed - smooth(fit).model.quantiles(rows, (middle,))[:, 0]
     scores = ndtri(rankdata(residuals) / (len(rows) + 1))
     grouped = SiteScores(scores, codes[known] * 1.0, SamplingDesign.simple(len(rows)))
     share, p_value = grouped.analysis_of_variance()

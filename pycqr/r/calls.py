@@ -187,7 +187,7 @@ def _r_terms(fit: Result, terms: Any) -> list[str]:
 
 def renamed(fit: Result, table: Any) -> Any:
     name = state_of(fit).design.treatment
-    if isinstance(table, pd.DataFrame) and name in table:
+    if isinstance(table, pd.DataFrame) and name and name in table:
         arms = state_of(fit).design.variables[name].levels
         table = table.assign(**{name: table[name].replace({str(x): _r_label(x) for x in arms})})
     if isinstance(table, pd.DataFrame) and "term" in table:

@@ -20,6 +20,7 @@ from pycqr.common.settings import Control
 from pycqr.decomposition import Decomposition
 from pycqr.design import frames
 from pycqr.design.r_formula import RFormula
+from pycqr.design.survival import require_kind
 from pycqr.errors import InputError, PycqrWarning
 from pycqr.fit.groups import SharedColumn
 from pycqr.fit.requests import source_index
@@ -182,6 +183,7 @@ _CALLS: dict[str, Callable[..., Any]] = {
     "load": _load,
     "recalibrate": _recalibrate,
     "reopen": _reopen,
+    "require_kind": require_kind,
     "require_column": _require_column,
     "retarget": lambda fit, target, options: hold(fit.retarget(target, **(options or {}))),
     "start": _start,

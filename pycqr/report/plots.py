@@ -10,7 +10,12 @@ from pycqr.fit.state import Fit
 from pycqr.inputs import arguments
 from pycqr.report.tables.fit_plot import fit_data
 from pycqr.report.tables.judging_plots import calibration_data, compare_data, training_data
-from pycqr.report.tables.marginal import distribution_data, effects_data, quantiles_data
+from pycqr.report.tables.marginal import (
+    distribution_data,
+    effects_data,
+    quantiles_data,
+    survival_data,
+)
 from pycqr.report.tables.process_plot import process_data
 from pycqr.report.tables.records import PlotData
 from pycqr.report.tables.shift_plot import shift_data
@@ -32,6 +37,7 @@ _WITH_POPULATIONS = {
     "population": quantiles_data,
     "quantile_effects": effects_data,
     "distribution": distribution_data,
+    "survival": survival_data,
     "sites": sites_data,
 }
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import pandas as pd
 
+from pycqr.inference.estimates import NOT_REACHED
 from pycqr.report import markup, numbers
 from pycqr.report.markup import Page, Table
 
@@ -151,4 +152,6 @@ def curves_table(title: str, table: pd.DataFrame, confidence: float) -> Table:
         for row, x in zip(labels.to_numpy(object), table[list(names)].to_numpy(), strict=True)
     ]
     texts = tuple(k for k, name in enumerate(labels) if name != "tau")
+    for row, note in zip(rows, table.get("note", ()), strict=False):
+        row[labels.shape[1]] = note if note == NOT_REACHED else row[labels.shape[1]]
     return Table(title, [*map(str, labels), *names.values()], rows, texts)

@@ -42,6 +42,7 @@ _R = record(
     bare=_NAMES,
     numbered=_NAMES,
     offset_labels=added(maybe(_NAMES)),
+    censoring=added(maybe(TEXT)),
 )
 
 
@@ -77,6 +78,7 @@ DESIGN = record(
     terms=items(record(Term, parts=items(_PART), names=_NAMES)),
     treatment=maybe(TEXT),
     withheld=items(_CELLS),
+    event_code=added(maybe(INTEGER)),
     sites=added(maybe(_SITES)),
     offset=added(maybe(record(Offset, labels=_NAMES, matched_range=maybe(items(NUMBER))))),
 )
@@ -123,5 +125,6 @@ COUNTS = pairs(
         worth=added(maybe(NUMBER)),
         survey=added(maybe(TEXT)),
         survey_df=added(maybe(INTEGER)),
+        censored=added(maybe(INTEGER)),
     )
 )

@@ -21,6 +21,7 @@ from pycqr.inference.ridge import Ridge
 from pycqr.linear.null_space import NullSpace
 from pycqr.models.closed_form import ClosedForm
 from pycqr.models.ensemble import Ensemble
+from pycqr.models.follow_up import Risks, with_offset_as_covariate
 from pycqr.models.learner import Training
 from pycqr.models.linear_learner import LinearModel
 from pycqr.models.lines import Lines, columns
@@ -82,6 +83,9 @@ class Forgetting:
                 return replace(part, stacks=stacks, start=self.applied(part.start))
             case ClosedForm():
                 return self._closed_form(part)
+            case Risks() if part.features:
+                null = NullSpace.of([part.features.of(with_offset_as_covariate(self.rows))[0]])
+                return replace(part, coefficients=null.removed(part.coefficients))
             case RatioModel():
                 part = replace(part, stack=self._pruned(part.stack, part.scaling))
                 if part.tilt is None:

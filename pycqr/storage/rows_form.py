@@ -35,6 +35,7 @@ from pycqr.inference.survey_variance import (
     SurveyVariance,
 )
 from pycqr.inputs.samples import Sample, Samples
+from pycqr.response.censoring import Censoring
 from pycqr.response.observed import Response
 
 _UNSEEN = pairs(record(Unseen, rows=array("b", "rows"), levels=items(LABEL)))
@@ -61,6 +62,14 @@ _VARIANCE = record(
     projections=items(_PROJECTION),
     replicates=maybe(_REPLICATES),
 )
+_CENSORING = record(
+    Censoring,
+    side=INTEGER,
+    rows=array("b", "rows"),
+    completed=_BY_ROW,
+    horizons=_BY_ROW,
+    weights=_BY_ROW,
+)
 _SURVEY = record(SurveyRows, variance=_VARIANCE, positions=array("i"))
 
 
@@ -72,13 +81,16 @@ def samples_field(design: Design, bounds: tuple[float, float]) -> Field:
         responses: Any,
         places: Floats | None = None,
         survey: SurveyRows | None = None,
+        censoring: Censoring | None = None,
     ) -> Population:
         rows = Population.of(design, replace(encoded, places=places)).sampled(
             clusters=clusters, survey=survey
         )
         rows = rows if design_weights is None else rows.sampled(weights=design_weights)
         return (
-            rows if responses is None else replace(rows, known_response=Response(responses, bounds))
+            rows
+            if responses is None
+            else replace(rows, known_response=Response(responses, bounds, censoring))
         )
 
     def parts(rows: Population) -> SimpleNamespace:
@@ -89,6 +101,7 @@ def samples_field(design: Design, bounds: tuple[float, float]) -> Field:
             responses=rows.known_response and rows.response.values,
             places=rows.encoded.places,
             survey=rows.sampling.survey,
+            censoring=rows.known_response and rows.response.censoring,
         )
 
     population = record(
@@ -97,6 +110,7 @@ def samples_field(design: Design, bounds: tuple[float, float]) -> Field:
         design_weights=maybe(array("f", "rows")),
         clusters=maybe(array("i", "rows")),
         responses=maybe(array("f", "rows")),
+        censoring=added(maybe(_CENSORING)),
         survey=added(maybe(_SURVEY)),
         places=added(maybe(array("f", "rows"))),
     ).then(parts, lambda rows: rows)

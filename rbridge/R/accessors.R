@@ -85,7 +85,8 @@ residual_values <- function(fit) {
   if (is.null(rows$used)) {
     return(by_level(member(fit, "resid")$values, rows$labels, fit$tau))
   }
-  as.vector(evaluate_block(fit$spec$blocks[[1]], rows$values, fit$spec$env)) - fitted_values(fit)
+  response <- evaluate_block(fit$spec$blocks[[1]], rows$values, fit$spec$env)
+  as.vector(as.matrix(response)[, 1]) - fitted_values(fit)
 }
 
 # Known weights times design weights, which rq() would take as its `weights`.

@@ -11,6 +11,7 @@
 #'   and the weight and cluster columns. A term `cluster(id)` means `cluster = id`, and `(1 | id)`
 #'   means `site = id`. Other special terms, such as `strata()` and `s()`, are refused. So is a term
 #'   that depends on the other rows, such as `I(x - mean(x))`: write `scale(x, scale = FALSE)`.
+#'   A censored response is `Surv(time, event)`, or `Surv(y, detected, type = "left")`.
 #' @param tau Levels strictly between 0 and 1, or `-1` for the whole process on a grid of up to 99.
 #'   A linear fit of up to 5,000 rows then has every breakpoint in `$sol` and its step functions.
 #' @param data The source rows. Variables that it lacks are taken from the formula's environment.
@@ -25,7 +26,7 @@
 #'   filling them in and flagging them.
 #' @param method `"net"`, an ensemble of networks that holds the whole quantile function;
 #'   `"paper"`, the published recipe; or `"linear"`, exact linear quantile regression. `"br"`,
-#'   `"fn"`, `"pfn"` and `"sfn"` mean `"linear"`.
+#'   `"fn"`, `"pfn"`, `"sfn"` and `"Portnoy"` mean `"linear"`.
 #' @param model With `FALSE` the fit holds no covariates, responses or row names. It still predicts
 #'   and prints its summary, but is fitted without the correction from neighbouring rows.
 #' @param contrasts As `contrasts.arg` in [model.matrix()].
@@ -78,11 +79,10 @@ cqr <- function(formula, tau = 0.5, data, subset, weights, na.action, method = "
                 target_counts = NULL, site = NULL, period = NULL, design = NULL) {
   caller <- parent.frame()
   formula <- as_formula(formula, caller, "a response, as in y ~ x1 + x2", sides = 2)
-  refuse_censoring("event" %in% ...names())
   if (is.list(tau)) abort("The second argument is `tau`, as in rq(). Write data = for the data.")
   if (!isTRUE(model) && !isFALSE(model)) abort("`model` must be TRUE or FALSE.")
   if (!isTRUE(ci) && !isFALSE(ci)) abort("`ci` must be TRUE or FALSE.")
-  if (isTRUE(method %in% c("br", "fn", "fnb", "pfn", "sfn"))) method <- "linear"
+  if (isTRUE(method %in% c("br", "fn", "fnb", "pfn", "sfn", "Portnoy"))) method <- "linear"
   exprs <- list(
     subset = if (!base::missing(subset)) substitute(subset),
     weights = if (!base::missing(weights)) substitute(weights),

@@ -2,7 +2,6 @@
 
 # `reserved` names the columns of weights and clusters, which a dot leaves out, as it does offsets.
 read_formula <- function(formula, data, reserved) {
-  refuse_censoring(call_name(formula[[2]]) %in% c("Surv", "Curv"))
   reserved <- c(reserved, unlist(lapply(offset_terms(formula), symbols)))
   columns <- names(data)[!names(data) %in% reserved]
   if ("." %in% all.vars(formula)) {
@@ -13,10 +12,6 @@ read_formula <- function(formula, data, reserved) {
     stats::terms(formula, data = if (length(columns)) empty, simplify = FALSE),
     error = function(error) abort("Cannot read the formula: ", conditionMessage(error))
   )
-}
-
-refuse_censoring <- function(is_censored) {
-  if (is_censored) abort("Censoring is not supported. For a censored response, use quantreg::crq.")
 }
 
 find_variables <- function(terms, scope) {
@@ -35,10 +30,12 @@ find_variables <- function(terms, scope) {
   offsets <- names(exprs)[attr(terms, "offset")]
   labels <- among(names(exprs), c(labels, offsets))
 
+  censoring <- if (length(response)) read_censoring(exprs[[1]], scope)
+  if (length(response)) exprs[[1]] <- censoring$call
   state <- random_state()
   outcome <- if (length(response)) evaluate_in_data(exprs[[1]], scope)
   if (is.function(outcome)) require_column(response, scope$data, "data")
-  refuse_censoring(inherits(outcome, "Surv"))
+  if (inherits(outcome, "Surv")) abort("Write Surv() as the whole left side of the formula.")
   scope$rows <- NROW(outcome %||% scope$data)
   scope$names <- names(outcome)
   # A response such as dither(y) is drawn once, and is then data like any other.
@@ -54,7 +51,7 @@ find_variables <- function(terms, scope) {
   }
   list(
     response = response, calls = calls, written = written, pattern = pattern, offsets = offsets,
-    intercept = attr(terms, "intercept") == 1,
+    intercept = attr(terms, "intercept") == 1, censoring = censoring$kind,
     variables = declare_factors(scope$variables, calls),
     unused = exprs[setdiff(names(exprs), names(calls))]
   )
@@ -63,6 +60,7 @@ find_variables <- function(terms, scope) {
 # `rows` gives the rows that the `response` and the `covariates` each learn from.
 learn_spec <- function(found, scope, rows, contrasts) {
   spec <- found[c("response", "pattern", "intercept", "variables", "offsets")]
+  spec$censoring <- found$censoring
   spec$blocks <- Map(
     function(call, label) {
       values <- scope$values[among(symbols(call), names(scope$values))]
@@ -136,5 +134,6 @@ pack_formula <- function(spec, text, is_linear) {
     callback = formula_callback(spec)
   )
   if (length(spec$offsets)) packed$offset_labels <- pack_text(spec$offsets)
+  packed$censoring <- spec$censoring
   packed
 }

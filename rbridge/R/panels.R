@@ -56,7 +56,8 @@ draw_rows <- function(data, points, support, samples) {
   if (!is_factor) graphics::abline(v = c(support$low, support$high), col = "grey70", lty = 3)
   # An even scatter, since jitter() would move the user's random numbers.
   x <- points$x + is_factor * ((seq_along(points$x) * 0.618) %% 1 - 0.5) / 2
-  graphics::points(x, points$y, pch = 20, cex = 0.6, col = faint("grey30", 0.35))
+  graphics::points(x, points$y, pch = ifelse(points$censored %||% FALSE, 3, 20),
+                   cex = 0.6, col = faint("grey30", 0.35))
   for (name in names(samples)) {
     height <- 0.13 * diff(limits) / max(data$spread$shares$share)
     draw_outline(samples[[name]], sample_inks[name], base, height, faint(sample_inks[name]))
@@ -79,8 +80,11 @@ draw_curves <- function(curves, labels, is_factor) {
     }
   }
   listed <- unique(round(seq(1, length(curves), length.out = 9)))
-  ends <- vapply(curves, function(curve) rev(c(0, stats::na.omit(curve$quantile)))[1], 0)
-  listed <- listed[order(ends[listed])]
+  ends <- vapply(curves, function(curve) rev(c(NA, stats::na.omit(curve$quantile)))[1], 0)
+  listed <- listed[order(ends[listed], na.last = NA)]
+  if (!length(listed)) {
+    return()
+  }
   steps <- 1.3 * graphics::strheight("0", cex = 0.8) * seq_along(listed)
   graphics::text(graphics::par("usr")[2], stats::isoreg(ends[listed] - steps)$yf + steps,
                  labels[listed], col = colours[listed], cex = 0.8, pos = 4, offset = 0.2, xpd = NA)

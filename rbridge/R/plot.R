@@ -10,6 +10,7 @@
 #' * `"calibration"`: coverage against level, on held-out rows or on `test`.
 #' * `"compare"`: the extra loss of the models of [compare()].
 #' * `"distribution"`: the source's and the target's distribution functions, with a band.
+#' * `"survival"`: one minus those, with the source's Kaplan-Meier curve if it is censored.
 #' * `"sites"`: the shifts, scales and held-out coverages of [sites()].
 #' * `"training"`: held-out loss by step.
 #' * `"population"`, `"quantile_effects"`: those tables across levels, with limits and bands.
@@ -53,6 +54,7 @@ plot.cqr <- function(x, kind = "process", ..., parm = NULL, ols = TRUE, test = N
     compare = draw_compare(data),
     training = draw_training(data),
     sites = draw_sites(data),
+    survival = ,
     distribution = draw_distribution(data),
     draw_across_levels(data)
   )

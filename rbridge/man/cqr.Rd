@@ -38,7 +38,8 @@ has no coefficient, \code{newdata} and \code{target} need its variables, and a r
 dropped or predicted as \code{NA}. A dot leaves out the variables of the response and of offsets,
 and the weight and cluster columns. A term \code{cluster(id)} means \code{cluster = id}, and \code{(1 | id)}
 means \code{site = id}. Other special terms, such as \code{strata()} and \code{s()}, are refused. So is a term
-that depends on the other rows, such as \code{I(x - mean(x))}: write \code{scale(x, scale = FALSE)}.}
+that depends on the other rows, such as \code{I(x - mean(x))}: write \code{scale(x, scale = FALSE)}.
+A censored response is \code{Surv(time, event)}, or \code{Surv(y, detected, type = "left")}.}
 
 \item{tau}{Levels strictly between 0 and 1, or \code{-1} for the whole process on a grid of up to 99.
 A linear fit of up to 5,000 rows then has every breakpoint in \verb{$sol} and its step functions.}
@@ -56,7 +57,7 @@ filling them in and flagging them.}
 
 \item{method}{\code{"net"}, an ensemble of networks that holds the whole quantile function;
 \code{"paper"}, the published recipe; or \code{"linear"}, exact linear quantile regression. \code{"br"},
-\code{"fn"}, \code{"pfn"} and \code{"sfn"} mean \code{"linear"}.}
+\code{"fn"}, \code{"pfn"}, \code{"sfn"} and \code{"Portnoy"} mean \code{"linear"}.}
 
 \item{model}{With \code{FALSE} the fit holds no covariates, responses or row names. It still predicts
 and prints its summary, but is fitted without the correction from neighbouring rows.}

@@ -28,7 +28,8 @@ has no coefficient, \code{newdata} and \code{target} need its variables, and a r
 dropped or predicted as \code{NA}. A dot leaves out the variables of the response and of offsets,
 and the weight and cluster columns. A term \code{cluster(id)} means \code{cluster = id}, and \code{(1 | id)}
 means \code{site = id}. Other special terms, such as \code{strata()} and \code{s()}, are refused. So is a term
-that depends on the other rows, such as \code{I(x - mean(x))}: write \code{scale(x, scale = FALSE)}.}
+that depends on the other rows, such as \code{I(x - mean(x))}: write \code{scale(x, scale = FALSE)}.
+A censored response is \code{Surv(time, event)}, or \code{Surv(y, detected, type = "left")}.}
 
 \item{data}{The source rows. Variables that it lacks are taken from the formula's environment.}
 
@@ -39,7 +40,7 @@ A linear fit of up to 5,000 rows then has every breakpoint in \verb{$sol} and it
 
 \item{method}{\code{"net"}, an ensemble of networks that holds the whole quantile function;
 \code{"paper"}, the published recipe; or \code{"linear"}, exact linear quantile regression. \code{"br"},
-\code{"fn"}, \code{"pfn"} and \code{"sfn"} mean \code{"linear"}.}
+\code{"fn"}, \code{"pfn"}, \code{"sfn"} and \code{"Portnoy"} mean \code{"linear"}.}
 
 \item{hidden_units, learn_rate}{The \code{width} and the \code{learning_rate} of \code{\link[=cqr_control]{cqr_control()}}.}
 

@@ -81,7 +81,7 @@ decompose(
 
 \item{method}{\code{"net"}, an ensemble of networks that holds the whole quantile function;
 \code{"paper"}, the published recipe; or \code{"linear"}, exact linear quantile regression. \code{"br"},
-\code{"fn"}, \code{"pfn"} and \code{"sfn"} mean \code{"linear"}.}
+\code{"fn"}, \code{"pfn"}, \code{"sfn"} and \code{"Portnoy"} mean \code{"linear"}.}
 
 \item{survey_weights, cluster, site, period}{As in \code{\link[=cqr]{cqr()}}. A cluster or a site may have rows in
 both groups.}

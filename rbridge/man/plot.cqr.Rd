@@ -47,6 +47,7 @@ Other variables are held at the values in the list \code{at}, or else averaged o
 \item \code{"calibration"}: coverage against level, on held-out rows or on \code{test}.
 \item \code{"compare"}: the extra loss of the models of \code{\link[=compare]{compare()}}.
 \item \code{"distribution"}: the source's and the target's distribution functions, with a band.
+\item \code{"survival"}: one minus those, with the source's Kaplan-Meier curve if it is censored.
 \item \code{"sites"}: the shifts, scales and held-out coverages of \code{\link[=sites]{sites()}}.
 \item \code{"training"}: held-out loss by step.
 \item \code{"population"}, \code{"quantile_effects"}: those tables across levels, with limits and bands.

@@ -126,10 +126,8 @@ def test_numbers_with_one_label_are_refused(source):
         fit(source.assign(z=ages))
 
 
-def test_censoring_is_refused_by_name(source):
-    with refused("Censored responses are not supported"):
-        fit(source, "Surv(y, b) ~ x")
-    with refused("Censored responses are not supported"):
+def test_an_event_argument_points_to_surv(source):
+    with refused(r"write Surv\(time, event\)"):
         fit(source, event="b")
 
 

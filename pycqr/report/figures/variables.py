@@ -69,7 +69,17 @@ def _draw_points(axes: Axes, spread: Spread, points: pd.DataFrame) -> None:
     if spread.levels:  # spread out evenly, with no random state to disturb
         x = x + 0.5 * (np.arange(len(x)) * 0.618034 % 1 - 0.5)
     size, alpha = (9, 0.55) if len(x) < 400 else (5, 0.35)
-    axes.scatter(x, points["y"], size, GREY, alpha=alpha, linewidths=0)
+    x, y = np.asarray(x), points["y"].to_numpy()
+    is_censored = np.asarray(points.get("censored", np.zeros(len(x))), dtype=bool)
+    axes.scatter(x[~is_censored], y[~is_censored], size, GREY, alpha=alpha, linewidths=0)
+    if is_censored.any():
+        style: dict[str, Any] = {
+            "marker": "+",
+            "alpha": alpha,
+            "linewidths": 0.7,
+            "label": "Censored",
+        }
+        axes.scatter(x[is_censored], y[is_censored], 2 * size, GREY, **style)
 
 
 def _draw_curves(axes: Axes, data: FitData, curves: pd.DataFrame, colours: Any) -> None:
@@ -92,17 +102,17 @@ def _draw_curves(axes: Axes, data: FitData, curves: pd.DataFrame, colours: Any) 
             if data.confidence:
                 axes.fill_between(at, low, high, **band)
         ends.append(height.ffill().iloc[-1])
-    if is_labelled:
-        for text, y, colour in zip(data.labels, _apart(ends, axes), colours, strict=True):
+    if is_labelled and len(drawn := np.flatnonzero(np.isfinite(ends))):
+        for k, y in zip(drawn, _apart([ends[k] for k in drawn], axes), strict=True):
             place: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
-            axes.text(1.005, y, text, color=colour, size=canvas.SMALL - 1, **place)
+            axes.text(1.005, y, data.labels[k], color=colours[k], size=canvas.SMALL - 1, **place)
 
 
 def _apart(heights: list[float], axes: Axes) -> Any:
     """The nearest heights at which labels do not overlap."""
     order = np.argsort(heights)
     steps = 0.045 * np.ptp(axes.get_ylim()) * np.arange(len(heights))
-    spaced = isotonic_regression(np.nan_to_num(heights)[order] - steps).x + steps
+    spaced = isotonic_regression(np.array(heights)[order] - steps).x + steps
     return spaced[order.argsort()]
 
 

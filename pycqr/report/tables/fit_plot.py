@@ -58,7 +58,15 @@ def fit_data(
         if is_levelled:  # as the curves are, or they would miss the points
             y = y - source.offset[drawn] + mean_offset(fit, value)
         points.append(pd.DataFrame({"x": axis.x(source, drawn), "y": y, "panel": panel}))
+        if censoring := source.response.censoring:
+            points[-1]["censored"] = censoring.rows[drawn]
     curve, point = (pd.concat(tables, ignore_index=True) for tables in (curves, points))
+    is_past = np.isinf(curve["quantile"])
+    if source.response.censoring:
+        curve["std_error"] = curve["std_error"].mask(is_past)
+        curve["quantile"] = curve["quantile"].mask(is_past)
+        ends = {"conf_low": point["y"].min(), "conf_high": point["y"].max()}
+        curve = curve.assign(**{k: curve[k].replace([-np.inf, np.inf], x) for k, x in ends.items()})
     heights = np.r_[bulk(point["y"].to_numpy()), curve["quantile"]]
     y_limits = float(np.nanmin(heights)), float(np.nanmax(heights))
     shown = point["x"].between(*axis.edges[[0, -1]]) & point["y"].between(*y_limits)
@@ -70,7 +78,9 @@ def fit_data(
         captions.append("The points vary with those too, so they scatter more widely.")
     if is_levelled:
         captions.append("Each point is moved from its own offset to the average one.")
-    if curve["quantile"].isna().any():
+    if source.response.censoring:
+        captions.append("Crosses are censored. Curves stop where follow-up does.")
+    if (curve["quantile"].isna() & ~is_past).any():
         captions.append("Curves stop where a transform is undefined for some rows.")
     if np.isinf(curve["std_error"]).any():
         captions.append("Bands stop where the source has too few rows.")

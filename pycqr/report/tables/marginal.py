@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from pycqr.fit.state import Fit
 from pycqr.inputs import arguments
 from pycqr.inputs.statistic_choice import Asked
 from pycqr.questions.distribution_curves import distribution_curves
-from pycqr.questions.population_quantiles import POPULATION_QUANTILES, quantiles_table
+from pycqr.questions.population_quantiles import POPULATION_QUANTILES, farthest_tau, quantiles_table
 from pycqr.questions.population_statistics import statistics_table
 from pycqr.questions.quantile_effects import quantile_effects_table
 from pycqr.questions.shift_diagnostics import arm_diagnostics
@@ -51,6 +52,8 @@ def facts(fit: Fit) -> Iterator[tuple[str, str]]:
     if raked := fit.raked:
         size = "taken as exact" if np.isinf(raked.size) else f"from a sample of {raked.size:,.0f}"
         yield "Target", f"margins, {size}: " + ", ".join(map(_described, raked.margins))
+    if (censored := fit.counts["source"].censored) is not None:
+        yield "Censoring", _censoring(fit, censored)
     if (arms := arm_diagnostics(fit)) is not None:
         yield "Treatment", f"{fit.design.treatment}, against {arms.overlap['arm'].iloc[0]}"
         for k, x in enumerate(arms.overlap.itertuples(), 1):
@@ -68,6 +71,12 @@ def notes(fit: Fit, tables: dict[str, pd.DataFrame]) -> Iterator[str]:
             f"Only these margins were matched. In all else, such as {rest}how the variables go "
             "together, the target is taken to be like the source, and the limits do not allow for "
             "a difference."
+        )
+    if fit.counts["source"].censored:
+        yield (
+            "Censoring is taken to be unrelated to the response, given the covariates. What lies "
+            "past the follow-up is not reached. Losses weight each row by its chance of follow-up, "
+            "and stop where that is small. For a restricted mean, give the statistics a `horizon`."
         )
     if fit.design.treatment:
         yield (
@@ -107,6 +116,19 @@ def distribution_data(fit: Fit, *, level: float = 0.95) -> DistributionData:
     return DistributionData(curves, fit.design.formula.response, "Share at or below", caption)
 
 
+def survival_data(fit: Fit, *, level: float = 0.95) -> DistributionData:
+    data = distribution_data(fit, level=level)
+    above = 1 - data.curves[["estimate", "band_high", "band_low"]].set_axis(
+        ["estimate", *BAND], axis=1
+    )
+    curves, caption = data.curves.assign(**above), data.caption
+    if fit.counts["source"].censored:
+        is_plain = (curves["sample"] == "source") & curves["band_low"].isna()
+        curves["sample"] = curves["sample"].mask(is_plain, "source, Kaplan-Meier")
+        caption += " Curves stop where follow-up does."
+    return replace(data, curves=curves, y_label="Survival", caption=caption)
+
+
 def curves_data(
     table: pd.DataFrame, confidence: float, y_label: str, caption: str, is_difference: bool
 ) -> CurvesData:
@@ -119,6 +141,8 @@ def curves_data(
     curves = table.reindex(columns=["tau", "estimate", "conf_low", "conf_high", *BAND])
     known = curves.to_numpy()[:, 1:][np.isfinite(curves.to_numpy()[:, 1:])]
     known = np.r_[known, 0] if is_difference else known
+    if not len(known):
+        raise InputError("None of these levels is reached. Give lower ones as `tau`.")
     limits = float(known.min()), float(known.max())
     if np.isinf(curves.to_numpy()).any():
         caption = f"{caption} Limits that run off the panel are open.".strip()
@@ -136,6 +160,15 @@ def _plotted(fit: Fit, tau: Any) -> Taus:
         if len(fit.taus) > 4 or POPULATION_QUANTILES.stored(fit) is not None
         else arguments.taus(np.r_[1:10] / 10)
     )
+
+
+def _censoring(fit: Fit, censored: int) -> str:
+    rows, kind = fit.counts["source"].used, fit.design.formula.censoring
+    text = f"{rows - censored:,} events; {censored / rows:.0%} {kind}-censored"
+    if not censored or (tau := farthest_tau(fit)) is None:
+        return text
+    ends = "up to" if kind == "right" else "down to"
+    return f"{text}; the population's quantiles are supported {ends} tau = {tau:.2f}"
 
 
 def _described(margin: Margin) -> str:

@@ -7,7 +7,14 @@ import numpy as np
 import pandas as pd
 
 from pycqr.fit.state import Fit
-from pycqr.inference.estimates import ALIASED, FEW_ROWS, MOST_COMPARED_TAUS, POINT_MASS, UNDEFINED
+from pycqr.inference.estimates import (
+    ALIASED,
+    FEW_ROWS,
+    MOST_COMPARED_TAUS,
+    NOT_REACHED,
+    POINT_MASS,
+    UNDEFINED,
+)
 from pycqr.inference.representer import MOST_CONTRASTED_LEVELS
 from pycqr.inputs.samples import RowCounts
 from pycqr.questions.held_out_fit import performance
@@ -24,6 +31,7 @@ _FLAGS = {
         "many quantiles sit on a value that the response repeats, where standard errors do not hold"
     ),
     FEW_ROWS: "too few rows lie beyond this quantile, in the sample or in a factor's level",
+    NOT_REACHED: "too many of these quantiles lie past the follow-up",
     ALIASED: "the source never varies this term apart from the others",
     UNDEFINED: "the variable cannot be moved, or moving it leaves a transform's domain",
 }
@@ -253,7 +261,7 @@ def _reading_notes(fit: Fit) -> Iterator[str]:
         )
         if "target" in fit.counts and not fit.design.is_offset_matched:
             yield "The source is not reweighted to the target's offset, which is taken as exact."
-    if [formula.response.strip("`")] != list(formula.response_variables):
+    if [formula.response.strip("`")] != list(formula.response_variables) and not formula.censoring:
         yield (
             f"The response is transformed: predictions, effects and losses are on the scale of "
             f"{formula.response}."

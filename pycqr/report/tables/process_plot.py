@@ -49,7 +49,10 @@ def process_data(
         captions.append(f"The first {len(chosen)} of {len(names):,} terms are shown.")
     linear = estimates.iloc[:0][["term", "tau", "estimate"]]
     mean = estimates.iloc[:0]
-    if is_linear:
+    is_censored = bool(fit.counts["source"].censored)
+    if is_censored:  # which least squares cannot allow for
+        captions.append("Levels that follow-up does not reach are left out.")
+    elif is_linear:
         mean = as_table(linear_rivals.mean_coefficients(fit), confidence)
     elif linear_rivals.are_affordable(fit):
         values, rival = linear_rivals.rival_effects(fit, taus)

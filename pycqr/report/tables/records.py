@@ -67,7 +67,7 @@ class FitData:
         `x`, `tau`, `quantile`, `std_error`, `conf_low`, `conf_high`, and the title of the `panel`.
         The error is infinite where the band is open, and NaN where there is none.
     points
-        A sample of the source's rows: `x`, `y`, `panel`.
+        A sample of the source's rows: `x`, `y`, `panel`, and `censored` if any can be.
     spread
         The variable, and where the `source` and the `target` lie on it.
     support

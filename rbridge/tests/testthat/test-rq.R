@@ -132,10 +132,7 @@ test_that("tau = -1 fits the whole process", {
 
 test_that("what cannot be done is refused", {
   refused(linear(y ~ x * offset(z)), "offset")
-  refused(linear(Surv(y, flag) ~ x), "Censoring")
-  refused(linear(y ~ x, event = flag), "Censoring")
-  refused(linear(y ~ x, data = with_column(rows, "y", structure(cbind(rows$y, 1), class = "Surv"))),
-          "Censoring")
+  refused(linear(y ~ x, event = flag), "write Surv")
   refused(cqr(y ~ x, rows), "second argument is `tau`")
   refused(linear(~x), "must be a formula with a response")
   refused(linear(y ~ x + log(y + 9)), "both sides")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -62,7 +63,14 @@ def thinned(rows: int, most: int) -> Any:
     """Every row, or a fixed random sample of them in order: a stride could match a period."""
     if rows <= most:
         return slice(None)
-    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False, shuffle=False))
+    return _sampled(rows, most)
+
+
+@lru_cache(maxsize=16)
+def _sampled(rows: int, most: int) -> Ints:
+    chosen = np.sort(np.random.default_rng(0).choice(rows, most, replace=False, shuffle=False))
+    chosen.flags.writeable = False
+    return chosen
 
 
 def mean_one(weights: Floats) -> Floats:

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from pycqr.common.arrays import Flags, Floats
+from pycqr.common.arrays import Floats, Ints
+from pycqr.common.centred import Centred
 from pycqr.common.messages import phrase
 from pycqr.common.settings import is_number
 from pycqr.design.classes import is_range, read_classes
@@ -60,26 +62,35 @@ class Margin:
         """Of each moment's error. A small share is known more closely than a large one."""
         return np.sqrt(list(self.shares.values())) if self.shares else np.ones(1 + bool(self.sd))
 
-    def moments(self, values: Values) -> Floats:
+    def moments(self, values: Values) -> Centred:
         """Columns of mean zero in the population. A missing value counts as typical."""
-        if self.shares:
-            shares = np.maximum(list(self.shares.values()), _LEAST_SHARE)
-            found = self._indicators(values) - shares / shares.sum()
-        else:
-            scaled = (np.asarray(values) - self.mean) / self.scale
+        is_absent = is_missing(values)
+        if not self.shares:
+            scaled = np.where(is_absent, np.nan, (np.asarray(values) - self.mean) / self.scale)
             found = np.column_stack([scaled, scaled**2 - 1] if self.sd else [scaled])
-        return np.where(is_missing(values)[:, None], 0.0, found)
+            return Centred(sparse.csr_array(np.nan_to_num(found)), np.zeros(found.shape[1]))
+        shares, codes = np.maximum(list(self.shares.values()), _LEAST_SHARE), self._codes(values)
+        shares, rows = shares / shares.sum(), np.flatnonzero((codes >= 0) & ~is_absent)
+        shape = len(values), len(shares)
+        indicators = sparse.csr_array((np.ones(len(rows)), (rows, codes[rows])), shape)
+        typical = sparse.csr_array(is_absent[:, None] * 1.0) @ sparse.csr_array(shares[None])
+        return Centred(indicators + typical, shares)
 
-    def _indicators(self, values: Values) -> Flags:
+    def _codes(self, values: Values) -> Ints:
         if len(self.shares) == 1:
-            return np.ones((len(values), 1), dtype=bool)
+            return np.zeros(len(values), dtype=int)
         if self.cuts:
-            return np.searchsorted(self.cuts, values, "right")[:, None] == range(len(self.shares))
-        return np.column_stack([values == x for x in self.shares])
+            return np.searchsorted(self.cuts, values, "right")
+        codes, levels = pd.factorize(values)
+        position = {level: code for code, level in enumerate(self.shares)}
+        return np.array([*(position.get(x, -1) for x in levels), -1])[codes]
 
 
-def moments(margins: tuple[Margin, ...], table: Table) -> Floats:
-    return np.hstack([x.moments(table[x.variable]) for x in margins])
+def moments(margins: tuple[Margin, ...], table: Table) -> Centred:
+    each = [x.moments(table[x.variable]) for x in margins]
+    return Centred(
+        sparse.hstack([x.raw for x in each], format="csr"), np.concatenate([x.centre for x in each])
+    )
 
 
 def bind(margins: Margins, source: Population) -> tuple[Margin, ...]:

@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from pycqr.common.arrays import Floats
+from pycqr.common.centred import Centred
 
 _LONGEST_STEP = 30.0  # in any row's log weight
 
@@ -38,7 +39,11 @@ class Moments:
 
 
 def calibrating_tilt(
-    h: Floats, log_weights: Floats, penalty: float, steps: int = 8, tolerance: float = 1e-8
+    h: Floats | Centred,
+    log_weights: Floats,
+    penalty: float,
+    steps: int = 8,
+    tolerance: float = 1e-8,
 ) -> Floats:
     """t, by damped Newton steps."""
 
@@ -47,7 +52,11 @@ def calibrating_tilt(
 
     tilt: Floats = np.zeros(h.shape[1])
     for _ in range(steps):
-        moments = Moments.of(h, softmax(log_weights + h @ tilt))
+        shares = softmax(log_weights + h @ tilt)
+        if isinstance(h, Centred):
+            moments = Moments(shares, h.totals(shares), np.empty(0), h.covariance(shares))
+        else:
+            moments = Moments.of(h, shares)
         gradient = moments.centre + penalty * tilt
         step = moments.tilt(gradient, penalty)
         if step @ gradient < tolerance:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from pycqr.common.arrays import Floats, Ints, renumbered, summing
+from pycqr.common.arrays import Floats, Ints, chunks, renumbered, summing
+from pycqr.common.centred import Centred
 from pycqr.inference.survey_variance import SurveyRows
 
 
@@ -15,7 +16,7 @@ from pycqr.inference.survey_variance import SurveyRows
 class Raking:
     """The functions of each row whose weighted means were made to equal published ones."""
 
-    moments: Floats
+    moments: Centred
     size: float  # of the sample behind the published means; infinite if they are exact
 
 
@@ -110,12 +111,20 @@ class SamplingDesign:
         return np.split(self.matrix.indices, self.matrix.indptr[1:-1])
 
     @cached_property
-    def whitened(self) -> Floats:
-        """The raked moments, with mean zero and unit covariance."""
+    def raked(self) -> tuple[Centred, Floats]:
+        """The raked moments with mean zero, and the matrix that gives them unit covariance."""
         assert self.raking is not None
-        shares = self.weights / self.weights.sum()
-        centred = self.raking.moments - shares @ self.raking.moments
-        return centred @ whitening(centred, shares)
+        shares, raw = self.weights / self.weights.sum(), self.raking.moments.raw
+        centred = Centred(raw, raw.T @ shares)
+        return centred, _whitening(centred.covariance(shares))
+
+    @cached_property
+    def _raked_leverages(self) -> Floats:
+        moments, transform = self.raked
+        squares = [
+            np.square(moments[x] @ transform).sum(axis=1) for x in chunks(len(self.weights), 4_096)
+        ]
+        return self.weights / self.weights.sum() * np.concatenate(squares)
 
     def terms(self, values: Floats) -> tuple[Floats, Floats, Floats]:
         """Each group's column means, and their error's terms: from each row, and from the table.
@@ -128,11 +137,11 @@ class SamplingDesign:
         terms[np.arange(rows), self.codes] = (values - means[self.codes]) * self.shares[:, None]
         if self.raking is None:
             return means, terms, terms[:0]
-        moments, shares = self.whitened, self.weights / self.weights.sum()
-        slopes = np.tensordot(moments.T, terms, 1)
-        terms -= np.tensordot(moments * shares[:, None], slopes, 1)
-        terms *= hc3_factor(shares * np.vecdot(moments, moments))[:, None, None]
-        return means, terms, slopes / np.sqrt(self.raking.size)
+        (moments, transform), shares = self.raked, self.weights / self.weights.sum()
+        slopes = transform.T @ moments.totals(terms.reshape(rows, -1))
+        terms -= (shares[:, None] * (moments @ (transform @ slopes))).reshape(terms.shape)
+        terms *= hc3_factor(self._raked_leverages)[:, None, None]
+        return means, terms, slopes.reshape(len(slopes), *means.shape) / np.sqrt(self.raking.size)
 
     def influence(self, values: Floats, rows: Any = slice(None)) -> tuple[Floats, Floats]:
         """Each column's mean over all the rows or some, and the independent terms of its error."""
@@ -151,8 +160,11 @@ class SamplingDesign:
 
 def whitening(centred: Floats, shares: Floats) -> Floats:
     """Times it, the columns are uncorrelated and of variance one."""
-    covariance = centred.T @ (centred * shares[:, None])
-    scale = np.sqrt(np.diag(covariance))
+    return _whitening(centred.T @ (centred * shares[:, None]))
+
+
+def _whitening(covariance: Floats) -> Floats:
+    scale = np.sqrt(np.diag(covariance).clip(0))
     scale[scale < 1e-7] = np.inf
     variances, directions = np.linalg.eigh(covariance / np.outer(scale, scale))
     kept = variances > 1e-9

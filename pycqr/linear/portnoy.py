@@ -19,7 +19,7 @@ from pycqr.linear.problem import LinearProblem
 _FINE_STEP, _COARSE_STEP, _MOST_FINE = 0.02, 0.04, 5_000  # between levels, and rows
 _FAR, _LOST = 100.0, 10.0  # ranges of the response: where the rest lies, and where a line has left
 _FEWEST_ABOVE = 10  # events
-_NUDGE, _LEAST_RISE = 1e-7, 1e-5  # in ranges
+_LEAST_RISE = 1e-5  # in ranges
 _MOST_LOST = 0.1  # of the rows; fewer are a rare level's, and the other coefficients stand
 
 
@@ -85,7 +85,7 @@ class _Path:
         self.problem, self.upwards, self.y = problem, upwards, problem.side * problem.y
         self.range, self.crossings = float(np.ptp(self.y)) or 1.0, np.ones(len(self.y))
         # A line that rests on tied events has not yet crossed the rows that were censored there.
-        self.y += _NUDGE * self.range * problem.is_censored
+        self.slack = 1e-7 * self.range * np.where(problem.is_censored, -1, 1)
         self.step = _FINE_STEP if len(self.y) <= _MOST_FINE else _COARSE_STEP
         self.levels: list[float] = []
         self.lines: list[Floats] = []
@@ -106,10 +106,12 @@ class _Path:
                     self.levels, self.lines = [1e-9], [self.upwards * self.y.max()]
                 self.last = self.levels[-1]
                 break
-            is_new, crossed = (self.crossings == 1) & (after <= 1e-9 * self.range), 0.0
+            is_new, crossed = (self.crossings == 1) & (after <= self.slack), 0.0
             if self.lines:
                 before = (self.y - x @ self.lines[-1])[is_new]
-                crossed = now - self.step * -after[is_new] / (before - after[is_new] + 1e-300)
+                crossed = now + self.step * (
+                    after[is_new] / (before - after[is_new] + 1e-300)
+                ).clip(-1, 0)
             self.crossings[is_new] = np.minimum(crossed, 0.999)
             self.levels.append(now)
             self.lines.append(line)
@@ -138,7 +140,7 @@ class _Path:
 
     def _is_spent(self, level: float, residuals: Floats) -> bool:
         """A line is erratic once a handful of events stand for many rows that were lost."""
-        is_above = residuals > 1e-9 * self.range
+        is_above = residuals > self.slack
         events = np.count_nonzero(is_above & ~self.problem.is_censored)
         return bool(events < _FEWEST_ABOVE and events < (1 - level) * len(residuals) / 2)
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.special import ndtri
 
-from pycqr.common.arrays import Flags, Floats, Ints, effective_size, weighted_quantile
+from pycqr.common.arrays import Flags, Floats, Ints, effective_size, thinned, weighted_quantile
 from pycqr.errors import InputError
 from pycqr.inference.estimates import Analytic, Covariance
 from pycqr.inference.sampling import SamplingDesign
@@ -209,7 +209,8 @@ def kernel_density(residuals: Floats, weights: Floats, tau: float, share: float)
     """Powell's (1991) kernel estimate, at this share of quantreg's bandwidth."""
     width = _bandwidth(tau, effective_size(weights))
     if np.ptp(weights) > 0:
-        low, high = weighted_quantile(residuals, [0.25, 0.75], weights)
+        some = thinned(len(weights), 20_000)  # enough for a bandwidth
+        low, high = weighted_quantile(residuals[some], [0.25, 0.75], weights[some])
     else:
         low, high = np.quantile(residuals, [0.25, 0.75])
     deviation = float(np.sqrt(np.cov(residuals, aweights=weights)))

@@ -14,7 +14,7 @@ from pycqr.errors import InputError
 from pycqr.fit.state import Fit
 from pycqr.linear.problem import LinearProblem
 
-_MOST_FOR_STATSMODELS = 100_000  # design entries
+_MOST_FOR_STATSMODELS = 5_000  # design entries; it takes ten times as long as our solver
 _FILTERS = threading.Lock()
 
 

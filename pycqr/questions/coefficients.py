@@ -223,7 +223,8 @@ def only_limits() -> InputError:
 def _matching(fit: Fit) -> sandwich.Matching | None:
     if fit.raked and fit.settings.weighting == "pretrain":
         # Stand-in rows, on either side of each moment, give the covariance of the table's means.
-        source_moments = fit.population.sampling.whitened
+        moments, transform = fit.population.sampling.raked
+        source_moments = moments @ transform
         count = source_moments.shape[1]
         target_moments = np.tile(np.kron([[1], [-1]], np.eye(count)), (_STAND_INS, 1))
         target_moments *= count * np.sqrt(2 * _STAND_INS / fit.raked.size)

@@ -20,7 +20,7 @@ from pycqr.inputs.statistic_choice import Asked
 from pycqr.questions.correlations import measured_terms
 from pycqr.questions.population_statistics import measured
 
-_TAUS = np.r_[0.005, np.linspace(0.01, 0.99, 50), 0.995]
+_TAUS = np.r_[0.005, np.linspace(0.01, 0.99, 60), 0.995]
 
 
 def distribution_curves(fit: Fit, confidence: float) -> pd.DataFrame:
@@ -38,7 +38,11 @@ def distribution_curves(fit: Fit, confidence: float) -> pd.DataFrame:
         whom: distribution(fit, None)
     }
     every = source, *each.values()
-    points = np.unique([x.values[x.positions(_TAUS)[0]] for x in every])
+    # The curves take turns at the levels, since each point costs a pass over the rows.
+    levels = (np.r_[_TAUS[k :: len(every)], _TAUS[[0, -1]]] for k in range(len(every)))
+    points = np.unique(
+        np.concatenate([x.values[x.positions(y)[0]] for x, y in zip(every, levels, strict=True)])
+    )
     points = np.union1d(points, [x.reach.values[0] for x in every if x.reach])
     asked = Asked(shares_below(tuple(points.tolist())))
     tables = [_banded(fit, asked, x, confidence).assign(sample=name) for name, x in each.items()]

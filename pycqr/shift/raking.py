@@ -4,12 +4,13 @@ It is exp(tilt . moments): the least change of the design weights, in relative e
 matches them. For factors that is raking (Deming and Stephan, 1940).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 from pycqr.common.arrays import Floats, effective_size
+from pycqr.common.centred import Centred
 from pycqr.design.frames import listing
 from pycqr.design.margins import Margin, Margins, bind, moments
 from pycqr.design.population import Population
@@ -50,12 +51,12 @@ def rake(source: Population, published: Margins, cap: float | None) -> RakedRati
     """`cap` limits the weights for training. Statements about the target use the whole ratio."""
     margins, logs = bind(published, source), np.log(source.weights)
     x = moments(margins, source.encoded.table)
-    x -= _disagreement(x, margins)
+    x = replace(x, centre=x.centre + _disagreement(x, margins))
     # The ridge only settles the direction that a factor's indicators share.
     tilt = calibrating_tilt(x, logs, 1e-12, steps=200, tolerance=1e-18)
     shares = softmax(logs + x @ tilt)
     owners = np.repeat([m.variable for m in margins], [len(m.scales) for m in margins])
-    if missed := list(dict.fromkeys(owners[~(np.abs(shares @ x) < _TOLERANCE)])):
+    if missed := list(dict.fromkeys(owners[~(np.abs(x.totals(shares)) < _TOLERANCE)])):
         raise InputError(
             f"The source cannot reach the margins of {listing(missed, 8)} together: no weights on "
             "its rows give them all. Merge sparse levels, or leave a margin out."
@@ -75,14 +76,15 @@ def rake(source: Population, published: Margins, cap: float | None) -> RakedRati
     return RakedRatio(margins, published.n or np.inf, tilt, offset, scaling, values)
 
 
-def _disagreement(x: Floats, margins: tuple[Margin, ...]) -> Floats:
+def _disagreement(x: Centred, margins: tuple[Margin, ...]) -> Floats:
     """The least change of the margins that makes them agree, if rounding can account for it.
 
     Tables of sex by area and of sex by age both fix the share of women, seldom quite alike. Such
     a combination of the moments is constant over the rows, so no weights can move it.
     """
     scales = np.concatenate([margin.scales for margin in margins])
-    variances, directions = np.linalg.eigh(np.atleast_2d(np.cov(x, rowvar=False)))
+    shares = np.full(x.shape[0], 1 / x.shape[0])
+    variances, directions = np.linalg.eigh(x.covariance(shares))
     constant = directions[:, variances < 1e-12]
-    change = scales * np.linalg.lstsq(constant.T * scales, x.mean(axis=0) @ constant, 1e-10)[0]
+    change = scales * np.linalg.lstsq(constant.T * scales, x.totals(shares) @ constant, 1e-10)[0]
     return change if np.abs(change).max() <= _PRINTED_ERROR else np.zeros_like(change)

@@ -25,7 +25,7 @@ def warn_of_unmatched(source: Population, margins: tuple[Margin, ...]) -> None:
     if not others or not np.ptp(rows.response.values):
         return
     table, ranks = rows.encoded.table, pd.Series(rows.response.values).rank().to_numpy()
-    known = np.column_stack([np.ones(len(rows)), moments(margins, table)])
+    known = np.column_stack([np.ones(len(rows)), moments(margins, table).dense()])
     if treatment:
         known = np.hstack([known, _columns(rows, treatment)])
     names = [name for name in rows.design.variables if name in others]

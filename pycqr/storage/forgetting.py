@@ -92,9 +92,7 @@ class Forgetting:
                     return part
                 return _untilted(part, part.moments(part.scaling.apply(self.rows.ratio_x)))
             case RakedRatio():
-                return _untilted(
-                    part, np.nan_to_num(moments(part.margins, self.rows.encoded.table))
-                )
+                return _untilted(part, moments(part.margins, self.rows.encoded.table).dense())
             case tuple():
                 return tuple(map(self.applied, part))
             case dict():

@@ -3,10 +3,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from scipy.special import ndtri
 from scipy.stats import norm
 
 import pycqr
+from pycqr.common.centred import Centred
 from pycqr.inference import one_step
 from pycqr.inference.calibration import Calibrated
 from pycqr.inference.differences import differences
@@ -85,7 +87,9 @@ def test_a_raked_mean_and_the_table_behind_it():
     x, weights = rng.normal(size=300), rng.uniform(0.5, 2, 300)
     values = (x + rng.normal(size=300))[:, None]
     aim = np.average(x, weights=weights)
-    influence = SamplingDesign(weights, raking=Raking(x[:, None], 150)).influence(values)[1]
+    influence = SamplingDesign(
+        weights, raking=Raking(Centred(sparse.csr_array(x[:, None]), np.zeros(1)), 150)
+    ).influence(values)[1]
     of_rows = jackknife_variance(
         lambda kept: regression_estimate(values, x, weights * kept, aim), np.arange(300)
     )

@@ -17,7 +17,7 @@ test: .env/.ready test-lowest
 	$(IN_ENV) $(MAKE) check-all
 
 # pandas 2.2.2 cannot build the one test's index from dateutil's current time zones.
-test-lowest: ENV := $(CURDIR)/.env-lowest
+test-lowest .env-lowest/.ready: ENV := $(CURDIR)/.env-lowest
 test-lowest: .env-lowest/.ready
 	OMP_NUM_THREADS=1 $(IN_ENV) pytest -n 2 -m "not r" -k "not dateutil" tests/design tests/inputs \
 	tests/storage tests/questions/test_bands.py tests/test_isolation.py tests/test_scikit.py

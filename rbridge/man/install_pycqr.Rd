@@ -8,7 +8,7 @@ install_pycqr(
   from = NULL,
   packages = character(),
   python = NULL,
-  torch = c("default", "cpu")
+  torch = c("cpu", "gpu")
 )
 }
 \arguments{
@@ -19,9 +19,12 @@ installed this package from, at the same commit.}
 
 \item{python}{A Python 3.11 or later, from which the environment is made afresh. By default an
 existing environment is kept, and a new one is made from any such Python on the computer, or
-from one that reticulate downloads.}
+from one that is downloaded beside it. Those in reticulate's cache are never used, since it
+deletes them.}
 
-\item{torch}{\code{"cpu"} takes torch from PyTorch's own index of builds without CUDA.}
+\item{torch}{\code{"cpu"} takes the build of torch without CUDA, from PyTorch's own index on Linux. If
+that cannot be reached, a message says so and PyPI's build is taken. \code{"gpu"} takes PyPI's at
+once, which on Linux has up to 5 GB of CUDA.}
 }
 \value{
 The path of the environment's Python, invisibly.
@@ -36,6 +39,6 @@ The packages called pycqr on PyPI and CRAN, if any, are not this one, so a bare 
 }
 \examples{
 \dontrun{
-install_pycqr("path/to/clone", torch = "cpu")
+install_pycqr("path/to/clone")
 }
 }

@@ -6,7 +6,8 @@ local_recording_python <- function(env = parent.frame()) {
   paths <- list(python = file.path(folder, "python3"), log = file.path(folder, "log"))
   writeLines(con = paths$python, c(
     "#!/bin/sh", paste('echo "$*" >>', shQuote(paths$log)),
-    'if [ "$2" = venv ]; then mkdir -p "$4/bin" && cp "$0" "$4/bin/python"; fi'
+    'if [ "$2" = venv ]; then mkdir -p "$4/bin" && cp "$0" "$4/bin/python"; fi',
+    'case "$*" in *whl/cpu) [ -z "$UNREACHABLE" ];; esac'
   ))
   Sys.chmod(paths$python, "755")
   paths
@@ -22,14 +23,35 @@ test_that("the Python side is installed from a clone or a git URL, never by name
 test_that("an installation says its size, uses the given Python and replaces the old code", {
   paths <- local_recording_python()
   from <- "https://example.org/b.git"
-  expect_message(install_pycqr(from, "torch==2.13.0", paths$python, "cpu"), "0.3 GB")
+  expect_message(install_pycqr(from, "torch==2.13.0", paths$python), "0.3 GB")
   calls <- readLines(paths$log)
   expect_match(calls[2], "^-m venv")
   expect_match(calls[3], "install torch==2.13.0 .*whl/cpu$")
   expect_equal(calls[4], paste0("-m pip install --force-reinstall --no-deps git+", from))
   expect_equal(readLines(build_record()), this_build())
-  expect_match(download_notice("here", "default", "Linux"), '5 GB.*torch = "cpu"')
+  expect_match(download_notice("here", "gpu", "Linux"), "5 GB")
   refused(install_pycqr(from, python = tempfile()), "3.11 or later")
+})
+
+test_that("where the small build of torch cannot be had, the installation says so and goes on", {
+  paths <- local_recording_python()
+  withr::local_envvar(UNREACHABLE = "1")
+  said <- capture_messages(install_pycqr("https://example.org/b.git", python = paths$python))
+  expect_match(said[2], "small build of torch could not be had")
+  expect_equal(readLines(build_record()), this_build())
+})
+
+test_that("no environment rests on a Python in reticulate's cache", {
+  paths <- local_recording_python()
+  withr::local_envvar(R_USER_CACHE_DIR = withr::local_tempdir())
+  cached <- file.path(tools::R_user_dir("reticulate", "cache"), "uv", "python")
+  make_environment(python_home(), paths$python)
+  expect_true(is_lasting(python_home()))
+  writeLines(paste("home =", dirname(cached)), file.path(python_home(), "pyvenv.cfg"))
+  expect_false(is_lasting(python_home()))
+  local_mocked_bindings(virtualenv_starter = function(...) list(path = c(cached, paths$python)),
+                        .package = "reticulate")
+  expect_equal(lasting_python(), paths$python)
 })
 
 test_that("the two sides must be one build", {

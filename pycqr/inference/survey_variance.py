@@ -78,17 +78,26 @@ class SurveyVariance:
         return np.unique(patterns, axis=0, return_inverse=True)[1].ravel()
 
     @property
+    def is_simple(self) -> bool:
+        """Independent rows, so that the design says no more than its weights."""
+        return not self._features and len(self.stages[0].strata) == self.rows
+
+    @property
     def description(self) -> str:
+        return ", ".join(["a survey design"] * (not self.replicates) + self._features)
+
+    @property
+    def _features(self) -> list[str]:
         if self.replicates:
-            return f"{len(self.replicates.scales):,} replicate weights"
-        first, parts = self.stages[0], ["a survey design"]
+            return [f"{len(self.replicates.scales):,} replicate weights"]
+        first, parts = self.stages[0], []
         parts += [f"{len(first.sizes):,} strata"] * (len(first.sizes) > 1)
         parts += [f"{len(self.stages)} stages"] * (len(self.stages) > 1)
         is_finite = (first.scales * (first.sizes - 1) < first.sizes * (1 - 1e-9))[
             first.sizes > 1
         ].any()
         parts += ["a finite population"] * bool(is_finite) + ["calibrated"] * bool(self.projections)
-        return ", ".join(parts)
+        return parts
 
 
 @dataclass(frozen=True, eq=False)

@@ -62,13 +62,17 @@ class Selection:
             return
         if self.role != "data":  # these came by name from the fit, and a design says more
             self.values.pop("cluster", None)
-        of_design = {"cluster", "target_counts", *[weights] * (data.weights is not None)}
+        takes_clusters = "cluster" in self.values and data.survey_rows.variance.is_simple
+        of_design = {"target_counts", *[weights] * (data.weights is not None)}
+        of_design |= set() if takes_clusters else {"cluster"}
         if twice := sorted(self.values.keys() & of_design):
             raise InputError(
                 f"The survey design of `{self.role}` already gives `{twice[0]}`. Leave that out."
             )
-        self.survey = data.survey_rows
-        self.attach(cluster=self.survey.clusters, **{weights: data.weights})
+        self.attach(**{weights: data.weights})
+        if not takes_clusters:
+            self.survey = data.survey_rows
+            self.attach(cluster=self.survey.clusters)
 
     def drop(self, rows: Flags, reason: str) -> None:
         if not rows.any():

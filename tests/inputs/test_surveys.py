@@ -136,3 +136,13 @@ def test_faulty_designs_are_refused_by_cause(rows):
         pycqr.survey(rows, "w", replicates=np.ones((300, 4)))
     with refused("already gives `survey_weights`"):
         fit(pycqr.survey(rows, "w"), survey_weights="w")
+
+
+def test_a_design_of_weights_alone_takes_clusters():
+    men = pycqr.datasets.load("wages").source[:400].assign(w=lambda x: x.education + 1.0)
+    options = {"cluster": np.arange(400) // 10, "method": "linear"}
+    designed = pycqr.cqr("wage ~ experience", pycqr.survey(men, "w"), **options)
+    plain = pycqr.cqr("wage ~ experience", men, survey_weights="w", **options)
+    np.testing.assert_allclose(designed.bse, plain.bse)
+    with pytest.raises(pycqr.InputError, match="already gives `cluster`"):
+        pycqr.cqr("wage ~ experience", pycqr.survey(men, "w", strata="part_time"), **options)

@@ -14,7 +14,9 @@ test_that("a design's clusters leave the target's columns alone", {
     by_hand <- linear(formula, data = transform(sites, psu = site), cluster = psu, target = aimed,
                       weights = "none")
     for (designed in list(fit(design), retarget(plain, design))) {
-      expect_equal(medians(designed), medians(by_hand))
+      # A design counts its degrees of freedom, where plain clusters have an effective number.
+      expect_equal(medians(designed)$estimate, medians(by_hand)$estimate)
+      expect_equal(medians(designed)$std_error, medians(by_hand)$std_error, tolerance = 0.002)
       expect_equal(clusters(designed), c(20, 6))
     }
   }

@@ -63,13 +63,18 @@ column_name <- function(expr, data, caller, name) {
   if (is.null(expr)) {
     return(NULL)
   }
-  is_bare <- is.symbol(expr) && (deparse1(expr) %in% names(data) || !exists(deparse1(expr), caller))
+  is_bare <- is.symbol(expr) && (deparse1(expr) %in% names(data) || !has_value(expr, caller))
   column <- if (is_bare) deparse1(expr) else evaluate_argument(expr, data, caller, caller, name)
   if (!is.null(column)) {
     if (!is.character(column) || length(column) != 1) abort("`", name, "` must name a column.")
     require_column(column, data, "data")
   }
   column
+}
+
+# A column may be named like a function, such as `t` or `rank`.
+has_value <- function(name, caller) {
+  exists(deparse1(name), caller) && !is.function(get(deparse1(name), caller))
 }
 
 with_term <- function(formula, name) {
@@ -96,7 +101,7 @@ session_frames <- function(fit) {
 pack_by <- function(fit, expr, caller) {
   role <- if (isTRUE(fit$frames$has_target)) "target" else "data"
   frame <- session_frames(fit)[[role]]
-  is_name <- is.symbol(expr) && !deparse1(expr) %in% names(frame) && !exists(deparse1(expr), caller)
+  is_name <- is.symbol(expr) && !deparse1(expr) %in% names(frame) && !has_value(expr, caller)
   value <- if (is_name) deparse1(expr) else evaluate_argument(expr, frame, caller, caller, "by")
   if (is.null(value) || (is.null(frame) && is.character(value) && length(value) == 1)) {
     return(value)

@@ -1,12 +1,17 @@
 """The result of `density_ratio`."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from pycqr.fit.state import RatioFit
 from pycqr.questions import row_weights
+from pycqr.report import plots
 from pycqr.report.shift_report import Shift, shift_of
+from pycqr.report.tables.shift_plot import shift_data
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 class DensityRatio:
@@ -47,6 +52,10 @@ class DensityRatio:
         return self.density_ratio(newdata)
 
     __call__ = predict
+
+    def plot(self, variable: str | None = None) -> "Figure":
+        """The balance before and after weighting, one `variable` by sample, and the weights."""
+        return plots.draw(shift_data(self._fit, variable=variable))
 
     def __repr__(self) -> str:
         return f"Density ratio for {self.formula}\n{self.shift!r}"

@@ -209,3 +209,8 @@ def test_the_demo_prints_and_writes_every_plot(tmp_path, capsys):
     assert "Average effects at tau = 0.5" in printed
     assert "On the test rows" in printed
     assert {path.stem for path in (tmp_path / "new").glob("*.png")} == set(plots.KINDS)
+
+
+def test_a_density_ratio_has_the_shift_plot(source, target):
+    figure = pycqr.density_ratio("~ x + g", source, target, control=QUICK).plot("g")
+    assert "g" in [axes.get_xlabel() for axes in figure.axes]

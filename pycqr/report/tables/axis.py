@@ -9,7 +9,7 @@ import pandas as pd
 from pycqr.common.arrays import Floats, thinned
 from pycqr.design.population import Population
 from pycqr.errors import InputError
-from pycqr.fit.state import Fit
+from pycqr.fit.state import RatioFit
 from pycqr.inputs import arguments
 from pycqr.report.tables.records import Spread
 
@@ -29,7 +29,7 @@ class Axis:
     levels: tuple[str, ...] = ()
 
     @classmethod
-    def learn(cls, fit: Fit, name: str, most_levels: int = MOST_LABELS) -> "Axis":
+    def learn(cls, fit: RatioFit, name: str, most_levels: int = MOST_LABELS) -> "Axis":
         if not name:
             return cls("", np.zeros(1), np.array([-0.5, 0.5]), levels=("all rows",))
         sides = [
@@ -73,13 +73,13 @@ class Axis:
         return places[values.codes]
 
 
-def levels_left_out(fit: Fit, axis: Axis) -> list[str]:
+def levels_left_out(fit: RatioFit, axis: Axis) -> list[str]:
     count = len(fit.design.variables[axis.name].levels) if axis.name else 0
     text = f"The {len(axis.levels)} commonest of {count:,} levels are shown."
     return [text] if count > len(axis.levels) else []
 
 
-def named_variable(fit: Fit, variable: Any, argument: str = "variable") -> str:
+def named_variable(fit: RatioFit, variable: Any, argument: str = "variable") -> str:
     if not fit.design.variables:
         raise InputError(f"The formula has no variables, so leave `{argument}` out.")
     return arguments.choice(variable, argument, list(fit.design.variables))
@@ -95,7 +95,7 @@ def bulk(values: Floats) -> tuple[float, float]:
     return float(values.min()), float(values.max())
 
 
-def spread_along(fit: Fit, axis: Axis, reweighted: Floats | None = None) -> Spread:
+def spread_along(fit: RatioFit, axis: Axis, reweighted: Floats | None = None) -> Spread:
     sides = {"source": (fit.source, fit.source.weights)}
     if reweighted is not None:
         sides["weighted source"] = fit.source, reweighted

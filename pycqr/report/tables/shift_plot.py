@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pycqr.fit.state import Fit
+from pycqr.fit.state import RatioFit
 from pycqr.questions.shift_diagnostics import diagnostics, unsupported_share
 from pycqr.report import numbers
 from pycqr.report.tables.axis import (
@@ -21,7 +21,7 @@ _MOST_LEVELS_BESIDE = 10  # in a panel of half the width
 _LEAST_WEIGHT = 1e-3
 
 
-def shift_data(fit: Fit, *, variable: Any = None) -> ShiftData:
+def shift_data(fit: RatioFit, *, variable: Any = None) -> ShiftData:
     name = None if variable is None else named_variable(fit, variable)
     weights = fit.ratio.training_weights(fit.source, 1.0)
     shift = diagnostics(fit)

@@ -33,34 +33,44 @@ def cqr(
     *,
     tau: ArrayLike = 0.5,
     target: Any = None,
-    treatment: str | None = None,
-    site: str | None = None,
-    period: str | None = None,
+    target_counts: Any = None,
     weights: Any = None,
-    method: Method = "net",
-    learners: Sequence[Any] | None = None,
-    unlabeled: Any = None,
-    temper: float | Literal["auto"] = "auto",
-    truncate: float | Literal["auto"] | None = "auto",
-    bounds: tuple[float | None, float | None] | Literal["auto"] | None = "auto",
+    treatment: str | None = None,
     survey_weights: Any = None,
     target_weights: Any = None,
-    target_counts: Any = None,
     cluster: Any = None,
+    site: str | None = None,
+    period: str | None = None,
     missing: Literal["keep", "drop", "raise"] | None = None,
+    method: Method = "net",
+    bounds: tuple[float | None, float | None] | Literal["auto"] | None = "auto",
+    learners: Sequence[Any] | None = None,
     seed: int | None = 0,
     device: Any = "cpu",
     n_jobs: int | None = None,
     progress: bool | Literal["auto"] = "auto",
     control: Control | None = None,
+    unlabeled: Any = None,
+    temper: float | Literal["auto"] = "auto",
+    truncate: float | Literal["auto"] | None = "auto",
     **unknown: Any,
 ) -> Result:
     """Fit conditional quantiles on one population, to be accurate in another.
 
+    The arguments come in five groups:
+
+    - The question: `formula`, `data`, `tau`, `target`, `target_counts`, `weights`, `treatment`.
+    - How the rows were sampled: `survey_weights`, `target_weights`, `cluster`, `site`, `period`,
+      `missing`.
+    - The model: `method`, `bounds`, `learners`.
+    - The run: `seed`, `device`, `n_jobs`, `progress`, `control`.
+    - The paper's own, which the defaults choose for you: `unlabeled`, `temper`, `truncate`.
+
     Parameters
     ----------
     formula
-        Such as `"y ~ x1 + np.log(x2) + group"`.
+        Such as `"y ~ x1 + np.log(x2) + group"`. A censored response is `Surv(time, event)`, and
+        a known part of every quantile is `offset(z)`.
     data
         The labelled source rows: a pandas, polars, pyarrow or R data frame, or a `survey`.
     tau
@@ -68,9 +78,22 @@ def cqr(
     target
         Covariates of the population to predict for. A response column in it is never read.
         For one that is known only from a published table, see `margins`.
+    target_counts
+        For a target that is a frequency table, the count of each of its rows.
+    weights
+        `"pretrain"` estimates the density ratio of target to source. `"none"` trains without
+        weights; intervals, effects and comparisons still refer to the target. A column name,
+        array or function of the frame gives the ratio as known. `None` means `"pretrain"` with
+        a target and `"none"` without.
     treatment
         The column of `data` that holds each row's arm, for `Result.quantile_effects`. It joins
         the formula if it is not in it. The density ratio ignores it, and the target needs none.
+    survey_weights, target_weights
+        Design weights of the source and of the target rows: a column name or an array.
+    cluster
+        A column name or an array. A cluster's rows stay in one fold, and standard errors are
+        cluster-robust. A column of the same name in `target` is used too. Without it, rows that
+        repeat each other are found and kept together.
     site
         The column that holds each row's hospital, region or other site, of which `data` must have
         at least four. Sites may differ beyond their covariates, and limits allow for that. A
@@ -78,43 +101,21 @@ def cqr(
     period
         The same for ordered periods: numbers, dates or an ordered factor. A target without the
         column is the next period.
-    weights
-        `"pretrain"` estimates the density ratio of target to source. `"none"` trains without
-        weights; intervals, effects and comparisons still refer to the target. A column name,
-        array or function of the frame gives the ratio as known. `None` means `"pretrain"` with
-        a target and `"none"` without.
-    method
-        `"net"`: an ensemble of networks that holds the whole quantile function. `"paper"`: the
-        recipe of Feng et al. (2024). `"linear"`: exact linear quantile regression.
-    learners
-        Unfitted scikit-learn regressors that join the stack of `"net"`. Each is cloned,
-        cross-fitted and given the share that held-out rows support. One whose `predict` takes
-        `quantiles=` is asked for those; any other gives a centre, around which the rest is learned.
-    unlabeled
-        More source covariates, without responses, for estimating the ratio.
-    temper
-        Train on the ratio to this power, from 0 to 1. For `"net"` with an estimated ratio,
-        `"auto"` stacks unweighted and weighted fits by held-out target loss; otherwise it is 1.
-    truncate
-        A cap on the ratio, scaled to mean 1. `"auto"` caps an estimated ratio at the root of
-        the number of rows, and leaves known weights alone. For `"paper"` it gives the published
-        caps: log m for an estimated ratio, and (n / log n)^(1/3) for a known one.
-    bounds
-        Known limits of the response, such as `(0, 100)`; either may be `None`. Quantiles and
-        limits stay inside them, but a linear fit's `predict` is left as `rq`'s. `"auto"` keeps
-        the sign of a response that has only one.
-    survey_weights, target_weights
-        Design weights of the source and of the target rows: a column name or an array.
-    target_counts
-        For a target that is a frequency table, the count of each of its rows.
-    cluster
-        A column name or an array. A cluster's rows stay in one fold, and standard errors are
-        cluster-robust. A column of the same name in `target` is used too. Without it, rows that
-        repeat each other are found and kept together.
     missing
         What to do with missing covariates: `"keep"` (fill in and flag; the default for
         networks), `"drop"` (the default for `"linear"`) or `"raise"`. What a target row
         misses is filled in from similar source rows; only a missing offset drops it.
+    method
+        `"net"`: an ensemble of networks that holds the whole quantile function. `"paper"`: the
+        recipe of Feng et al. (2024). `"linear"`: exact linear quantile regression.
+    bounds
+        Known limits of the response, such as `(0, 100)`; either may be `None`. Quantiles and
+        limits stay inside them, but a linear fit's `predict` is left as `rq`'s. `"auto"` keeps
+        the sign of a response that has only one.
+    learners
+        Unfitted scikit-learn regressors that join the stack of `"net"`. Each is cloned,
+        cross-fitted and given the share that held-out rows support. One whose `predict` takes
+        `quantiles=` is asked for those; any other gives a centre, around which the rest is learned.
     seed
         The same seed gives the same result. Global random state is not touched.
     device
@@ -126,6 +127,15 @@ def cqr(
         Show a bar. `"auto"` shows it on long fits in a terminal or notebook.
     control
         Rare options; see `Control`.
+    unlabeled
+        More source covariates, without responses, for estimating the ratio.
+    temper
+        Train on the ratio to this power, from 0 to 1. For `"net"` with an estimated ratio,
+        `"auto"` stacks unweighted and weighted fits by held-out target loss; otherwise it is 1.
+    truncate
+        A cap on the ratio, scaled to mean 1. `"auto"` caps an estimated ratio at the root of
+        the number of rows, and leaves known weights alone. For `"paper"` it gives the published
+        caps: log m for an estimated ratio, and (n / log n)^(1/3) for a known one.
 
     Raises
     ------

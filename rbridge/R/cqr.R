@@ -2,7 +2,14 @@
 #'
 #' Fits conditional quantiles on a labelled source sample so that they are accurate in a target
 #' population whose covariates are distributed differently. The leading arguments are those of
-#' `quantreg::rq()`, in its order and with its evaluation rules.
+#' `quantreg::rq()`, in its order and with its evaluation rules. They come in five groups:
+#' * The question: `formula`, `tau`, `data`, `subset`, `target`, `target_counts`, `weights` and
+#'   `treatment`.
+#' * How the rows were sampled: `design`, `survey_weights`, `target_weights`, `cluster`, `site`,
+#'   `period`, `missing` and `na.action`.
+#' * The model: `method`, `contrasts`, `bounds` and `ci`.
+#' * The run: `seed`, `model`, `control`, `device`, `n_jobs` and `progress`.
+#' * The paper's own, which the defaults choose for you: `unlabeled`, `temper` and `truncate`.
 #'
 #' @param formula A model formula, evaluated by R. A term `offset(z)` is a known part of every
 #'   quantile, such as another model's predictions, or `log(exposure)` beside a logged response. It
@@ -40,13 +47,6 @@
 #' @param period The same for ordered periods: numbers, dates or an ordered factor. A target without
 #'   the column is the next period.
 #' @param target_counts For a target that is a frequency table, the count of each of its rows.
-#' @param ... `temper`, `truncate`, `bounds`, `device`, `n_jobs` and `progress`, as in Python.
-#'   `temper` is
-#'   the power of the ratio to train on, from 0 to 1; `truncate` caps the ratio, and `NULL` removes
-#'   the cap. Both are chosen from the data by default. `bounds` gives known limits of the response,
-#'   such as `c(0, 100)`, with `NA` for an open side. Its default, `"auto"`, keeps the sign of a
-#'   response that has only one.
-#' @param unlabeled More source covariates, without responses, for estimating the ratio.
 #' @param survey_weights,target_weights Design weights of the source and of the target rows, given
 #'   unquoted, by name, as a vector or as a formula such as `~pw`.
 #' @param cluster Likewise, the groups of dependent rows. Standard errors are cluster-robust.
@@ -56,6 +56,12 @@
 #' @param control Rare options, from [cqr_control()].
 #' @param ci As in `rq()`: at one level, `coef()` then has rank limits beside the coefficients.
 #'   `alpha` and `iid` may go with it; see [summary.cqr()].
+#' @param unlabeled More source covariates, without responses, for estimating the ratio.
+#' @param ... `bounds`, `device`, `n_jobs`, `progress`, `temper` and `truncate`, as in Python.
+#'   `bounds` gives known limits of the response, such as `c(0, 100)`, with `NA` for an open side.
+#'   Its default, `"auto"`, keeps the sign of a response that has only one. `temper` is the power of
+#'   the ratio to train on, from 0 to 1; `truncate` caps the ratio, and `NULL` removes the cap. Both
+#'   are chosen from the data by default.
 #' @return An object of class `cqr`. It survives [saveRDS()].
 #' @section Conditions:
 #' Errors have the class `pycqr_error`, and one of `pycqr_input_error`, `pycqr_setup_error` and
@@ -82,6 +88,9 @@ cqr <- function(formula, tau = 0.5, data, subset, weights, na.action, method = "
   if (is.list(tau)) abort("The second argument is `tau`, as in rq(). Write data = for the data.")
   if (!isTRUE(model) && !isFALSE(model)) abort("`model` must be TRUE or FALSE.")
   if (!isTRUE(ci) && !isFALSE(ci)) abort("`ci` must be TRUE or FALSE.")
+  if (any(...names() %in% c("event", "status", "censored"))) {
+    abort("For a censored response, write Surv(time, event) on the left of the formula.")
+  }
   if (isTRUE(method %in% c("br", "fn", "fnb", "pfn", "sfn", "Portnoy"))) method <- "linear"
   exprs <- list(
     subset = if (!base::missing(subset)) substitute(subset),

@@ -67,12 +67,11 @@ and prints its summary, but is fitted without the correction from neighbouring r
 \item{target}{Covariates of the population to predict for. A response in it is never read.
 For one that is known only from a published table, see \code{\link[=margins]{margins()}}.}
 
-\item{...}{\code{temper}, \code{truncate}, \code{bounds}, \code{device}, \code{n_jobs} and \code{progress}, as in Python.
-\code{temper} is
-the power of the ratio to train on, from 0 to 1; \code{truncate} caps the ratio, and \code{NULL} removes
-the cap. Both are chosen from the data by default. \code{bounds} gives known limits of the response,
-such as \code{c(0, 100)}, with \code{NA} for an open side. Its default, \code{"auto"}, keeps the sign of a
-response that has only one.}
+\item{...}{\code{bounds}, \code{device}, \code{n_jobs}, \code{progress}, \code{temper} and \code{truncate}, as in Python.
+\code{bounds} gives known limits of the response, such as \code{c(0, 100)}, with \code{NA} for an open side.
+Its default, \code{"auto"}, keeps the sign of a response that has only one. \code{temper} is the power of
+the ratio to train on, from 0 to 1; \code{truncate} caps the ratio, and \code{NULL} removes the cap. Both
+are chosen from the data by default.}
 
 \item{unlabeled}{More source covariates, without responses, for estimating the ratio.}
 
@@ -113,7 +112,16 @@ An object of class \code{cqr}. It survives \code{\link[=saveRDS]{saveRDS()}}.
 \description{
 Fits conditional quantiles on a labelled source sample so that they are accurate in a target
 population whose covariates are distributed differently. The leading arguments are those of
-\code{quantreg::rq()}, in its order and with its evaluation rules.
+\code{quantreg::rq()}, in its order and with its evaluation rules. They come in five groups:
+\itemize{
+\item The question: \code{formula}, \code{tau}, \code{data}, \code{subset}, \code{target}, \code{target_counts}, \code{weights} and
+\code{treatment}.
+\item How the rows were sampled: \code{design}, \code{survey_weights}, \code{target_weights}, \code{cluster}, \code{site},
+\code{period}, \code{missing} and \code{na.action}.
+\item The model: \code{method}, \code{contrasts}, \code{bounds} and \code{ci}.
+\item The run: \code{seed}, \code{model}, \code{control}, \code{device}, \code{n_jobs} and \code{progress}.
+\item The paper's own, which the defaults choose for you: \code{unlabeled}, \code{temper} and \code{truncate}.
+}
 }
 \section{Conditions}{
 

@@ -3,7 +3,6 @@
 #' As `anova.rq()`. Linear fits of different formulas at one level are each tested against the
 #' largest of them. One fit, or fits of one formula at several levels, give a test of equal slopes.
 #'
-#' @inheritParams summary.cqr
 #' @param object A fit from [cqr()]. A single fit at one level is tested across the levels 0.1,
 #'   0.25, 0.5, 0.75 and 0.9.
 #' @param ... More fits to the same rows, and the options of `se`.

@@ -63,7 +63,7 @@ true_functions <- function(design) {
 cqr_study <- function(..., seed = NULL, control = NULL) {
   options <- whole_numbers(list(..., seed = choose_seed(seed)))
   options$control <- pack_control(control)
-  py("study", options = options)
+  as_table(py("study", options = options))
 }
 
 # R writes 200 as a double, and Python counts with integers.

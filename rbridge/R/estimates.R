@@ -41,7 +41,7 @@ label_columns <- function(table) {
 
 estimate_labels <- function(table) {
   labels <- label_columns(table)
-  if (!length(labels)) abort("This needs the table with all its columns.")
+  if (!length(labels)) abort("This needs a table with labels and an `estimate`.")
   if ("tau" %in% names(labels)) labels$tau <- paste("tau", labels$tau)
   if ("at" %in% names(labels)) {
     labels$statistic <- paste0(labels$statistic, ifelse(is.na(labels$at), "", paste("", labels$at)))

@@ -6,7 +6,7 @@
 #' The generic of 'quantreg' has these methods too, and other objects are handed on to the
 #' `latex()` that this one masks.
 #'
-#' @param x A summary of a fit from [cqr()].
+#' @param x A fit from [cqr()] or its summary, a decomposition, or a table of estimates.
 #' @param transpose Give each level a row.
 #' @param caption Plain text, or LaTeX within [I()].
 #' @param digits Decimal places.
@@ -27,9 +27,14 @@ latex <- function(x, ...) {
 #' @export
 latex.default <- function(x, ...) {
   masked <- setdiff(utils::find("latex", mode = "function"), c("package:pycqr", ".GlobalEnv"))
-  if (!length(masked)) abort("latex() needs the summary() of a fit, not a ", class(x)[1], ".")
   call <- sys.call()
-  call[[1]] <- get("latex", masked[1])
+  call[[1]] <- if (length(masked)) {
+    get("latex", masked[1])
+  } else if (isNamespaceLoaded("quantreg")) {
+    quantreg::latex
+  } else {
+    abort("latex() needs a fit, a summary or a table of estimates, not a ", class(x)[1], ".")
+  }
   eval.parent(call)
 }
 
@@ -41,11 +46,7 @@ latex.summary.cqrs <- function(x, transpose = FALSE, caption = NULL, digits = 3,
                                table.env = TRUE, ...) {
   warn_unused(...)
   force(file)
-  parts <- if (inherits(x, "summary.cqr")) list(x) else x
-  cells <- do.call(cbind, lapply(parts, function(part) latex_cells(part$coefficients, digits)))
-  terms <- latex_text(rownames(parts[[1]]$coefficients))
-  levels <- format(vapply(parts, `[[`, 0, "tau"), drop0trailing = TRUE)
-  table <- rbind(c("", sprintf("$\\tau = %s$", levels)), cbind(terms, cells))
+  table <- latex_table(x, digits)
   if (transpose) table <- t(table)
   body <- paste(apply(table, 1, paste, collapse = " & "), "\\\\[1ex]")
   lines <- c(
@@ -66,6 +67,47 @@ latex.summary.cqrs <- function(x, transpose = FALSE, caption = NULL, digits = 3,
 #' @rawNamespace S3method(quantreg::latex, summary.cqr)
 #' @export
 latex.summary.cqr <- latex.summary.cqrs
+
+#' @rdname latex
+#' @rawNamespace S3method(quantreg::latex, cqr)
+#' @export
+latex.cqr <- latex.summary.cqrs
+
+#' @rdname latex
+#' @rawNamespace S3method(quantreg::latex, cqr_estimates)
+#' @export
+latex.cqr_estimates <- latex.summary.cqrs
+
+#' @rdname latex
+#' @rawNamespace S3method(quantreg::latex, cqr_table)
+#' @export
+latex.cqr_table <- latex.summary.cqrs
+
+#' @rdname latex
+#' @rawNamespace S3method(quantreg::latex, cqr_decomposition)
+#' @export
+latex.cqr_decomposition <- latex.summary.cqrs
+
+#' @rdname latex
+#' @rawNamespace S3method(quantreg::latex, summary.cqr_decomposition)
+#' @export
+latex.summary.cqr_decomposition <- latex.summary.cqrs
+
+latex_table <- function(x, digits) {
+  if (inherits(x, "cqr")) x <- summary(x)
+  if (inherits(x, "summary.cqr_decomposition")) x <- x$parts
+  if (!inherits(x, c("summary.cqr", "summary.cqrs"))) {
+    x <- as.data.frame(x)
+    labels <- latex_text(estimate_labels(x))
+    cells <- latex_cells(cbind(x$estimate, x$conf_low, x$conf_high), digits)
+    return(rbind(c("", "Estimate"), cbind(labels, cells)))
+  }
+  parts <- if (inherits(x, "summary.cqr")) list(x) else x
+  cells <- do.call(cbind, lapply(parts, function(part) latex_cells(part$coefficients, digits)))
+  terms <- latex_text(rownames(parts[[1]]$coefficients))
+  levels <- format(vapply(parts, `[[`, 0, "tau"), drop0trailing = TRUE)
+  rbind(c("", sprintf("$\\tau = %s$", levels)), cbind(terms, cells))
+}
 
 latex_cells <- function(table, digits) {
   text <- sub("Inf", "\\infty", sprintf("%.*f", digits, table), fixed = TRUE)

@@ -113,13 +113,16 @@ draw_balance <- function(balance) {
   width <- max(graphics::strwidth(names, "inches")) / graphics::par("csi")
   old <- graphics::par(mar = replace(graphics::par("mar"), 2, width + 1.5))
   on.exit(graphics::par(old))
-  empty_panel(c(0, balance$smd_before, balance$smd_after), c(0.5, rows + 0.5), yaxt = "n",
+  empty_panel(c(0, balance$smd_before, balance$smd_after), c(-0.5, rows + 0.5), yaxt = "n",
               main = "Balance", xlab = "standardised difference", ylab = "")
   graphics::axis(2, rows, names, las = 1)
   graphics::abline(v = 0, col = sample_inks["target"])
   graphics::segments(balance$smd_before, rows, balance$smd_after, col = "grey80")
   graphics::points(balance$smd_before, rows, col = sample_inks["source"])
   graphics::points(balance$smd_after, rows, col = sample_inks["weighted source"], pch = 19)
+  graphics::legend("bottomright", c("before weighting", "after"), pch = c(1, 19), cex = 0.8,
+                   col = sample_inks[c("source", "weighted source")], bg = faint("white", 0.7),
+                   box.lty = 0)
 }
 
 draw_spread <- function(spread) {
@@ -176,6 +179,12 @@ draw_training <- function(data) {
   })
 }
 
+as_steps <- function(curve) {
+  steps <- curve[rep(seq_len(nrow(curve)), each = 2), ]
+  steps$x <- c(steps$x[-1], max(steps$x))
+  steps
+}
+
 draw_distribution <- function(data) {
   curves <- by_name(data$curves, data$curves$sample)
   has_band <- vapply(curves, function(curve) !all(is.na(curve$band_low)), NA)
@@ -184,10 +193,9 @@ draw_distribution <- function(data) {
   with_panels(c(1, 1), caption = data$caption, key = key, draw = function() {
     empty_panel(data$curves$x, 0:1, xlab = data$x_label, ylab = data$y_label)
     for (k in seq_along(curves)) {
-      steps <- curves[[k]][rep(seq_len(nrow(curves[[k]])), each = 2), ]
-      x <- c(steps$x[-1], max(steps$x))
-      draw_band(x, steps$band_low, steps$band_high, !is.na(steps$band_low), colours[k])
-      graphics::lines(x, steps$estimate, col = colours[k], lwd = 1.5)
+      steps <- as_steps(curves[[k]])
+      draw_band(steps$x, steps$band_low, steps$band_high, !is.na(steps$band_low), colours[k])
+      graphics::lines(steps$x, steps$estimate, col = colours[k], lwd = 1.5)
     }
   })
 }

@@ -17,7 +17,7 @@
 #'
 #' The plot of a summary is the process at the fitted levels, with the summary's standard errors.
 #'
-#' @param x A fit from [cqr()], or its summary.
+#' @param x A fit from [cqr()], or its summary. The result of [density_ratio()] has the shift plot.
 #' @param kind One of the above.
 #' @param parm The terms of a process plot, by name or number.
 #' @param ols Whether a process plot shows least squares.
@@ -35,17 +35,10 @@
 #' @export
 plot.cqr <- function(x, kind = "process", ..., parm = NULL, ols = TRUE, test = NULL, by = NULL) {
   options <- list(...)
-  is_curves <- isTRUE(kind %in% c("population", "quantile_effects"))
-  options$by <- if (is_curves) pack_by(x, substitute(by), parent.frame()) else by
   is_style <- names(options) %in% style_options & identical(kind, "process")
   style <- options[is_style]
   options[names(style)] <- NULL
-  options$test <- pack_later(x$spec, test, "test", response = TRUE)
-  if (length(options$at)) options$at <- pack_frame(as.list(options$at), max(lengths(options$at)))
-  if (!is.null(options$baseline)) options$baseline <- pack_baseline(options$baseline)
-  if (is.numeric(parm)) parm <- choose_terms(parm, as.character(ask(x, "terms")))
-  if (!is.null(parm)) options$terms <- pack_text(parm)
-  data <- ask(x, "plot_data", kind = kind, options = options)
+  data <- plot_tables(x, kind, options, parm, test, substitute(by), parent.frame())
   switch(kind,
     process = draw_process(data, ols, style),
     fit = draw_fit(data),
@@ -58,6 +51,25 @@ plot.cqr <- function(x, kind = "process", ..., parm = NULL, ols = TRUE, test = N
     distribution = draw_distribution(data),
     draw_across_levels(data)
   )
+  invisible(data)
+}
+
+plot_tables <- function(fit, kind, options, parm, test, by, caller) {
+  is_curves <- isTRUE(kind %in% c("population", "quantile_effects"))
+  options$by <- if (is_curves) pack_by(fit, by, caller) else eval(by, caller)
+  options$test <- pack_later(fit$spec, test, "test", response = TRUE)
+  if (length(options$at)) options$at <- pack_frame(as.list(options$at), max(lengths(options$at)))
+  if (!is.null(options$baseline)) options$baseline <- pack_baseline(options$baseline)
+  if (is.numeric(parm)) parm <- choose_terms(parm, as.character(ask(fit, "terms")))
+  if (!is.null(parm)) options$terms <- pack_text(parm)
+  ask(fit, "plot_data", kind = kind, options = options)
+}
+
+#' @rdname plot.cqr
+#' @export
+plot.cqr_ratio <- function(x, ...) {
+  data <- ask(x, "plot_data", kind = "shift", options = list(...))
+  draw_shift(data)
   invisible(data)
 }
 

@@ -13,7 +13,7 @@
 #' plot(fit, "sites")
 #' @export
 sites <- function(object) {
-  member(object, "sites")
+  as_table(member(object, "sites"))
 }
 
 # Later frames are read by the column's name, so an expression would leave them all new.

@@ -24,7 +24,8 @@
 #' @export
 effects.cqr <- function(object, tau = NULL, level = 0.95, se = NULL, ..., by = NULL) {
   by <- pack_by(object, substitute(by), parent.frame())
-  member(object, "effects", tau = tau, level = level, se = errors_for(object, se, ...), by = by)
+  se <- errors_for(object, se, ...)
+  as_table(member(object, "effects", tau = tau, level = level, se = se, by = by))
 }
 
 #' @rdname effects.cqr
@@ -56,7 +57,8 @@ population_quantiles <- function(object, tau = NULL, level = 0.95, by = NULL, ba
 compare <- function(object, test = NULL, baseline = "auto") {
   test <- pack_later(object$spec, test, "test", response = TRUE)
   found <- ask(object, "compare", test = test, baseline = pack_baseline(baseline))
-  structure(found$table, verdict = found$verdict, class = c("cqr_comparison", "data.frame"))
+  classes <- c("cqr_comparison", "cqr_table", "data.frame")
+  structure(found$table, verdict = found$verdict, class = classes)
 }
 
 pack_baseline <- function(baseline) {

@@ -134,3 +134,37 @@ own_rows <- function(fit, data) {
   }
   data %||% stats::model.frame(fit)
 }
+
+#' Tidy any other table
+#'
+#' The tables of `effects()`, [sites()], [compare()], [cqr_study()], [shift_report()] and
+#' [check_fit()], as plain data frames with broom's names, such as `std.error` and `conf.low`.
+#'
+#' @param x Such a table or report. For the result of [density_ratio()], it is the balance.
+#' @param ... Not used.
+#' @return A data frame.
+#' @examplesIf pycqr_available()
+#' tidy(effects(cqr(dist ~ speed, data = cars, method = "linear")))
+#' @export
+tidy.cqr_table <- function(x, ...) {
+  list2DF(stats::setNames(as.list(x)[seq_along(x)], ifelse(
+    grepl("^(std_error|p_value)$|_(low|high|std_error|before|after)$", names(x)),
+    chartr("_", ".", names(x)), names(x)
+  )))
+}
+
+#' @rdname tidy.cqr_table
+#' @export
+tidy.cqr_report <- function(x, ...) {
+  tidy.cqr_table(x[["table"]] %||% x$balance)
+}
+
+#' @rdname tidy.cqr_table
+#' @export
+tidy.cqr_ratio <- function(x, ...) {
+  tidy(shift_report(x))
+}
+
+as_table <- function(table) {
+  structure(table, class = c("cqr_table", "data.frame"))
+}

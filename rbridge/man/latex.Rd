@@ -4,6 +4,11 @@
 \alias{latex}
 \alias{latex.summary.cqrs}
 \alias{latex.summary.cqr}
+\alias{latex.cqr}
+\alias{latex.cqr_estimates}
+\alias{latex.cqr_table}
+\alias{latex.cqr_decomposition}
+\alias{latex.summary.cqr_decomposition}
 \title{Write a summary as a LaTeX table}
 \usage{
 latex(x, ...)
@@ -31,9 +36,69 @@ latex(x, ...)
   table.env = TRUE,
   ...
 )
+
+\method{latex}{cqr}(
+  x,
+  transpose = FALSE,
+  caption = NULL,
+  digits = 3,
+  file = as.character(substitute(x))[1],
+  label = NULL,
+  append = FALSE,
+  table.env = TRUE,
+  ...
+)
+
+\method{latex}{cqr_estimates}(
+  x,
+  transpose = FALSE,
+  caption = NULL,
+  digits = 3,
+  file = as.character(substitute(x))[1],
+  label = NULL,
+  append = FALSE,
+  table.env = TRUE,
+  ...
+)
+
+\method{latex}{cqr_table}(
+  x,
+  transpose = FALSE,
+  caption = NULL,
+  digits = 3,
+  file = as.character(substitute(x))[1],
+  label = NULL,
+  append = FALSE,
+  table.env = TRUE,
+  ...
+)
+
+\method{latex}{cqr_decomposition}(
+  x,
+  transpose = FALSE,
+  caption = NULL,
+  digits = 3,
+  file = as.character(substitute(x))[1],
+  label = NULL,
+  append = FALSE,
+  table.env = TRUE,
+  ...
+)
+
+\method{latex}{summary.cqr_decomposition}(
+  x,
+  transpose = FALSE,
+  caption = NULL,
+  digits = 3,
+  file = as.character(substitute(x))[1],
+  label = NULL,
+  append = FALSE,
+  table.env = TRUE,
+  ...
+)
 }
 \arguments{
-\item{x}{A summary of a fit from \code{\link[=cqr]{cqr()}}.}
+\item{x}{A fit from \code{\link[=cqr]{cqr()}} or its summary, a decomposition, or a table of estimates.}
 
 \item{...}{Not used, with a warning.}
 

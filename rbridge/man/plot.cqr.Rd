@@ -2,18 +2,21 @@
 % Please edit documentation in R/plot.R
 \name{plot.cqr}
 \alias{plot.cqr}
+\alias{plot.cqr_ratio}
 \alias{plot.summary.cqrs}
 \alias{plot.summary.cqr}
 \title{Plot a fit or its summary}
 \usage{
 \method{plot}{cqr}(x, kind = "process", ..., parm = NULL, ols = TRUE, test = NULL, by = NULL)
 
+\method{plot}{cqr_ratio}(x, ...)
+
 \method{plot}{summary.cqrs}(x, parm = NULL, level = NULL, ols = TRUE, ...)
 
 \method{plot}{summary.cqr}(x, parm = NULL, level = NULL, ols = TRUE, ...)
 }
 \arguments{
-\item{x}{A fit from \code{\link[=cqr]{cqr()}}, or its summary.}
+\item{x}{A fit from \code{\link[=cqr]{cqr()}}, or its summary. The result of \code{\link[=density_ratio]{density_ratio()}} has the shift plot.}
 
 \item{kind}{One of the above.}
 

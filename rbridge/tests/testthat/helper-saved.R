@@ -6,7 +6,7 @@ saved_questions <- list(
     list(
       predict(fit, new, interval = "prediction", level = 0.6),
       predict(fit, new, interval = "confidence"), tidy(fit)[c("estimate", "std.error")],
-      population_quantiles(fit)
+      data.frame(population_quantiles(fit))
     )
   },
   ratio = function(fit, new) list(predict(fit, new), weights(fit)),

@@ -45,6 +45,13 @@ QUESTIONS = {
     "band": lambda fit: fit.confidence_band(NEW_ROWS[:2])["conf_low"],
     "quantile_effects": lambda fit: fit.quantile_effects()[["estimate", "band_low"]],
     "limits of parts": lambda gap: gap.table(0.9)[["conf_low", "conf_high", "p_value"]],
+    "sites": lambda fit: fit.sites[["shift", "shift_low", "scale"]],
+    "limits": lambda fit: fit.population_quantiles()[["estimate", "conf_low", "conf_high"]],
+    "statistics": lambda fit: fit.population_statistics(inequality=True)[["estimate", "conf_low"]],
+    "mean": lambda fit: fit.population_statistics().iloc[0, 2:4].astype(float),
+    "treatment_effects": lambda fit: fit.treatment_effects()[["estimate", "conf_high"]],
+    "parts of statistics": lambda gap: gap.statistics()[["estimate", "std_error"]],
+    "structure": lambda gap: gap.contributions(part="structure")["estimate"],
     "parts": lambda gap: gap.table()[["estimate", "std_error"]],
 }
 # A file with data holds the models alone, and a later release may improve what is inferred.
@@ -103,6 +110,33 @@ def write_added_parts(control):
     (FOLDER / f"v{VERSION}_added.json").write_text(json.dumps(expected) + "\n")
 
 
+def write_later_parts(control):
+    """Sites, periods, survey designs, statistics and censoring."""
+    rows, target, options = draw(300), draw(100, 1, 0.4), {"tau": LEVELS, "control": control}
+    rows = rows.assign(place=rows["z"] % 6, time=rows["y"].clip(upper=3), event=rows["y"] < 3)
+    rows["y"] += rows["place"] / 2
+    design = pycqr.survey(rows, "z", "g", "place").calibrate({"b": {False: 2_500, True: 2_000}})
+    surv, usual = "Surv(time, event) ~ x + z", ("predict", "predict_interval", "band", "limits")
+    kinds = {
+        "sites": (pycqr.cqr("y ~ x", rows, site="place", **options), (*usual, "sites")),
+        "periods": (pycqr.cqr("y ~ x", rows, period="place", **options), (*usual, "sites")),
+        "censored": (pycqr.cqr(surv, rows, target=target, **options), (*usual, "statistics")),
+        "censored_linear": (pycqr.cqr(surv, rows, tau=LEVELS, method="linear"), (*usual, "bse")),
+        "censored_with_data": (pycqr.cqr(surv, rows, **options), ("predict", "cdf", "resid")),
+        "survey_with_data": (pycqr.cqr("y ~ 1", design), ("mean",)),
+        "arms": (pycqr.cqr("y ~ x", design, treatment="b", **options), ("treatment_effects",)),
+        "gap": (
+            pycqr.decompose("y ~ x", rows, "b", **options),
+            ("parts of statistics", "structure"),
+        ),
+    }
+    expected = {}
+    for kind, (fit, questions) in kinds.items():
+        fit.save(path := FOLDER / f"v{VERSION}_{kind}.pycqr", kind.endswith("with_data"))
+        expected[path.name] = answers(fit, questions)
+    (FOLDER / f"v{VERSION}_later.json").write_text(json.dumps(expected) + "\n")
+
+
 def main():
     source = put(draw(120), "x", range(6), np.nan).rename(index="row {}".format)
     target = draw(80, seed=1, shift=0.8)
@@ -120,6 +154,7 @@ def main():
         expected[f"v{VERSION}_{kind}.pycqr"] = answers(fit, questions)
     (FOLDER / f"v{VERSION}.json").write_text(json.dumps(expected) + "\n")
     write_added_parts(control)
+    write_later_parts(replace(control, neighbours=False))
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ check-r:
 	rm -rf build/r && mkdir -p build/r
 	cd build/r && R CMD build ../../rbridge
 	cd build/r && R_PROFILE_USER="$(CURDIR)/rbridge/offline.Rprofile" \
-	R CMD check --as-cran --no-manual pycqr_*.tar.gz
+	R CMD check --as-cran --no-manual --ignore-vignettes pycqr_*.tar.gz
 	tail -n 8 build/r/pycqr.Rcheck/tests/testthat.Rout
 	! grep WARNING build/r/pycqr.Rcheck/00check.log
 	grep -q "SKIP 0 " build/r/pycqr.Rcheck/tests/testthat.Rout

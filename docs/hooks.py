@@ -11,7 +11,7 @@ RELATIVE_LINK = re.compile(r"\[([^\[\]]*)\]\((\.\./[^)#\s]*)(#[^)\s]*)?\)")
 
 
 def on_files(files, config):
-    for pattern in ("*.md", "*.py", "*.Rmd", "figures/*.png"):
+    for pattern in ("*.md", "*.py", "figures/*.png"):
         for path in sorted((ROOT / "vignettes").glob(pattern)):
             name = path.relative_to(ROOT).as_posix()
             files.append(File(name, str(ROOT), config.site_dir, config.use_directory_urls))

@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 VIGNETTES = ROOT / "vignettes"
 PYTHON = sorted(path.stem for path in VIGNETTES.glob("*.py") if path.stem != "render")
-R = sorted(path.stem for path in VIGNETTES.glob("*.Rmd"))
+R = sorted(path.stem for path in ROOT.glob("rbridge/vignettes/*.Rmd"))
 
 
 def render(name, folder, environment=None):

@@ -17,9 +17,10 @@ from pathlib import Path
 from PIL import Image
 
 HERE = Path(__file__).resolve().parent
+R_PACKAGE = HERE.parent / "rbridge"
 SOURCES = {
     path.stem: path
-    for path in sorted([*HERE.glob("*.py"), *HERE.glob("*.Rmd")])
+    for path in sorted([*HERE.glob("*.py"), *R_PACKAGE.glob("vignettes/*.Rmd")])
     if path.stem != "render"
 }
 
@@ -58,11 +59,31 @@ def render(name: str, output: Path) -> Path:
             with Image.open(scratch / image[2]) as drawn:
                 shrink(drawn).save(output / figure, optimize=True)
             text = text.replace(image[0], f"![{image[1]}]({figure})")
-    footer = f"Made from [{source.name}]({source.name}) by `python vignettes/render.py {name}`."
+    link = Path(os.path.relpath(source, HERE)).as_posix()
+    footer = f"Made from [{source.name}]({link}) by `python vignettes/render.py {name}`."
     page = output / f"{name}.md"
     text = re.sub(r" +\n", "\n", text).strip()
     page.write_text(f"{text}\n\n---\n\n{footer}\n", encoding="utf-8")
+    if source.suffix == ".Rmd" and output == HERE:
+        install(name, text)
     return page
+
+
+def install(name: str, text: str) -> None:
+    """The R package ships its vignettes built, since building them takes the Python side."""
+    (folder := R_PACKAGE / "inst" / "doc").mkdir(parents=True, exist_ok=True)
+    options = [
+        "--standalone",
+        "--embed-resources",
+        "--shift-heading-level-by=-1",
+        "-V",
+        "maxwidth=50em",
+    ]
+    plain = re.sub(
+        r"(?<!!)\[([^]]+)\]\([^)]+\.md[^)]*\)", r"\1", text
+    )  # the manual is not beside it
+    command = ["pandoc", "--from=gfm", *options, "--output", folder / f"{name}.html"]
+    subprocess.run(command, input=plain.encode(), cwd=HERE, check=True)
 
 
 def shrink(image: Image.Image) -> Image.Image:

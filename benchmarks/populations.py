@@ -158,6 +158,34 @@ def peer(repeats, names):
     print(table.assign(error=np.sqrt(table.error)).round(3))
 
 
+def mean_effect(repeats, names):
+    """The average treatment effect, beside DoubleML's under two sizes of booster."""
+    from doubleml import DoubleMLData, DoubleMLIRM
+    from lightgbm import LGBMClassifier, LGBMRegressor
+
+    def double_ml(trial, trees, leaves):
+        rows = pd.get_dummies(trial[["y", "arm", "x1", "x2", "g"]], dtype=float)
+        size = {"n_estimators": trees, "num_leaves": leaves, "learning_rate": 0.05, "verbose": -1}
+        learners = LGBMRegressor(**size), LGBMClassifier(**size)
+        return DoubleMLIRM(DoubleMLData(rows, "y", "arm"), *learners).fit().coef[0]
+
+    design, rows = DESIGNS["network"], []
+    methods = {
+        "pycqr": lambda x: (
+            pycqr.cqr(design.formula, x, treatment="arm").treatment_effects().estimate[0]
+        ),
+        "DoubleML, 60 trees of 4 leaves": partial(double_ml, trees=60, leaves=4),
+        "DoubleML, 150 trees of 6 leaves": partial(double_ml, trees=150, leaves=6),
+    }
+    for seed in range(repeats):
+        trial = design.draw(np.random.default_rng([2, seed]), ROWS, 0, arm=None)
+        for name, estimate in methods.items():
+            effect, seconds = timed(partial(estimate, trial))
+            rows.append({"method": name, "error": (effect - 1) ** 2, "seconds": seconds})
+    table = pd.DataFrame(rows).groupby("method").mean()
+    print(table.assign(error=np.sqrt(table.error)).round(3))
+
+
 def cost(repeats, names):
     """50 groups against one call, and a frequency table against its expansion."""
     design, rng = DESIGNS["network"], np.random.default_rng(3)
@@ -203,7 +231,7 @@ def _first_call(fit, question, by):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    tasks = {task.__name__: task for task in (coverage, peer, cost)}
+    tasks = {task.__name__: task for task in (coverage, peer, mean_effect, cost)}
     parser.add_argument("task", choices=tasks)
     parser.add_argument("--repeats", type=int, default=200)
     parser.add_argument("--designs", nargs="+", choices=DESIGNS, default=list(DESIGNS))

@@ -19,13 +19,19 @@ nav:
       - vignettes/wage_gap.md
       - vignettes/trial_to_population.md
       - vignettes/small_areas.md
+      - vignettes/deployed_model.md
+      - vignettes/prognosis.md
       - vignettes/from_rq.md
       - vignettes/paper.md
   - Using pycqr:
+      - choosing.md
       - data.md
       - results.md
       - populations.md
+      - statistics.md
       - sites.md
+      - surveys.md
+      - censoring.md
       - warnings.md
       - saving.md
       - from-rq.md

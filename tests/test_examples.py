@@ -11,7 +11,13 @@ import pytest
 import pycqr
 
 ROOT = Path(__file__).parents[1]
-PAGES = {"docs/populations.md": "composition", "docs/sites.md": "coverage"}
+PAGES = {
+    "docs/populations.md": "composition",
+    "docs/sites.md": "coverage",
+    "docs/statistics.md": "quintile_ratio",
+    "docs/surveys.md": "share_below",
+    "docs/censoring.md": "not reached",
+}
 
 
 def examples(page, language):
@@ -66,7 +72,9 @@ def test_the_bridge_example_prints_an_r_summary(tmp_path, r_environment):
 
 
 @pytest.mark.filterwarnings("ignore::pycqr.OverlapWarning")
-@pytest.mark.parametrize("name", ["cqr", "density_ratio", "margins", "decompose", "Result"])
+@pytest.mark.parametrize(
+    "name", ["cqr", "density_ratio", "margins", "survey", "decompose", "Result"]
+)
 def test_a_docstrings_example_runs(name):
     parser, runner = doctest.DocTestParser(), doctest.DocTestRunner()
     test = parser.get_doctest(getattr(pycqr, name).__doc__, {"pycqr": pycqr}, name, None, 0)

@@ -65,7 +65,7 @@ in_order <- function(table) {
 }
 
 captioned <- function(data, plot) {
-  plot + ggplot2::labs(caption = paste(strwrap(data$caption, 100), collapse = "\n"))
+  plot + ggplot2::labs(caption = paste(strwrap(data$caption, 65), collapse = "\n"))
 }
 
 gg_band <- function(kind, ..., alpha = 0.2) {
@@ -155,7 +155,7 @@ gg_sites <- function(data) {
 
 gg_distribution <- function(data) {
   steps <- do.call(rbind, lapply(by_name(data$curves, data$curves$sample), as_steps))
-  gg(steps, x = "x", y = "estimate", colour = "sample", fill = "sample") +
+  gg(steps, x = "x", y = "estimate", colour = "sample") +
     gg_band("band", data = function(table) table[!is.na(table$band_low), ], show.legend = FALSE) +
     ggplot2::geom_path() + ggplot2::labs(x = data$x_label, y = data$y_label)
 }

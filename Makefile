@@ -8,7 +8,7 @@ ENV := $(CURDIR)/.env
 TORCH := torch==2.13.0
 IN_ENV = "$(CONDA)" run $(if $(filter conda,$(notdir $(CONDA))),--no-capture-output) -p "$(ENV)"
 
-.PHONY: demo test test-lowest test-python docs lint-python check-all check-python check-r
+.PHONY: demo test test-lowest test-python docs lint-python check-all check-python check-r check-rest
 
 demo: $(VENV)/.package
 	$(VENV)/bin/python -m pycqr.demo
@@ -60,9 +60,12 @@ lint-python:
 	ruff format --check .
 	mypy
 
-check-all: lint-python
+check-all:
 	R CMD INSTALL rbridge
-	$(MAKE) -j 2 check-python check-r
+	$(MAKE) -j 2 check-python check-rest
+
+check-rest:
+	$(MAKE) -j 1 lint-python check-r
 	mkdocs build --strict
 
 check-python:

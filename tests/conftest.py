@@ -10,6 +10,11 @@ import pytest
 from tests.samples import METHODS, draw
 
 
+def pytest_collection_modifyitems(items):
+    """The longest tests go first, so that no worker is left alone with them at the end."""
+    items.sort(key=lambda item: item.path.name != "test_vignettes.py")
+
+
 @pytest.fixture
 def source():
     return draw()

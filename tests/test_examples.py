@@ -41,15 +41,22 @@ def test_a_python_example_prints_a_summary_and_draws(page, tmp_path):
     assert len(list(tmp_path.glob("process.*"))) == 1
 
 
-@pytest.mark.parametrize(("page", "shown"), PAGES.items())
-def test_a_page_runs(page, shown, tmp_path):
-    assert shown in run(sys.executable, "\n".join(examples(page, "python")), tmp_path)
+def check_pages(printed):
+    for (page, shown), text in zip(PAGES.items(), printed.split("PAGE")[1:], strict=True):
+        assert shown in text, page
+
+
+# The pages share a process, since starting one takes as long as most pages. Each has its own names.
+def test_the_pages_run(tmp_path):
+    pages = ["\n".join(examples(page, "python")) for page in PAGES]
+    code = "\n".join(f"print('PAGE'); exec({x!r}, {{}})" for x in pages)
+    check_pages(run(sys.executable, code, tmp_path))
 
 
 @pytest.mark.r
-@pytest.mark.parametrize(("page", "shown"), PAGES.items())
-def test_a_page_runs_in_r(page, shown, tmp_path, r_environment):
-    assert shown in run("Rscript", "\n".join(examples(page, "r")), tmp_path, r_environment)
+def test_the_pages_run_in_r(tmp_path, r_environment):
+    pages = ["\n".join(["cat('PAGE'); rm(list = ls())", *examples(page, "r")]) for page in PAGES]
+    check_pages(run("Rscript", "\n".join(pages), tmp_path, r_environment))
 
 
 def test_the_scikit_learn_examples_find_that_concrete_needs_the_network(tmp_path):

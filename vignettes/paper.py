@@ -130,10 +130,10 @@ def effective_size(estimator, seed):
 
 caps = {"unweighted": lambda draw: {"method": "linear", "weights": "none"}}
 caps |= {f"truncate={cap}": capped(cap) for cap in (2, 5, 20, None)}
-lines = pycqr.study("univariate_unbounded", n, caps, repeats=30, tau=0.5)
+lines = pycqr.study("univariate_unbounded", n, caps, repeats=12, tau=0.5)
 truncation = lines.groupby("estimator", sort=False)[["l1"]].mean()
 truncation["ess"] = [
-    np.mean([effective_size(estimator, seed) for seed in range(30)]) for estimator in caps.values()
+    np.mean([effective_size(estimator, seed) for seed in range(12)]) for estimator in caps.values()
 ]
 print(truncation.round({"l1": 3, "ess": 0}))
 

@@ -132,8 +132,10 @@ def survey(
     lonely = arguments.choice(lonely, "lonely", ("fail", "adjust", "certainty", "average"))
     given = {"weights": weights, "strata": strata, "cluster": cluster, "fpc": fpc}
     columns = {name: _columns(frame, name, x) for name, x in given.items()}
-    if not len(frame) or len(columns["weights"]) > 1:
-        raise InputError("A survey needs rows, and one column of `weights` at most.")
+    if not len(frame):
+        raise InputError("`frame` has no rows.")
+    if len(columns["weights"]) > 1:
+        raise InputError("`weights` must be one column. Give replicate weights as `replicates`.")
     named = [x for each in given.values() for x in _names(each)]
     chosen = arguments.weights(columns["weights"][0], "weights") if columns["weights"] else None
     stages, chances = read_stages(

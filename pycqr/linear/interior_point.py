@@ -19,9 +19,15 @@ _EXACT = 1e-11
 _MOST_DENSE_COLUMNS = 200
 
 
-def minimise_check_loss(x: Matrix, y: Floats, tau: float) -> Floats:
+def minimise_check_loss(x: Matrix, y: Floats, tau: float, guess: Floats | None = None) -> Floats:
+    """A `guess` at the residuals saves time, and does not change the least loss."""
     rows, columns = x.shape
     kept = int(((columns + 1) * rows) ** (2 / 3))
+    if guess is not None and not sparse.issparse(x) and kept < rows / 2:
+        distance = guess / _lengths(np.asarray(x))
+        side = np.sign(distance) * (np.abs(distance) > np.partition(np.abs(distance), kept)[kept])
+        if (solution := _solve_pooled(np.asarray(x), y, tau, side, kept)) is not None:
+            return solution
     while not sparse.issparse(x) and rows > 5_000 and kept < rows / 2.5:
         if (solution := _solve_band(np.asarray(x), y, tau, kept)) is not None:
             return solution
@@ -138,11 +144,18 @@ def _solve_band(x: Floats, y: Floats, tau: float, kept: int) -> Floats | None:
     rows = len(y)
     sample = np.sort(np.random.default_rng(kept).choice(rows, kept // 2, replace=False))
     rough = frisch_newton(_rows(x, sample), y[sample], tau, 1e-3)
-    # The columns are orthonormal, so a row's length measures the doubt in its fitted value.
-    distance = (y - x @ rough) / (np.sqrt(np.einsum("ij,ij->i", x, x)) + 1e-300)
+    distance = (y - x @ rough) / _lengths(x)
     share = 0.35 * kept / rows
     low, high = np.quantile(distance, [max(tau - share, 0), min(tau + share, 1)])
-    side = (distance > high).astype(float) - (distance < low)
+    return _solve_pooled(x, y, tau, (distance > high).astype(float) - (distance < low), kept)
+
+
+def _lengths(x: Floats) -> Floats:
+    """The columns are orthonormal, so a row's length measures the doubt in its fitted value."""
+    return np.sqrt(np.einsum("ij,ij->i", x, x)) + 1e-300
+
+
+def _solve_pooled(x: Floats, y: Floats, tau: float, side: Floats, kept: int) -> Floats | None:
     for _ in range(5):
         free = np.flatnonzero(side == 0)
         pools = np.array([side == sign for sign in (-1, 1)], dtype=float)

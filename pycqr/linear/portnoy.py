@@ -153,7 +153,15 @@ class _Path:
         y = np.r_[self.y, np.full(is_censored.sum(), self.y.max() + _FAR * self.range)]
         both = np.r_[weights * kept, (weights * (1 - kept))[is_censored]]
         plain = LinearProblem(x, y, both, problem.transform, problem.aliased, problem.has_intercept)
-        return plain.solve(np.array([level]))[:, 0]
+        return plain.solve_from(self._near(level), np.array([level]), both)[:, 0]
+
+    def _near(self, level: float) -> Floats | None:
+        """Along the nearest two lines so far."""
+        if len(self.lines) < 2:
+            return None
+        k = int(np.clip(np.searchsorted(self.levels, level), 1, len(self.lines) - 1))
+        share = (level - self.levels[k]) / (self.levels[k] - self.levels[k - 1])
+        return self.lines[k] + share * (self.lines[k] - self.lines[k - 1])
 
     def _kaplan_meier(self) -> None:
         """With no covariates the whole path is known at once."""

@@ -46,7 +46,10 @@ class LinearProblem:
 
     def solve(self, taus: Floats, weights: Floats | None = None) -> Floats:
         """Coefficients of `x`, a column for each level. Rows of weight zero are left out."""
-        weights = self.weights if weights is None else weights
+        return self.solve_from(None, taus, self.weights if weights is None else weights)
+
+    def solve_from(self, near: Floats | None, taus: Floats, weights: Floats) -> Floats:
+        """The same, and sooner if `near` is close to the solution."""
         x, y = self.x, self.y
         if not x.shape[1]:
             return np.zeros((0, len(taus)))
@@ -56,11 +59,12 @@ class LinearProblem:
         centre = np.median(sample) if self.has_intercept else 0.0
         deviations = np.abs(sample - centre)
         scale = np.median(deviations[deviations > 0]) if deviations.any() else 1.0
+        guess = None if near is None else (y - x @ near) * weights
         y = (y - centre) / scale
         if np.ptp(weights) > 0:
             weights = weights / weights.mean()
             x, y = scale_rows(x, weights), y * weights
-        solution = np.column_stack([minimise_check_loss(x, y, tau) for tau in taus]) * scale
+        solution = np.column_stack([minimise_check_loss(x, y, tau, guess) for tau in taus]) * scale
         if self.has_intercept:
             solution[0] += centre / self.x[0, 0]
         return solution

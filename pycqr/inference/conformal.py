@@ -72,7 +72,7 @@ class Calibration:
         both = np.maximum(np.maximum(low, -high), 0)
         variance = float(weighted_quantile(both, 0.9, weights) / ndtri(0.95)) ** 2
         shrinkage = np.sqrt(max(1 - disagreement / max(variance, 1e-12), 0.75))
-        both, lower, upper = both * shrinkage, -high * shrinkage, low * shrinkage
+        both, lower, upper = (_rounded_up(x * shrinkage) for x in (both, -high, low))
         count, typical = ScoreDistribution.count, float(np.average(weights, weights=weights))
         return cls(count(both, weights), count(lower, weights), count(upper, weights), typical)
 
@@ -120,6 +120,11 @@ class Recalibration:
             return -np.inf, np.inf
         low, high = float(self.highs.at(below)), float(self.lows.at(self.lows.total + 1 - above))
         return (min(low, high), max(low, high)) if side == "both" else (low, high)
+
+
+def _rounded_up(scores: Floats) -> Floats:
+    """To a bin. A point mass gives many rows one score, and the nearest bin could leave all out."""
+    return BINS[np.searchsorted(BINS, scores).clip(max=len(BINS) - 1)]
 
 
 def _pool_ends(rows: Floats) -> list[int]:

@@ -36,6 +36,7 @@ dependencies:
   - mkdocstrings-python
   - nbclient
   - pandoc
+  - qpdf  # R CMD check wants it beside built vignettes
   - r-ggplot2
   - r-knitr
   - r-rmarkdown

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from scipy.special import ndtri
@@ -106,5 +105,4 @@ def test_it_is_drawn(source):
     curve = fit.plot("fit").axes[0].get_lines()[0].get_xydata()
     assert_same(np.polyfit(*curve.T, 1)[0], 2, 0.1)
     labels = [x.get_text() for x in fit.plot("process").legends[0].get_texts()]
-    plt.close("all")
     assert any(x.startswith("Normal model") for x in labels)

@@ -32,9 +32,6 @@ def texts(figure):
 @pytest.fixture(autouse=True)
 def no_windows():
     matplotlib.use("agg")
-    plt.close("all")
-    yield
-    plt.close("all")
 
 
 @pytest.fixture(scope="module")
